@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the broker knows of a fabric: ids, who is wired to whom, two verbs. */
+#pragma once
+
+#include <glib.h>
+
+#include "common/conf.h"
+
+#define FABRIC_ERROR (fabric_error_quark())
+GQuark fabric_error_quark(void);
+
+enum fabric_error {
+    FABRIC_ERROR_CONFIG,  /* from fabric_new(): "FILE:LINE: cause" */
+    FABRIC_ERROR_DOWN,    /* unreachable or talking nonsense; nothing changed */
+    FABRIC_ERROR_REFUSED, /* it declined this call; nothing changed */
+    FABRIC_ERROR_FOREIGN, /* the device is on another host; nothing changed */
+    FABRIC_ERROR_UNKNOWN, /* a change was sent, and may yet land: read back */
+};
+
+/* Ids are compared without regard to letter case. */
+struct fabric_host {
+    char *id;
+    int limit; /* how many devices it can hold; 0 if the fabric cannot tell */
+    char *problem; /* why it can take none now, or NULL */
+};
+
+struct fabric_device {
+    char *id;
+    uint32_t pci_id; /* vendor << 16 | device; 0 if the fabric cannot tell */
+    char *host; /* NULL when unplugged; some text for a host that is unknown */
+    char *port; /* the agent's name for where it is on that host, or NULL */
+    char *parent;  /* id of the device that this is a function of, or NULL */
+    char *problem; /* why it cannot be used now, or NULL */
+};
+
+/* Owns its records. */
+struct fabric_inventory {
+    GPtrArray *hosts;
+    GPtrArray *devices; /* sorted by id */
+};
+
+void fabric_inventory_free(struct fabric_inventory *inventory);
+
+struct fabric;
+
+/* Checks the section and reads its secrets, without reaching the fabric. The
+ * configuration must outlive the result. */
+struct fabric *fabric_new(const struct conf *conf, int index, GError **error);
+void fabric_free(struct fabric *fabric);
+
+/* Makes the calls in progress, and all later ones, fail soon. */
+void fabric_cancel(struct fabric *fabric);
+
+/* These block, for a small multiple of the section's timeout at most. Many
+ * threads may call at once, each for another device. Each is safe to repeat. */
+struct fabric_inventory *fabric_list(struct fabric *fabric, GError **error);
+
+/* True once the fabric shows the device connected to the host. *port is as in
+ * struct fabric_device, and the caller's. */
+bool fabric_attach(struct fabric *fabric, const char *device, const char *host,
+                   char **port, GError **error);
+
+/* True once the fabric shows the device unplugged. It leaves alone a device
+ * that is on another host. */
+bool fabric_detach(struct fabric *fabric, const char *device, const char *host,
+                   GError **error);

@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+noinst_LTLIBRARIES += common/libcommon.la
+common_libcommon_la_SOURCES = \
+	common/conf.c common/conf.h common/conf_check.c common/conf_check.h \
+	common/err.c common/err.h common/net.c common/net.h common/paths.h \
+	common/wire.c common/wire.h
+common_libcommon_la_LIBADD = $(JANSSON_LIBS) $(INIH_LIBS) $(MUNGE_LIBS)

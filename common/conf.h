@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* hotgres.conf, checked and immutable, so any thread may read it. It owns all
+ * that it points to. Names are looked up without regard to letter case, and
+ * messages use the file's spelling. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "common/err.h"
+
+enum {
+    CONF_TYPES_MAX = 64,
+    CONF_FABRICS_PER_NODE_MAX = 8,
+};
+
+/* Every section begins with this. */
+struct conf_section {
+    char *name;
+    int line;
+};
+
+struct conf_list {
+    char **items;
+    size_t count;
+};
+
+/* How a device that no host has seen yet is told from others that arrive. */
+enum conf_identify {
+    CONF_IDENTIFY_PORT,
+    CONF_IDENTIFY_ARRIVAL,
+};
+
+/* Keys that only some drivers take are NULL or 0 when absent. */
+struct conf_fabric {
+    struct conf_section section;
+    char *driver, *url, *user, *password_file, *ca_file;
+    int timeout;    /* seconds per call */
+    int host_limit; /* 0: what the fabric reports */
+    enum conf_identify identify;
+    struct conf_list ignore; /* ids of devices that are not the pool's */
+};
+
+enum conf_class {
+    CONF_CLASS_GPU,
+};
+
+enum conf_clear {
+    CONF_CLEAR_AUTO, /* as the vendor's table says */
+    CONF_CLEAR_NONE,
+};
+
+struct conf_type {
+    struct conf_section section;
+    uint32_t pci_id; /* vendor << 16 | device */
+    enum conf_class class;
+    enum conf_clear clear;
+};
+
+/* Gives one device its name, and a type where the fabric cannot tell. */
+struct conf_device {
+    struct conf_section section;
+    char *fabric, *id, *type; /* type may be NULL */
+};
+
+/* A node's place in one fabric: a line of a [hosts] section. */
+struct conf_port {
+    struct conf_section section; /* named for the fabric */
+    char *node_name, *id;
+    int node, fabric; /* indices */
+};
+
+struct conf_node {
+    const char *name;
+    const struct conf_port *ports;
+    size_t port_count;
+};
+
+struct conf_broker {
+    struct conf_section section;
+    char *host, *user, *slurm_user, *state_dir;
+    char *munge_socket;      /* NULL: munge's default */
+    struct conf_list admins; /* users, and groups as @NAME */
+    int port;
+    int attach_timeout, detach_timeout; /* seconds */
+};
+
+struct conf {
+    char *path;
+    struct conf_broker broker;
+    struct conf_fabric *fabrics;
+    struct conf_type *types;
+    struct conf_device *devices;
+    struct conf_port *ports; /* sorted by node */
+    struct conf_node *nodes; /* sorted by name */
+    size_t fabric_count, type_count, device_count, port_count, node_count;
+};
+
+extern const char *const conf_class_names[];
+
+/* A NULL path means $HOTGRES_CONF, or else the installed place. On failure
+ * both return NULL, and the error reads "FILE:LINE: cause". */
+struct conf *conf_load(const char *path, struct err *err);
+struct conf *conf_read(FILE *file, const char *path, struct err *err);
+void conf_free(struct conf *conf);
+
+/* Each returns an index, or -1. The name may be NULL. */
+int conf_find_fabric(const struct conf *conf, const char *name);
+int conf_find_type(const struct conf *conf, const char *name);
+int conf_find_node(const struct conf *conf, const char *name);
+int conf_find_port(const struct conf *conf, int node, int fabric);
+int conf_find_pci_id(const struct conf *conf, uint32_t pci_id);
+
+/* Whether uid is root or the named account, which need not exist here. */
+bool conf_is_root_or(const char *user, uid_t uid);

@@ -1,0 +1,42 @@
+dnl SPDX-License-Identifier: GPL-2.0-or-later
+AC_PREREQ([2.69])
+AC_INIT([hotgres], [0.1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+dnl Not config.h: the plugins include Slurm's file of that name.
+AC_CONFIG_HEADERS([hotgres-config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-pax -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static pic-only])
+PKG_PROG_PKG_CONFIG
+
+AC_ARG_ENABLE([werror],
+    [AS_HELP_STRING([--disable-werror], [let compiler warnings pass])])
+WARNINGS="-Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wshadow"
+AS_IF([test "$enable_werror" != no], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+dnl HOTGRES_NEED(VARIABLE, MODULE, DEBIAN PACKAGE, RPM PACKAGE)
+AC_DEFUN([HOTGRES_NEED], [PKG_CHECK_MODULES([$1], [$2], [],
+    [AC_MSG_ERROR([$2 is missing: install $3 (Debian) or $4 (EL),
+or run contrib/install-deps])])])
+
+HOTGRES_NEED([GLIB], [gio-unix-2.0 >= 2.68], [libglib2.0-dev], [glib2-devel])
+HOTGRES_NEED([JANSSON], [jansson >= 2.14], [libjansson-dev], [jansson-devel])
+HOTGRES_NEED([INIH], [inih], [libinih-dev], [inih-devel])
+HOTGRES_NEED([MUNGE], [munge], [libmunge-dev], [munge-devel])
+HOTGRES_NEED([SQLITE], [sqlite3], [libsqlite3-dev], [sqlite-devel])
+HOTGRES_NEED([CURL], [libcurl], [libcurl4-openssl-dev], [libcurl-devel])
+HOTGRES_NEED([UDEV], [libudev], [libudev-dev], [systemd-devel])
+HOTGRES_NEED([ACL], [libacl], [libacl1-dev], [libacl-devel])
+HOTGRES_NEED([SMARTCOLS], [smartcols], [libsmartcols-dev],
+    [libsmartcols-devel])
+HOTGRES_NEED([MICROHTTPD], [libmicrohttpd], [libmicrohttpd-dev],
+    [libmicrohttpd-devel])
+HOTGRES_NEED([CHECK], [check], [check], [check-devel])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

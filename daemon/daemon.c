@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A daemon stays in the foreground and logs one line per message to stderr,
+ * whatever text the message quotes. */
+#include "daemon/daemon.h"
+
+#include <glib-unix.h>
+#include <stdlib.h>
+
+#include "hotgres-config.h"
+
+static gboolean verbose;
+
+static void write_log(G_GNUC_UNUSED const char *domain, GLogLevelFlags level,
+                      const char *message, G_GNUC_UNUSED void *unused)
+{
+    if ((level & G_LOG_LEVEL_DEBUG) && !verbose)
+        return;
+    const bool serious = level & (G_LOG_LEVEL_ERROR | G_LOG_LEVEL_CRITICAL |
+                                  G_LOG_LEVEL_WARNING);
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *time = g_date_time_format(now, "%FT%T.%f");
+    g_autofree char *text = g_strescape(message, "\"");
+
+    fprintf(stderr, "[%.23s] %s%s\n", time, serious ? "error: " : "", text);
+}
+
+struct conf *daemon_start(int argc, char **argv, const char *summary,
+                          const GOptionEntry *entries)
+{
+    g_autoptr(GOptionContext) options = g_option_context_new(NULL);
+    g_autoptr(GError) error = NULL;
+    g_autofree char *path = NULL;
+    gboolean version = FALSE;
+    struct err err;
+    const GOptionEntry common[] = {
+        {"config", 'f', 0, G_OPTION_ARG_FILENAME, &path,
+         "Read FILE instead of the installed hotgres.conf", "FILE"},
+        {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Log more", NULL},
+        {"version", 'V', 0, G_OPTION_ARG_NONE, &version, "Print the version",
+         NULL},
+        {0},
+    };
+
+    g_option_context_set_summary(options, summary);
+    g_option_context_add_main_entries(options, common, NULL);
+    if (entries)
+        g_option_context_add_main_entries(options, entries, NULL);
+    if (!g_option_context_parse(options, &argc, &argv, &error) || argc > 1) {
+        fprintf(stderr, "%s: %s\n", g_get_prgname(),
+                error ? error->message : "takes no arguments; see --help");
+        exit(2);
+    }
+    if (version) {
+        printf("%s %s\n", g_get_prgname(), PACKAGE_VERSION);
+        exit(0);
+    }
+    g_log_set_default_handler(write_log, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    struct conf *conf = conf_load(path, &err);
+    if (!conf) {
+        fprintf(stderr, "%s: %s\n", g_get_prgname(), err.text);
+        exit(1);
+    }
+    return conf;
+}
+
+static gboolean on_signal(void *loop)
+{
+    g_main_loop_quit(loop);
+    return G_SOURCE_CONTINUE;
+}
+
+void daemon_run(void)
+{
+    g_autoptr(GMainLoop) loop = g_main_loop_new(NULL, FALSE);
+    const guint term = g_unix_signal_add(SIGTERM, on_signal, loop);
+    const guint interrupt = g_unix_signal_add(SIGINT, on_signal, loop);
+
+    g_main_loop_run(loop);
+    g_source_remove(term);
+    g_source_remove(interrupt);
+}

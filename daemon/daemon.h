@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The start and the main loop that both daemons share. Main thread only. */
+#pragma once
+
+#include <glib.h>
+
+#include "common/conf.h"
+
+/* Parses the command line (-f, -v, -V and the entries, which may be NULL), sets
+ * up logging and returns the configuration, which is the caller's. Exits with
+ * 2 for wrong usage and 1 for a wrong configuration. */
+struct conf *daemon_start(int argc, char **argv, const char *summary,
+                          const GOptionEntry *entries);
+
+/* Runs the default main context until SIGTERM or SIGINT. */
+void daemon_run(void);

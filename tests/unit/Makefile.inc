@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+check_LTLIBRARIES = tests/unit/libmain.la
+tests_unit_libmain_la_SOURCES = tests/unit/main.c tests/unit/main.h
+
+check_PROGRAMS += tests/unit/conf.test
+TESTS += tests/unit/conf.test
+tests_unit_conf_test_SOURCES = tests/unit/conf.c
+tests_unit_conf_test_LDADD = $(TEST_LIBS) common/libcommon.la
