@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Every driver that `driver =` can name. */
+#include "broker/fabric/driver.h"
+#include "broker/fabric/expether.h"
+
+const struct fabric_driver *const fabric_drivers[] = {
+    &expether_driver,
+    NULL,
+};

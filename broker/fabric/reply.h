@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Reading the JSON of a manager that is not trusted to make sense. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    REPLY_BYTES_MAX = 64 * 1024 * 1024,
+    REPLY_VALUES_MAX = 2 * 1000 * 1000,
+    REPLY_DEPTH_MAX = 32,
+};
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+
+/* The result is the caller's. The error is FABRIC_ERROR_DOWN, and quotes
+ * nothing of the text. */
+json_t *reply_parse(const char *text, size_t length, GError **error);
+
+/* A field's text; NULL when it is absent, empty or no string. */
+const char *reply_text(const json_t *object, const char *key);
+
+/* A field that is a whole number, or one written in decimal or as 0x...; -1
+ * when it is neither, or not between 0 and INT32_MAX. */
+int reply_number(const json_t *object, const char *key);
