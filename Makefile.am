@@ -28,4 +28,5 @@ include broker/Makefile.inc
 include broker/cli/Makefile.inc
 include agent/Makefile.inc
 include slurm_plugin/Makefile.inc
+include contrib/lab/Makefile.inc
 include tests/unit/Makefile.inc

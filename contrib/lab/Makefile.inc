@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+noinst_PROGRAMS += contrib/lab/hotgres-sim
+contrib_lab_hotgres_sim_SOURCES = \
+	contrib/lab/sim/api.c contrib/lab/sim/api.h \
+	contrib/lab/sim/container.c contrib/lab/sim/container.h \
+	contrib/lab/sim/control.c contrib/lab/sim/control.h \
+	contrib/lab/sim/expether.c \
+	contrib/lab/sim/expether-record.c contrib/lab/sim/expether-record.h \
+	contrib/lab/sim/fault.c contrib/lab/sim/fault.h \
+	contrib/lab/sim/http.c contrib/lab/sim/http.h \
+	contrib/lab/sim/load.c contrib/lab/sim/main.c \
+	contrib/lab/sim/tree.c contrib/lab/sim/tree.h \
+	contrib/lab/sim/uevent.c contrib/lab/sim/uevent.h \
+	contrib/lab/sim/world.c contrib/lab/sim/world.h
+contrib_lab_hotgres_sim_CPPFLAGS = $(AM_CPPFLAGS) $(MICROHTTPD_CFLAGS)
+contrib_lab_hotgres_sim_LDADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(MICROHTTPD_LIBS)
+
+EXTRA_DIST += .gitignore contrib/install-deps contrib/lab/bin \
+	contrib/lab/hotgres-lab contrib/lab/lib

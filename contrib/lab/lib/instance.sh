@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck shell=bash
+#
+# The life of a lab. "up" returns with a cluster that takes jobs, or with nothing
+# but its logs. "down" removes only a directory that "up" has marked as its own.
+
+MARK=$LAB/.hotgres-lab
+PARTS=(state etc home log)
+
+# boot HOST [COMMAND...]: the command leads to the namespaces to start from.
+boot() {
+    local host=$1 log=$LAB/log/boot-$1.log word=''
+    read -r word < <(
+        close_descriptors
+        cgroup_join "$host"
+        exec setsid "${@:2}" unshare --mount --net --uts --ipc --cgroup --pid \
+            --fork "$LAB_SOURCE/lib/boot" "$STATE" "$host" </dev/null 2>"$log"
+    ) || true
+    [[ $word == booted ]] || die "$host did not boot: $(<"$log")"
+    rm "$log"
+    [[ $host == switch ]] || cgroup_finish_boot "$host"
+}
+
+boot_hosts() {
+    local host jobs=()
+    boot switch
+    host_find switch
+    local switch=(nsenter "--mount=/proc/$HOST_PID/ns/mnt")
+    "${switch[@]}" "$LAB_SOURCE/lib/make-root" "$STATE" "$CHECKOUT" "$SYSTEM" \
+        "${LAYERS[@]}"
+    for host in ctl "${NODE_NAMES[@]}"; do
+        boot "$host" "${switch[@]}" &
+        jobs+=($!)
+    done
+    wait_all "${jobs[@]}"
+    boot fabric "${switch[@]}"
+    printf 'link set %s master bridge up\n' ctl fabric "${NODE_NAMES[@]}" |
+        nsenter "--net=/proc/$HOST_PID/ns/net" ip -batch -
+}
+
+# launch DAEMON HOST: starts it, and makes it known to "kill" and "start".
+launch() {
+    echo "$1 $2" >>"$STATE/daemons"
+    daemon_start "$1" "$2"
+}
+
+start_controller() {
+    launch munged ctl
+    ((STOCK)) || launch broker ctl
+    ((!ACCOUNTING)) || accounting_start
+    launch slurmctld ctl
+}
+
+prepare_node() {
+    launch munged "$1"
+    [[ ! ${POOL_TYPES[$1]:-} ]] || launch agent "$1"
+}
+
+# on_each_node COMMAND...: runs it for all nodes at once, with the node's name.
+on_each_node() {
+    local node jobs=()
+    for node in "${NODE_NAMES[@]}"; do
+        "$@" "$node" &
+        jobs+=($!)
+    done
+    wait_all "${jobs[@]}"
+}
+
+nodes_have_registered() {
+    local states
+    states=$(on ctl sinfo --noheader --Node --format='%T %N %E') || return
+    if grep -E '^(drain|inval)' <<<"$states" >&2; then
+        die "Slurm has refused these nodes"
+    fi
+    ! grep -qv '^idle ' <<<"$states"
+}
+
+start_daemons() {
+    local controller
+    launch simulator fabric
+    ((STOCK)) || config_write_hotgres
+    start_controller &
+    controller=$!
+    on_each_node prepare_node
+    wait "$controller"
+    on_each_node launch slurmd
+    await "the nodes to register" nodes_have_registered
+}
+
+instance_create() {
+    local host hosts=(switch ctl fabric "${NODE_NAMES[@]}")
+    mkdir -p "$LAB"/{etc/{slurm,hotgres},home,log} "$STATE/files"
+    for host in "${hosts[@]}"; do
+        mkdir -p "$STATE/hosts/$host/var"
+    done
+    : >"$STATE/environment"
+    ((${#ENVIRONMENT[@]} == 0)) ||
+        printf '%s\n' "${ENVIRONMENT[@]}" >"$STATE/environment"
+    cache_prepare
+    build_update "$STATE/files"
+    config_write_slurm
+    config_write_simulator
+    cgroup_create "${hosts[@]}"
+    boot_hosts
+    start_daemons
+}
+
+# instance_remove PART...
+instance_remove() {
+    local part
+    cgroup_destroy
+    for part; do
+        rm -rf --one-file-system "${LAB:?}/$part"
+    done
+}
+
+instance_abandon() {
+    local job
+    for job in $(jobs -pr); do
+        kill "$job" 2>/dev/null || true
+    done
+    instance_remove state home
+    say "the lab did not come up; its logs and configuration are in $LAB"
+}
+
+instance_lock() {
+    exec 8<"$LAB"
+    flock 8
+}
+
+instance_up() {
+    local part
+    options_parse "$@"
+    mkdir -p "$LAB"
+    instance_lock
+    ! host_is_up switch || die "a lab is already up in $LAB"
+    for part in "${PARTS[@]}"; do
+        [[ -e $MARK || ! -e $LAB/$part ]] ||
+            die "$LAB/$part is not a lab's: choose another HOTGRES_LAB"
+    done
+    if grep -q '^195 ' /proc/devices; then
+        say "warning: the nodes' /dev/nvidiaN reach this machine's own GPUs"
+    fi
+    : >"$MARK"
+    instance_remove "${PARTS[@]}"
+    trap instance_abandon EXIT
+    instance_create
+    trap - EXIT
+}
+
+instance_down() {
+    (($# == 0)) || usage_error "down: unexpected $1"
+    [[ -e $MARK ]] || return 0
+    instance_lock
+    instance_remove "${PARTS[@]}"
+    rm -f "$MARK"
+    rmdir "$LAB" 2>/dev/null || true
+}
+
+instance_build() {
+    options_parse "$@"
+    cache_prepare
+    build_update
+    echo "$BUILD"
+}

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Hides libmicrohttpd's callbacks. A handler may block as long as it likes. */
+#include "http.h"
+
+#include "world.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum {
+    MAX_BODY = 1 << 20,
+    MAX_CONNECTIONS = 4096
+};
+
+static enum MHD_Result send_reply(struct MHD_Connection *connection,
+                                  const struct reply *reply)
+{
+    struct MHD_Response *response = MHD_create_response_from_buffer(
+        reply->body->len, reply->body->str, MHD_RESPMEM_MUST_COPY);
+
+    MHD_add_response_header(response, "Content-Type", reply->content_type);
+    enum MHD_Result result =
+        MHD_queue_response(connection, reply->status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result on_data(void *data, struct MHD_Connection *connection,
+                               const char *path, const char *method,
+                               const char *version G_GNUC_UNUSED,
+                               const char *chunk, size_t *size, void **state)
+{
+    const struct http_service *service = data;
+    GString *body = *state;
+
+    if (!body) {
+        *state = g_string_new(NULL);
+        return MHD_YES;
+    }
+    if (*size) {
+        g_string_append_len(body, chunk, (gssize)*size);
+        *size = 0;
+        return body->len > MAX_BODY ? MHD_NO : MHD_YES;
+    }
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct request request = {connection, method, path, body->str};
+    struct reply reply = {0, "text/plain", text};
+
+    service->handle(service->data, &request, &reply);
+    return reply.status ? send_reply(connection, &reply) : MHD_NO;
+}
+
+static void on_end(void *data G_GNUC_UNUSED,
+                   struct MHD_Connection *connection G_GNUC_UNUSED,
+                   void **state,
+                   enum MHD_RequestTerminationCode why G_GNUC_UNUSED)
+{
+    if (*state)
+        g_string_free(g_steal_pointer(state), TRUE);
+}
+
+struct MHD_Daemon *http_serve(int socket, struct http_service *service,
+                              GError **error)
+{
+    if (socket < 0)
+        return NULL;
+    struct MHD_Daemon *server = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD, 0, NULL,
+        NULL, on_data, service, MHD_OPTION_LISTEN_SOCKET, socket,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+        MHD_OPTION_NOTIFY_COMPLETED, on_end, NULL, MHD_OPTION_END);
+    if (!server)
+        g_set_error(error, SIM_ERROR, 0, "cannot start an HTTP server");
+    return server;
+}
+
+static int listen_at(const struct sockaddr *address, socklen_t size,
+                     GError **error)
+{
+    const int on = 1;
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+    if (fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) &&
+        !bind(fd, address, size) && !listen(fd, SOMAXCONN))
+        return fd;
+    g_set_error(error, SIM_ERROR, 0, "cannot listen: %s", g_strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+int http_listen_tcp(unsigned port, GError **error)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port = htons((uint16_t)port)};
+
+    return listen_at((struct sockaddr *)&address, sizeof address, error);
+}
+
+int http_listen_unix(const char *path, GError **error)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    g_strlcpy(address.sun_path, path, sizeof address.sun_path);
+    return listen_at((struct sockaddr *)&address, sizeof address, error);
+}
+
+const char *request_query(const struct request *request, const char *key)
+{
+    return MHD_lookup_connection_value(request->connection,
+                                       MHD_GET_ARGUMENT_KIND, key);
+}
+
+const char *request_header(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND,
+                                       name);
+}
+
+bool request_is_from(const struct request *request, const char *user,
+                     const char *password)
+{
+    g_autofree char *pair = g_strconcat(user, ":", password, NULL);
+    g_autofree char *encoded = g_base64_encode((guchar *)pair, strlen(pair));
+    g_autofree char *expected = g_strconcat("Basic ", encoded, NULL);
+
+    return !g_strcmp0(request_header(request, "Authorization"), expected);
+}
+
+void reply_json(struct reply *reply, unsigned status, json_t *json)
+{
+    g_autofree char *text = json_dumps(json, 0);
+
+    json_decref(json);
+    reply->status = status;
+    reply->content_type = "application/json";
+    g_string_printf(reply->body, "%s\n", text);
+}
