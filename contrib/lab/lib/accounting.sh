@@ -50,8 +50,8 @@ accounting_start() {
     logged "$LAB/log/mariadb-install.log" on ctl mariadb-install-db \
         --defaults-file=/etc/slurm/mariadb.cnf --user=mysql --skip-test-db \
         --force
-    launch mariadb ctl
-    launch slurmdbd ctl
+    daemon_start mariadb ctl
+    daemon_start slurmdbd ctl
     logged "$LAB/log/sacctmgr.log" on ctl sh -ec '
         sacctmgr -i add cluster lab
         sacctmgr -i add account users

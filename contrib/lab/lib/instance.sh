@@ -38,22 +38,29 @@ boot_hosts() {
         nsenter "--net=/proc/$HOST_PID/ns/net" ip -batch -
 }
 
-# launch DAEMON HOST: starts it, and makes it known to "kill" and "start".
-launch() {
-    echo "$1 $2" >>"$STATE/daemons"
-    daemon_start "$1" "$2"
+# Prints "DAEMON HOST" for each daemon that "kill" and "start" know.
+list_daemons() {
+    local node
+    printf '%s\n' 'simulator fabric' {munged,slurmctld}' ctl'
+    ((STOCK)) || echo broker ctl
+    ((!ACCOUNTING)) || printf '%s ctl\n' mariadb slurmdbd
+    for node in "${NODE_NAMES[@]}"; do
+        printf "%s $node\n" munged slurmd
+        [[ ! ${POOL_TYPES[$node]:-} ]] || echo "agent $node"
+    done
 }
 
 start_controller() {
-    launch munged ctl
-    ((STOCK)) || launch broker ctl
+    daemon_start munged ctl
     ((!ACCOUNTING)) || accounting_start
-    launch slurmctld ctl
+    ((!BARE)) || return 0
+    ((STOCK)) || daemon_start broker ctl
+    daemon_start slurmctld ctl
 }
 
 prepare_node() {
-    launch munged "$1"
-    [[ ! ${POOL_TYPES[$1]:-} ]] || launch agent "$1"
+    daemon_start munged "$1"
+    ((BARE)) || [[ ! ${POOL_TYPES[$1]:-} ]] || daemon_start agent "$1"
 }
 
 # on_each_node COMMAND...: runs it for all nodes at once, with the node's name.
@@ -77,13 +84,15 @@ nodes_have_registered() {
 
 start_daemons() {
     local controller
-    launch simulator fabric
+    list_daemons >"$STATE/daemons"
+    daemon_start simulator fabric
     ((STOCK)) || config_write_hotgres
     start_controller &
     controller=$!
     on_each_node prepare_node
     wait "$controller"
-    on_each_node launch slurmd
+    ((!BARE)) || return 0
+    on_each_node daemon_start slurmd
     await "the nodes to register" nodes_have_registered
 }
 

@@ -5,7 +5,7 @@
 # GPUs hold one type name for each GPU.
 
 NODES=4 SLOTS=8 ATTACH_MS=0 DETACH_MS=0 HOST_LIMIT=16 SHARDS=0
-FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0
+FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # By fabric, and by node.
@@ -124,6 +124,7 @@ options_parse() {
         case $1 in
         --stock) STOCK=1 && shift && continue ;;
         --accounting) ACCOUNTING=1 && shift && continue ;;
+        --bare) BARE=1 && shift && continue ;;
         --auth) AUTH=1 && shift && continue ;;
         --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
         --nodes) set_number NODES 1 250 "$1" "${2:-}" ;;
