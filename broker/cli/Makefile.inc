@@ -1,1 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
+bin_PROGRAMS += broker/cli/hotgres
+broker_cli_hotgres_SOURCES = \
+	broker/cli/main.c broker/cli/cli.h \
+	broker/cli/client.c broker/cli/client.h \
+	broker/cli/output.c broker/cli/output.h \
+	broker/cli/devices.c broker/cli/info.c
+broker_cli_hotgres_CPPFLAGS = $(AM_CPPFLAGS) $(SMARTCOLS_CFLAGS)
+broker_cli_hotgres_LDADD = common/libcommon.la $(GLIB_LIBS) $(SMARTCOLS_LIBS)
+
+dist_man_MANS += man/hotgres.1 man/hotgres.conf.5
+EXTRA_DIST += schema/cli

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the commands of `hotgres` share. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "common/conf.h"
+#include "common/wire.h"
+
+/* An error's code is the exit status. */
+#define CLI_ERROR (cli_error_quark())
+GQuark cli_error_quark(void);
+
+enum cli_status {
+    CLI_DONE,
+    CLI_FAILED,
+    CLI_USAGE,
+    CLI_UNREACHABLE,
+};
+
+/* Sets the error and returns false. */
+bool cli_fail(GError **error, enum cli_status status, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* One run of a command. */
+struct cli {
+    char **arguments; /* as many as the command names */
+    char *conf_path;
+    gboolean json;
+    struct conf *conf; /* these two once client_open() has succeeded */
+    struct wire *wire;
+};
+
+struct cli_command {
+    const char *name;
+    const char *arguments; /* such as "DEVICE NODE" */
+    const char *summary, *examples;
+    const GOptionEntry *options; /* its own, or NULL */
+    bool (*run)(struct cli *cli, GError **error);
+};
+
+extern const struct cli_command info_command, list_command, show_command,
+    drain_command, resume_command, move_command;
