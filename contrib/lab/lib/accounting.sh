@@ -51,6 +51,9 @@ accounting_start() {
         --defaults-file=/etc/slurm/mariadb.cnf --user=mysql --skip-test-db \
         --force
     daemon_start mariadb ctl
+    # slurmdbd would create it after a failed connect and then reuse that
+    # handle, on which recent releases of libmariadb refuse every result.
+    on ctl mariadb-admin --no-defaults --host=127.0.0.1 create slurm_acct_db
     daemon_start slurmdbd ctl
     logged "$LAB/log/sacctmgr.log" on ctl sh -ec '
         sacctmgr -i add cluster lab
