@@ -84,6 +84,7 @@ static const struct key type_keys[] = {
     KEY(type, pci_id, PCI_ID, .required = true),
     KEY(type, class, CHOICE, .choices = conf_class_names),
     KEY(type, clear, CHOICE, .choices = clear_names),
+    KEY(type, char_drivers, LIST),
     {0},
 };
 

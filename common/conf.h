@@ -57,6 +57,7 @@ struct conf_type {
     uint32_t pci_id; /* vendor << 16 | device */
     enum conf_class class;
     enum conf_clear clear;
+    struct conf_list char_drivers; /* names in /proc/devices */
 };
 
 /* Gives one device its name, and a type where the fabric cannot tell. */

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Uses only fields of CDI 0.3.0, the oldest version that runtimes accept. */
+#include "agent/cdi.h"
+
+#include <unistd.h>
+
+#include "agent/devnode.h"
+#include "agent/file.h"
+#include "daemon/channel.h"
+
+#define KIND "hotgres/gpu"
+#define DEVICE "job%" JSON_INTEGER_FORMAT
+
+static char *path_of(const char *root, json_int_t job)
+{
+    return g_strdup_printf("%s/var/run/cdi/hotgres-" DEVICE ".json", root, job);
+}
+
+char *cdi_name(json_int_t job)
+{
+    return g_strdup_printf(KIND "=" DEVICE, job);
+}
+
+bool cdi_write(const char *root, json_int_t job, const GArray *nodes,
+               struct err *err)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autofree char *path = path_of(root, job);
+    json_t *list = json_array();
+
+    for (guint i = 0; i < nodes->len; i++) {
+        char *node = g_array_index(nodes, struct devnode, i).path;
+
+        if (g_hash_table_add(seen, node))
+            json_array_append_new(list, json_pack("{s:s}", "path", node));
+    }
+    g_autoptr(json_t) spec =
+        json_pack("{s:s, s:s, s:[{s:o, s:{s:o}}]}", "cdiVersion", "0.3.0",
+                  "kind", KIND, "devices", "name", json_sprintf(DEVICE, job),
+                  "containerEdits", "deviceNodes", list);
+    return file_replace_json(path, spec, FILE_PUBLIC, err);
+}
+
+void cdi_remove(const char *root, json_int_t job)
+{
+    g_autofree char *path = path_of(root, job);
+
+    unlink(path);
+}

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Only root gets in: by the socket's mode, by the kernel's word on the peer,
+ * and by munge's. A connection asks once. */
+#include "agent/door.h"
+
+#include <errno.h>
+#include <glib-unix.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "common/paths.h"
+#include "daemon/channel.h"
+
+enum {
+    PAUSE_MS = 100 /* when out of descriptors */
+};
+
+struct door {
+    const struct conf *conf;
+    struct agent *agent;
+    GPtrArray *callers;
+    int fd;
+    guint source;
+};
+
+struct caller {
+    struct door *door;
+    struct channel *channel;
+    int pid;
+    bool asked;
+};
+
+static gboolean listen_again(void *data);
+
+static void free_caller(void *data)
+{
+    struct caller *caller = data;
+
+    agent_drop_step(caller->door->agent, caller);
+    channel_free(caller->channel);
+    g_free(caller);
+}
+
+void door_answer(void *step, json_t *message)
+{
+    channel_send(((struct caller *)step)->channel, message);
+}
+
+static bool on_message(struct channel *channel, json_t *message, void *data,
+                       struct err *err)
+{
+    struct caller *caller = data;
+
+    if (wire_peer(channel_wire(channel)) != 0)
+        return err_set(err, "only root may ask the agent");
+    if (strcmp(wire_op(message), "step") != 0 || caller->asked)
+        return err_set(err, "the agent takes one 'step' on a connection");
+    caller->asked = true;
+    agent_add_step(caller->door->agent, caller, message, caller->pid);
+    return true;
+}
+
+static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
+                      void *data)
+{
+    struct caller *caller = data;
+
+    if (!caller->asked)
+        g_message("process %d left without asking: %s", caller->pid, cause);
+    caller->channel = NULL;
+    g_ptr_array_remove_fast(caller->door->callers, caller);
+}
+
+static void admit(struct door *door, int fd)
+{
+    static const struct channel_handlers handlers = {.message = on_message,
+                                                     .closed = on_closed};
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    struct err err;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+        peer.uid != 0) {
+        close(fd);
+        return;
+    }
+    struct wire *wire =
+        wire_new(fd, WIRE_SERVER, door->conf->broker.munge_socket, &err);
+    if (!wire) {
+        g_warning("process %d: %s", peer.pid, err.text);
+        return;
+    }
+    struct caller *caller = g_new(struct caller, 1);
+    *caller = (struct caller){.door = door, .pid = peer.pid};
+    caller->channel = channel_new(wire, &handlers, caller);
+    g_ptr_array_add(door->callers, caller);
+}
+
+static gboolean on_knock(int fd, G_GNUC_UNUSED GIOCondition condition,
+                         void *data)
+{
+    struct door *door = data;
+    const int caller = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    if (caller >= 0) {
+        admit(door, caller);
+    } else if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) {
+        g_warning("accept a step: %s", g_strerror(errno));
+        door->source = g_timeout_add(PAUSE_MS, listen_again, door);
+        return G_SOURCE_REMOVE;
+    }
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean listen_again(void *data)
+{
+    struct door *door = data;
+
+    door->source = g_unix_fd_add(door->fd, G_IO_IN, on_knock, door);
+    return G_SOURCE_REMOVE;
+}
+
+struct door *door_new(const struct conf *conf, struct agent *agent,
+                      struct err *err)
+{
+    const struct sockaddr_un address = {AF_UNIX, AGENT_SOCKET};
+    const int fd =
+        socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    unlink(AGENT_SOCKET);
+    if (fd < 0 ||
+        bind(fd, (const struct sockaddr *)&address, sizeof(address)) != 0 ||
+        chmod(AGENT_SOCKET, 0600) != 0 || listen(fd, SOMAXCONN) != 0) {
+        err_set(err, "listen on " AGENT_SOCKET ": %s", strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    struct door *door = g_new(struct door, 1);
+    *door = (struct door){conf, agent,
+                          g_ptr_array_new_with_free_func(free_caller), fd, 0};
+    listen_again(door);
+    return door;
+}
+
+void door_free(struct door *door)
+{
+    g_source_remove(door->source);
+    g_ptr_array_unref(door->callers);
+    close(door->fd);
+    g_free(door);
+}

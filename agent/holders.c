@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Nodes are compared by number, so another name, a deleted node or another
+ * mount namespace hides nothing, and no file system is made to wait. */
+#include "agent/holders.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/kcmp.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/file.h"
+
+struct search {
+    struct holders_query *queries;
+    size_t count;
+    bool wants_root;
+};
+
+struct process {
+    int pid;
+    uid_t uid; /* the real one: a set-uid program still serves its caller */
+    const char *command;
+};
+
+/* A file that a process has. */
+struct use {
+    bool mapped;
+    const char *path;
+    struct statx status;
+};
+
+static const char *name_user(uid_t uid, char *name, size_t size)
+{
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char buffer[4096];
+
+    if (getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found) == 0 && found)
+        g_strlcpy(name, found->pw_name, size);
+    else
+        snprintf(name, size, "uid %u", uid);
+    return name;
+}
+
+/* Anyone can take a command's name, so the account must fit too. */
+static bool is_daemon(const struct vendor_daemon *daemon,
+                      const struct process *process)
+{
+    char name[64];
+
+    return daemon && strcmp(process->command, daemon->command) == 0 &&
+           (process->uid == 0 ||
+            g_strv_contains(daemon->accounts,
+                            name_user(process->uid, name, sizeof(name))));
+}
+
+static bool is_resource(const struct holders_query *query, const char *path)
+{
+    const char *address = strstr(path, query->pci.address);
+
+    return address && strstr(path, "/devices/pci") &&
+           g_str_has_prefix(address + strlen(query->pci.address), "/resource");
+}
+
+/* Returns the name of what the use holds of the device, or NULL. */
+static const char *match(const struct holders_query *query,
+                         const struct use *use)
+{
+    const struct statx *status = &use->status;
+    const struct minor_range *range = &query->leftovers;
+    const dev_t number =
+        makedev(status->stx_rdev_major, status->stx_rdev_minor);
+
+    if (!S_ISCHR(status->stx_mode))
+        return is_resource(query, use->path) ? strrchr(use->path, '/') + 1
+                                             : NULL;
+    for (size_t i = 0; i < query->nodes.count; i++)
+        if (query->nodes.items[i].number == number)
+            return query->nodes.items[i].path;
+    if (use->mapped && status->stx_nlink == 0 && range->major &&
+        major(number) == range->major && minor(number) >= range->first &&
+        minor(number) <= range->last)
+        return "an unplugged device";
+    return NULL;
+}
+
+static void note(const struct search *search, const struct process *process,
+                 const struct use *use)
+{
+    for (size_t i = 0; i < search->count; i++) {
+        struct holders_query *query = &search->queries[i];
+        const char *what = query->pid ? NULL : match(query, use);
+        char user[64];
+
+        if (!what || (query->scope == HOLDERS_USERS && process->uid == 0))
+            continue;
+        if (query->scope != HOLDERS_ALL && is_daemon(query->daemon, process)) {
+            query->daemon_holds = true;
+            continue;
+        }
+        query->pid = process->pid;
+        g_snprintf(query->holder, sizeof(query->holder),
+                   "process %d (%s) of %s has %s %s", process->pid,
+                   process->command,
+                   name_user(process->uid, user, sizeof(user)), what,
+                   use->mapped ? "mapped" : "open");
+    }
+}
+
+/* Goes through a directory of links to files: fd or map_files. */
+static void search_links(const struct search *search,
+                         const struct process *process, int task, bool mapped)
+{
+    g_autofree char *name =
+        g_strdup_printf("%s/proc/%d/%s", search->queries->pci.root, task,
+                        mapped ? "map_files" : "fd");
+    g_autoptr(DIR) links = opendir(name);
+    const struct dirent *entry = NULL;
+
+    while (links && (entry = readdir(links))) {
+        char path[PATH_MAX] = "";
+        struct use use = {.mapped = mapped, .path = path};
+
+        if (statx(dirfd(links), entry->d_name, AT_STATX_DONT_SYNC,
+                  STATX_TYPE | STATX_NLINK, &use.status) != 0)
+            use.status.stx_mode = S_IFREG;
+        if (S_ISREG(use.status.stx_mode) &&
+            readlinkat(dirfd(links), entry->d_name, path, sizeof(path) - 1) < 0)
+            continue;
+        if (S_ISCHR(use.status.stx_mode) || path[0])
+            note(search, process, &use);
+    }
+}
+
+static bool shares(int pid, int task, int what)
+{
+    return syscall(SYS_kcmp, pid, task, what, 0, 0) == 0;
+}
+
+/* A thread may have descriptors of its own, or outlive the first. */
+static void search_threads(const struct search *search,
+                           const struct process *process, bool leader_gone)
+{
+    g_autofree char *name = g_strdup_printf(
+        "%s/proc/%d/task", search->queries->pci.root, process->pid);
+    g_autoptr(DIR) tasks = opendir(name);
+    const struct dirent *entry = NULL;
+
+    while (tasks && (entry = readdir(tasks))) {
+        const int task = (int)strtol(entry->d_name, NULL, 10);
+
+        if (task <= 0 || task == process->pid)
+            continue;
+        if (!shares(process->pid, task, KCMP_FILES))
+            search_links(search, process, task, false);
+        if (leader_gone)
+            search_links(search, process, task, true);
+    }
+}
+
+static void search_process(const struct search *search, int pid)
+{
+    g_autofree char *status =
+        file_read("%s/proc/%d/status", search->queries->pci.root, pid);
+    g_autofree char *command = file_field(status, "Name:");
+    g_autofree char *uid = file_field(status, "Uid:");
+    g_autofree char *state = file_field(status, "State:");
+    g_autofree char *threads = file_field(status, "Threads:");
+
+    if (!command || !uid || !state)
+        return;
+    const struct process process = {pid, strtoul(uid, NULL, 10), command};
+    if (process.uid == 0 && !search->wants_root)
+        return;
+    search_links(search, &process, pid, false);
+    search_links(search, &process, pid, true);
+    if (g_strcmp0(threads, "1") != 0)
+        search_threads(search, &process, *state == 'Z');
+}
+
+bool holders_find(struct holders_query *queries, size_t count, struct err *err)
+{
+    struct search search = {.queries = queries, .count = count};
+    g_autofree char *path = g_strconcat(queries->pci.root, "/proc", NULL);
+    g_autoptr(DIR) processes = opendir(path);
+    const struct dirent *entry = NULL;
+
+    if (!processes)
+        return err_set(err, "open /proc: %s", strerror(errno));
+    for (size_t i = 0; i < count; i++)
+        search.wants_root |= queries[i].scope != HOLDERS_USERS;
+    while ((entry = readdir(processes)))
+        if (g_ascii_isdigit(entry->d_name[0]))
+            search_process(&search, (int)strtol(entry->d_name, NULL, 10));
+    return true;
+}

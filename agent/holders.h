@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Finds the processes that have devices open or mapped. It may block behind a
+ * process that hangs in a driver, and is fit for WORK_THREAD. */
+#pragma once
+
+#include "agent/vendor.h"
+
+enum holders_scope {
+    HOLDERS_USERS,   /* neither root nor the vendor's daemon */
+    HOLDERS_FOREIGN, /* not the vendor's daemon */
+    HOLDERS_ALL,
+};
+
+struct holders_query {
+    struct pci pci;
+    struct devnodes nodes;
+    const struct vendor_daemon *daemon; /* or NULL */
+    enum holders_scope scope;
+    /* A mapping outlives an unplug, and then shows whichever device is given
+     * the same addresses. So for a device that has just come, a mapping of a
+     * removed node in this range counts too. Major 0: none. */
+    struct minor_range leftovers;
+
+    /* The answer: the first holder, if pid is not 0. */
+    int pid;
+    char holder[192];
+    bool daemon_holds;
+};
+
+/* Answers all queries, which share a root, in one pass over /proc. */
+bool holders_find(struct holders_query *queries, size_t count, struct err *err);

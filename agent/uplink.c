@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Only root or the broker's account is obeyed. Resolving and connecting happen
+ * on a thread, so a dead network delays no step. */
+#include "agent/uplink.h"
+
+#include "agent/work.h"
+#include "common/net.h"
+#include "daemon/channel.h"
+
+enum {
+    CONNECT_TIMEOUT_MS = 3000,
+    RETRY_FIRST_MS = 20,
+    RETRY_LAST_MS = 1000,
+};
+
+struct uplink {
+    const struct conf *conf;
+    const char *node;
+    struct agent *agent;
+    struct work *dialling;
+    struct channel *channel;
+    bool trusted;
+    guint timer;
+    int delay;
+    char *complaint; /* the last one logged */
+};
+
+struct call {
+    char host[256];
+    int port, fd;
+};
+
+static gboolean dial(void *data);
+
+/* The jitter keeps the agents of a large cluster from calling all at once. */
+static void retry(struct uplink *uplink, const char *cause)
+{
+    if (g_strcmp0(cause, uplink->complaint) != 0) {
+        g_warning("broker: %s", cause);
+        g_free(uplink->complaint);
+        uplink->complaint = g_strdup(cause);
+    }
+    uplink->timer = g_timeout_add(
+        g_random_int_range(uplink->delay / 2, uplink->delay), dial, uplink);
+    uplink->delay = MIN(uplink->delay * 3 / 2, RETRY_LAST_MS);
+}
+
+static bool on_message(struct channel *channel, json_t *message, void *data,
+                       struct err *err)
+{
+    struct uplink *uplink = data;
+    const uid_t peer = wire_peer(channel_wire(channel));
+    const char *op = wire_op(message);
+
+    if (!uplink->trusted && !conf_is_root_or(uplink->conf->broker.user, peer))
+        return err_set(err, "uid %u is neither root nor %s", peer,
+                       uplink->conf->broker.user);
+    uplink->trusted = true;
+    if (strcmp(op, "error") == 0) {
+        const char *text =
+            json_string_value(json_object_get(message, "message"));
+
+        return err_set(err, "refused: %s", text ? text : "");
+    }
+    if (strcmp(op, "synced") == 0) {
+        g_message("connected to the broker");
+        uplink->delay = RETRY_FIRST_MS;
+        g_clear_pointer(&uplink->complaint, g_free);
+    }
+    return agent_obey(uplink->agent, message, err);
+}
+
+static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
+                      void *data)
+{
+    struct uplink *uplink = data;
+
+    uplink->channel = NULL;
+    retry(uplink, cause);
+}
+
+static bool run_call(void *block, struct err *err)
+{
+    struct call *call = block;
+
+    call->fd = net_connect(call->host, call->port,
+                           net_now() + CONNECT_TIMEOUT_MS, err);
+    return call->fd >= 0;
+}
+
+static void on_call_over(void *owner, const void *block, const char *failure)
+{
+    static const struct channel_handlers handlers = {.message = on_message,
+                                                     .closed = on_closed};
+    struct uplink *uplink = owner;
+    const struct call *call = block;
+    struct err err;
+
+    uplink->dialling = NULL;
+    struct wire *wire = failure
+                            ? NULL
+                            : wire_new(call->fd, WIRE_CLIENT,
+                                       uplink->conf->broker.munge_socket, &err);
+    if (!wire) {
+        retry(uplink, failure ? failure : err.text);
+        return;
+    }
+    uplink->trusted = false;
+    uplink->channel = channel_new(wire, &handlers, uplink);
+    agent_greet(uplink->agent, uplink->node);
+}
+
+static gboolean dial(void *data)
+{
+    static const struct work_kind kind = {"the call", WORK_THREAD, run_call,
+                                          on_call_over};
+    struct uplink *uplink = data;
+    struct call call = {.port = uplink->conf->broker.port};
+
+    g_strlcpy(call.host, uplink->conf->broker.host, sizeof(call.host));
+    uplink->timer = 0;
+    uplink->dialling = work_start(&kind, &call, sizeof(call), 0, uplink);
+    return G_SOURCE_REMOVE;
+}
+
+bool uplink_send(void *data, json_t *message)
+{
+    const struct uplink *uplink = data;
+
+    if (uplink->channel)
+        channel_send(uplink->channel, message);
+    else
+        json_decref(message);
+    return uplink->channel != NULL;
+}
+
+struct uplink *uplink_new(const struct conf *conf, const char *node)
+{
+    const struct uplink uplink = {
+        .conf = conf, .node = node, .delay = RETRY_FIRST_MS};
+
+    return g_memdup2(&uplink, sizeof(uplink));
+}
+
+void uplink_start(struct uplink *uplink, struct agent *agent)
+{
+    uplink->agent = agent;
+    dial(uplink);
+}
+
+void uplink_free(struct uplink *uplink)
+{
+    g_clear_pointer(&uplink->dialling, work_abandon);
+    g_clear_handle_id(&uplink->timer, g_source_remove);
+    channel_free(uplink->channel);
+    g_free(uplink->complaint);
+    g_free(uplink);
+}
