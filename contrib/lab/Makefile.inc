@@ -15,5 +15,6 @@ contrib_lab_hotgres_sim_SOURCES = \
 contrib_lab_hotgres_sim_CPPFLAGS = $(AM_CPPFLAGS) $(MICROHTTPD_CFLAGS)
 contrib_lab_hotgres_sim_LDADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(MICROHTTPD_LIBS)
 
-EXTRA_DIST += .gitignore contrib/install-deps contrib/lab/bin \
-	contrib/lab/hotgres-lab contrib/lab/lib
+EXTRA_DIST += .clang-format .clang-tidy .gitignore contrib/demo \
+	contrib/install-deps contrib/lab/bin contrib/lab/hotgres-lab \
+	contrib/lab/lib man/hotgres-lab.8 tests/cluster tests/run

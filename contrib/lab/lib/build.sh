@@ -75,13 +75,14 @@ build_link_layout() {
 
 build_has_changed() {
     [[ ! -e $BUILD_OUTPUT.tar || $(find "$BUILD" -mindepth 1 \
-        \( -name .git -o -name build -o -name slurm-build -o -name tests \) \
-        -prune -o -type f -newer "$BUILD_OUTPUT.tar" -print -quit) ]]
+        \( -name .git -o -name build -o -name slurm-build -o -name tests \
+        -o -name 'hotgres-[0-9]*' -o -name '*.log' \) -prune \
+        -o -type f -newer "$BUILD_OUTPUT.tar" -print -quit) ]]
 }
 
 build_product() {
     local stage=$BUILD/lab-stage
-    build_make
+    build_make all
     build_has_changed || return 0
     rm -rf "$stage"
     mkdir "$stage"

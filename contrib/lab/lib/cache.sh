@@ -54,7 +54,7 @@ cache_fill_system() {
     in_system "$root" -- apt-get clean
 }
 
-# Unpacks the packages, and what they need that SYSTEM lacks, under DIR/usr.
+# Unpacks the packages, and what they need that SYSTEM lacks, into DIR.
 cache_fill_layer() {
     local layer=$1 deb dir
     shift
@@ -68,6 +68,7 @@ cache_fill_layer() {
         in_system "$SYSTEM" -- apt-get update || true
         in_system "$SYSTEM" "$layer/debs:/mnt" -- "${download[@]}"
     fi
+    mkdir "$layer/etc"
     for dir in bin sbin lib; do
         mkdir -p "$layer/usr/$dir"
         ln -s "usr/$dir" "$layer/$dir"

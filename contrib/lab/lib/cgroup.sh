@@ -106,13 +106,13 @@ cgroup_finish_boot() {
 
 # Kills what is in a tree of cgroups, and succeeds once the tree is gone.
 cgroup_sweep() {
-    local state pids
+    local file pids
     [[ -d $1 ]] || return 0
     mapfile -t pids < <(find "$1" -name cgroup.procs -exec cat {} +)
     ((${#pids[@]} == 0)) || kill -KILL "${pids[@]}"
     # A frozen v1 process, such as a suspended job, dies only when thawed.
-    while read -r state; do
-        echo THAWED >"$state"
+    while read -r file; do
+        echo THAWED >"$file"
     done < <(find "$1" -name freezer.state)
     find "$1" -depth -type d -delete
 } 2>/dev/null

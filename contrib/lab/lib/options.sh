@@ -3,11 +3,15 @@
 #
 # Turns the options of "up" into a checked description of the cluster. Lists of
 # GPUs hold one type name for each GPU.
+# shellcheck disable=SC2034 # the other parts read these
 
 NODES=4 SLOTS=8 ATTACH_MS=0 DETACH_MS=0 HOST_LIMIT=16 SHARDS=0
 FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
+# What Slurm's expect and Python test suites run.
+SUITE_PACKAGES=(bc expect file psmisc python3-jsonpatch python3-pexpect
+    python3-pytest python3-requests sudo time)
 # By fabric, and by node.
 declare -gA FABRIC_NODES=() FABRIC_GPUS=()
 declare -gA LOCAL_GPUS=() POOL_TYPES=() NODE_SETTINGS=()
@@ -124,6 +128,7 @@ options_parse() {
         case $1 in
         --stock) STOCK=1 && shift && continue ;;
         --accounting) ACCOUNTING=1 && shift && continue ;;
+        --slurm-tests) PACKAGES+=("${SUITE_PACKAGES[@]}") && shift && continue ;;
         --bare) BARE=1 && shift && continue ;;
         --auth) AUTH=1 && shift && continue ;;
         --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
