@@ -30,6 +30,8 @@ HOTGRES_NEED([INIH], [inih], [libinih-dev], [inih-devel])
 HOTGRES_NEED([MUNGE], [munge], [libmunge-dev], [munge-devel])
 HOTGRES_NEED([SQLITE], [sqlite3], [libsqlite3-dev], [sqlite-devel])
 HOTGRES_NEED([CURL], [libcurl], [libcurl4-openssl-dev], [libcurl-devel])
+HOTGRES_NEED([LIBVIRT], [libvirt >= 8.0], [libvirt-dev], [libvirt-devel])
+HOTGRES_NEED([XML], [libxml-2.0], [libxml2-dev], [libxml2-devel])
 HOTGRES_NEED([UDEV], [libudev], [libudev-dev], [systemd-devel])
 HOTGRES_NEED([ACL], [libacl], [libacl1-dev], [libacl-devel])
 HOTGRES_NEED([SMARTCOLS], [smartcols], [libsmartcols-dev],

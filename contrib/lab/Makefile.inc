@@ -7,14 +7,17 @@ contrib_lab_hotgres_sim_SOURCES = \
 	contrib/lab/sim/expether.c \
 	contrib/lab/sim/expether-record.c contrib/lab/sim/expether-record.h \
 	contrib/lab/sim/fault.c contrib/lab/sim/fault.h \
+	contrib/lab/sim/guest.c contrib/lab/sim/guest.h \
 	contrib/lab/sim/http.c contrib/lab/sim/http.h \
 	contrib/lab/sim/load.c contrib/lab/sim/main.c \
 	contrib/lab/sim/tree.c contrib/lab/sim/tree.h \
 	contrib/lab/sim/uevent.c contrib/lab/sim/uevent.h \
 	contrib/lab/sim/world.c contrib/lab/sim/world.h
-contrib_lab_hotgres_sim_CPPFLAGS = $(AM_CPPFLAGS) $(MICROHTTPD_CFLAGS)
-contrib_lab_hotgres_sim_LDADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(MICROHTTPD_LIBS)
+contrib_lab_hotgres_sim_CPPFLAGS = $(AM_CPPFLAGS) $(MICROHTTPD_CFLAGS) \
+	$(LIBVIRT_CFLAGS)
+contrib_lab_hotgres_sim_LDADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(MICROHTTPD_LIBS) \
+	$(LIBVIRT_LIBS)
 
 EXTRA_DIST += .clang-format .clang-tidy .gitignore contrib/demo \
 	contrib/install-deps contrib/lab/bin contrib/lab/hotgres-lab \
-	contrib/lab/lib man/hotgres-lab.8 tests/cluster tests/run
+	contrib/lab/lib contrib/lab/vm man/hotgres-lab.8 tests/cluster tests/run

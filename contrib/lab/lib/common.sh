@@ -28,7 +28,7 @@ logged() {
 
 # await WHAT COMMAND...: returns once the command succeeds.
 await() {
-    local deadline=$((SECONDS + 90))
+    local deadline=$((SECONDS + ${PATIENCE:-90}))
     until "${@:2}"; do
         ((SECONDS < deadline)) || die "gave up waiting for $1"
         sleep 0.02

@@ -106,7 +106,7 @@ END
 
 cgroup_conf() {
     echo ConstrainDevices=yes
-    if cgroup_is_v2; then
+    if ((VM)) || cgroup_is_v2; then
         echo IgnoreSystemd=yes
     fi
 }
@@ -134,6 +134,18 @@ key_list() {
     echo "$1=${words[*]}"
 }
 
+# simulator_fabric_conf NAME PORT HOSTS
+simulator_fabric_conf() {
+    printf '[fabric %s]\napi=%s\nport=%d\nhost_limit=%d\n' "$1" \
+        "$FABRIC_API" "$2" "$HOST_LIMIT"
+    key_list hosts "$3"
+    key_list gpus "${FABRIC_GPUS[$1]}"
+    if ((AUTH)); then
+        echo "user=$FABRIC_USER"
+        echo "password=$(<"$LAB/etc/hotgres/fabric.password")"
+    fi
+}
+
 simulator_conf() {
     local name port=30500
     printf '[world]\nattach_ms=%d\ndetach_ms=%d\n' "$ATTACH_MS" "$DETACH_MS"
@@ -144,14 +156,7 @@ simulator_conf() {
         key_list gpus "${LOCAL_GPUS[$name]:-}"
     done
     for name in "${FABRICS[@]}"; do
-        printf '[fabric %s]\napi=%s\nport=%d\nhost_limit=%d\n' "$name" \
-            "$FABRIC_API" $((port++)) "$HOST_LIMIT"
-        key_list hosts "${FABRIC_NODES[$name]}"
-        key_list gpus "${FABRIC_GPUS[$name]}"
-        if ((AUTH)); then
-            echo "user=$FABRIC_USER"
-            echo "password=$(<"$LAB/etc/hotgres/fabric.password")"
-        fi
+        simulator_fabric_conf "$name" $((port++)) "${FABRIC_NODES[$name]}"
     done
 }
 
@@ -159,7 +164,8 @@ config_write_simulator() (
     umask 077
     ((!AUTH)) || od -An -N12 -tx1 /dev/urandom | tr -d ' ' \
         >"$LAB/etc/hotgres/fabric.password"
-    simulator_conf >"$LAB/etc/hotgres/simulator.conf"
+    if ((VM)); then vm_simulator_conf; else simulator_conf; fi \
+        >"$LAB/etc/hotgres/simulator.conf"
 )
 
 hotgres_settings() {
@@ -167,6 +173,7 @@ hotgres_settings() {
     printf 'broker.%s\n' host=ctl user=hotgres slurm_user=slurm admins=carol \
         state_dir=/var/lib/hotgres
     simulator settings
+    ((!VM)) || vm_hotgres_settings
     for name in "${FABRICS[@]}"; do
         ((AUTH)) || break
         echo "fabric $name.user=$FABRIC_USER"

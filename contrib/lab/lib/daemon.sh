@@ -45,6 +45,10 @@ daemon_define() {
         LOG=$LAB/log/slurmd-$2.stderr
         READY=(host_listens "$2" 6818)
         ;;
+    libvirtd)
+        COMMAND=(env LIBVIRT_DRIVER_DIR=/run/lab/drivers libvirtd)
+        READY=(on "$2" virsh version)
+        ;;
     slurmdbd)
         ACCOUNT=slurm
         COMMAND=(slurmdbd -D)
@@ -92,6 +96,10 @@ daemon_is_ready() {
 
 # daemon_start NAME HOST: does nothing to one that runs.
 daemon_start() {
+    if host_is_guest "$2"; then
+        (guest_exec "$2" start "$@" </dev/null)
+        return
+    fi
     daemon_is_gone "$@" || return 0
     daemon_define "$@"
     rm -f "/proc/$HOST_PID/root/run/lab/$1.pid"
@@ -130,9 +138,15 @@ daemon_command() {
         name=simulator host=fabric
         ;;
     broker | slurmctld | slurmdbd | mariadb | munged) host=${host:-ctl} ;;
+    libvirtd) host=${host:-fabric} ;;
+    guest)
+        guest_command "$verb" "$host"
+        return
+        ;;
     agent | slurmd) [[ $host ]] || usage_error "$verb $name: on which node?" ;;
     *) usage_error "$verb: no such daemon: $name" ;;
     esac
+    ! host_is_guest "$host" || guest_exec "$host" "$verb" "$name" "$host"
     host_find "$host"
     grep -qx "$name $host" "$STATE/daemons" ||
         die "this lab has no $name on $host"

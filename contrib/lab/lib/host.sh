@@ -23,6 +23,9 @@ host_find() {
 host_exec() {
     local host=$1 user=$2 name home group extra
     shift 2
+    if host_is_guest "$host"; then
+        guest_exec "$host" run --on "$host" --user "$user" -- "$@"
+    fi
     host_find "$host"
     while IFS=: read -r name _ _ group _ home _; do
         [[ $name != "$user" ]] || break

@@ -22,19 +22,20 @@ boot() {
 }
 
 boot_hosts() {
-    local host jobs=()
+    local host jobs=() nodes=("${NODE_NAMES[@]}")
+    ((!VM)) || nodes=()
     boot switch
     host_find switch
     local switch=(nsenter "--mount=/proc/$HOST_PID/ns/mnt")
     "${switch[@]}" "$LAB_SOURCE/lib/make-root" "$STATE" "$CHECKOUT" "$SYSTEM" \
         "${LAYERS[@]}"
-    for host in ctl "${NODE_NAMES[@]}"; do
+    for host in ctl "${nodes[@]}"; do
         boot "$host" "${switch[@]}" &
         jobs+=($!)
     done
     wait_all "${jobs[@]}"
     boot fabric "${switch[@]}"
-    printf 'link set %s master bridge up\n' ctl fabric "${NODE_NAMES[@]}" |
+    printf 'link set %s master bridge up\n' ctl fabric "${nodes[@]}" |
         nsenter "--net=/proc/$HOST_PID/ns/net" ip -batch -
 }
 
@@ -43,6 +44,8 @@ list_daemons() {
     local node
     printf '%s\n' 'simulator fabric' {munged,slurmctld}' ctl'
     ((STOCK)) || echo broker ctl
+    ((!VM)) || echo libvirtd fabric
+    ((!NESTED)) || echo libvirtd hv
     ((!ACCOUNTING)) || printf '%s ctl\n' mariadb slurmdbd
     for node in "${NODE_NAMES[@]}"; do
         printf "%s $node\n" munged slurmd
@@ -106,11 +109,13 @@ instance_create() {
     ((${#ENVIRONMENT[@]} == 0)) ||
         printf '%s\n' "${ENVIRONMENT[@]}" >"$STATE/environment"
     cache_prepare
+    ((!VM)) || vm_plan
     build_update "$STATE/files"
     config_write_slurm
     config_write_simulator
     cgroup_create "${hosts[@]}"
     boot_hosts
+    ((!VM)) || vm_boot
     start_daemons
 }
 

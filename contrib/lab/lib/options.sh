@@ -7,6 +7,7 @@
 
 NODES=4 SLOTS=8 ATTACH_MS=0 DETACH_MS=0 HOST_LIMIT=16 SHARDS=0
 FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0
+VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # What Slurm's expect and Python test suites run.
@@ -99,7 +100,9 @@ check_cluster() {
     done
     [[ ${DEBIAN_SUITE[$SLURM]:-} ]] ||
         usage_error "--slurm takes one of ${!DEBIAN_SUITE[*]}"
-    [[ $FABRIC_API == expether ]] || usage_error "no such fabric: $FABRIC_API"
+    contains "$FABRIC_API" expether libvirt ||
+        usage_error "no such fabric: $FABRIC_API"
+    vm_check_options
 }
 
 # Without hotgres, every slot is a GPU of the node's own.
@@ -131,6 +134,8 @@ options_parse() {
         --slurm-tests) PACKAGES+=("${SUITE_PACKAGES[@]}") && shift && continue ;;
         --bare) BARE=1 && shift && continue ;;
         --auth) AUTH=1 && shift && continue ;;
+        --vm) VM=1 && shift && continue ;;
+        --nested) NESTED=1 && shift && continue ;;
         --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
         --nodes) set_number NODES 1 250 "$1" "${2:-}" ;;
         --slots) set_number SLOTS 1 64 "$1" "${2:-}" ;;
@@ -139,6 +144,8 @@ options_parse() {
         --host-limit) set_number HOST_LIMIT 1 32 "$1" "${2:-}" ;;
         --shards) set_number SHARDS 0 1000 "$1" "${2:-}" ;;
         --fabric) FABRIC_API=${2:-} ;;
+        --hotplug) HOTPLUG=${2:-} ;;
+        --driver) DRIVER=${2:-} ;;
         --slurm) SLURM=${2:-} ;;
         --pool) pool=${2:-} ;;
         --reach) reach=${2:-} ;;

@@ -2,13 +2,14 @@
 /*
  * Builds a world from the key file that hotgres-lab writes:
  *
- *   [world]        attach_ms, detach_ms
+ *   [world]        attach_ms, detach_ms, gpu_id: of every GPU, if set
  *   [hardware]     back_end, and that back end's keys
  *   [host NAME]    gpus: the types of its built-in GPUs
  *   [fabric NAME]  api, port, host_limit, hosts, gpus, user, password
  */
 #include "api.h"
 #include "container.h"
+#include "guest.h"
 
 #include <string.h>
 
@@ -16,7 +17,8 @@ enum {
     FIRST_ZONE = 100
 };
 
-static const struct hardware *const back_ends[] = {&container_hardware};
+static const struct hardware *const back_ends[] = {&container_hardware,
+                                                   &guest_hardware};
 static const struct front_end *const front_ends[] = {&expether_front_end};
 
 /* Every real pool holds cards that are no business of a GPU scheduler. */
@@ -165,6 +167,7 @@ struct world *world_load(const char *path, GError **error)
     world.faults = g_array_new(FALSE, FALSE, sizeof(struct fault));
     world.attach_ms = (int)get_number(config, "world", "attach_ms");
     world.detach_ms = (int)get_number(config, "world", "detach_ms");
+    world.gpu_id = g_key_file_get_string(config, "world", "gpu_id", NULL);
 
     g_mutex_lock(&world.lock);
     bool ok = populate(&world, config, error);

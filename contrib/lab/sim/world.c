@@ -74,6 +74,13 @@ static const struct model *gpu_model(struct world *world, const char *type)
     for (size_t i = 0; i < G_N_ELEMENTS(real_gpus); i++)
         if (g_str_equal(real_gpus[i].type, type))
             model->device_id = real_gpus[i].device_id;
+    if (world->gpu_id) {
+        char *colon = NULL;
+
+        model->vendor_id =
+            (unsigned)g_ascii_strtoull(world->gpu_id, &colon, 16);
+        model->device_id = (unsigned)g_ascii_strtoull(colon + 1, NULL, 16);
+    }
     g_ptr_array_add(world->models, model);
     return model;
 }

@@ -94,6 +94,7 @@ struct world {
     GPtrArray *hosts, *fabrics, *models, *devices;
     GArray *faults;
     GPtrArray *violations; /* of messages */
+    char *gpu_id; /* VENDOR:DEVICE, or NULL for ids that fit the types */
     int attach_ms, detach_ms;
     unsigned gpus, attaches, detaches, calls, calls_in_flight;
 };

@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck shell=bash
+#
+# The ways into hosts that are guests. $STATE/hosts/NAME/hypervisor names the
+# host whose libvirtd runs one. Each guest is a lab of one host, so a command
+# for it is handed to the hotgres-lab inside, through ssh from the fabric's host.
+
+host_is_guest() {
+    [[ -e $STATE/hosts/$1/hypervisor ]]
+}
+
+# guest_exec HOST ARG...: becomes that guest's hotgres-lab.
+guest_exec() {
+    local words=("${@:2}")
+    # ssh would turn a death by signal into its own status of failure.
+    host_exec fabric root ssh "$1" "HOTGRES_LAB=/run/lab/instance \
+        /mnt/checkout/contrib/lab/hotgres-lab ${words[*]@Q}; exit"
+}
+
+# guest_virsh GUEST ARG...: on that guest's hypervisor.
+guest_virsh() {
+    on "$(<"$STATE/hosts/$1/hypervisor")" virsh --quiet "${@:2}" </dev/null
+}
+
+guest_is_running() {
+    [[ $(guest_virsh "$1" domstate "$1") == running ]]
+}
+
+# The first connection stays, and carries all later ones.
+guest_answers() {
+    if grep -s 'Kernel panic' "$LAB/log/console-$1.log" >&2; then
+        die "$1 did not boot; its log is $LAB/log/console-$1.log"
+    fi
+    on fabric ssh "$1" true </dev/null &>/dev/null || { sleep 0.3 && false; }
+}
+
+guest_start() {
+    guest_is_running "$1" || guest_virsh "$1" start "$1"
+    await "$1 to boot" guest_answers "$1"
+}
+
+# guest_command VERB HOST: a guest that is started again gets its daemons.
+guest_command() {
+    local name
+    host_is_guest "$2" || die "$2 is not a guest"
+    case $1 in
+    pause) guest_virsh "$2" suspend "$2" ;;
+    resume) guest_virsh "$2" resume "$2" ;;
+    kill)
+        on fabric ssh -O exit "$2" 2>/dev/null || true
+        ! guest_is_running "$2" || guest_virsh "$2" destroy "$2"
+        ;;
+    start)
+        guest_start "$2"
+        for name in munged agent slurmd; do
+            ! grep -qx "$name $2" "$STATE/daemons" || daemon_start "$name" "$2"
+        done
+        ;;
+    *) usage_error "$1: not for a guest" ;;
+    esac
+}
