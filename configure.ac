@@ -40,5 +40,7 @@ HOTGRES_NEED([MICROHTTPD], [libmicrohttpd], [libmicrohttpd-dev],
     [libmicrohttpd-devel])
 HOTGRES_NEED([CHECK], [check], [check], [check-devel])
 
+HOTGRES_SLURM
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

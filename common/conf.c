@@ -46,6 +46,7 @@ struct key {
 
 const char *const conf_class_names[] = {"gpu", NULL};
 static const char *const identify_names[] = {"port", "arrival", NULL};
+static const char *const switch_names[] = {"on", "off", NULL};
 static const char *const clear_names[] = {"auto", "none", NULL};
 
 #define KEY(section, field, ...)                                               \
@@ -64,6 +65,7 @@ static const struct key broker_keys[] = {
     KEY(broker, munge_socket, PATH),
     KEY(broker, attach_timeout, NUMBER, .fallback = "60", .max = 300),
     KEY(broker, detach_timeout, NUMBER, .fallback = "60", .max = 3600),
+    KEY(broker, steering, CHOICE, .choices = switch_names),
     {0},
 };
 

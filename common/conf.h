@@ -79,6 +79,11 @@ struct conf_node {
     size_t port_count;
 };
 
+enum conf_switch {
+    CONF_ON,
+    CONF_OFF,
+};
+
 struct conf_broker {
     struct conf_section section;
     char *host, *user, *slurm_user, *state_dir;
@@ -86,6 +91,7 @@ struct conf_broker {
     struct conf_list admins; /* users, and groups as @NAME */
     int port;
     int attach_timeout, detach_timeout; /* seconds */
+    enum conf_switch steering;
 };
 
 struct conf {

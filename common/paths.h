@@ -2,6 +2,8 @@
 /* Where the agent and the plugins meet on a node. */
 #pragma once
 
+#include <stdint.h>
+
 #define RUN_DIR "/run/hotgres"
 #define AGENT_SOCKET RUN_DIR "/agent.sock"
 #define GUARD_FILE RUN_DIR "/guard.json"
@@ -14,3 +16,11 @@
 enum {
     SLOT_MAX = 64
 };
+
+#define SLOT_BIT(slot) (UINT64_C(1) << (slot))
+
+/* Declares `slot` and visits each member of a set, lowest first. */
+#define FOR_SLOTS(slot, set)                                                   \
+    for (uint64_t slot##_left = (set); slot##_left;                            \
+         slot##_left &= slot##_left - 1)                                       \
+        for (int slot = __builtin_ctzll(slot##_left); slot >= 0; slot = -1)

@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* gres/gpu: the stock plugin, plus the knowledge of which GPUs are pool slots
+ * and which of those Slurm gives to each task. A node whose settings would let
+ * a task run unconfined or without its devices runs none. */
+#include "slurm_plugin/compat/slurm.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "common/conf.h"
+#include "common/paths.h"
+#include "slurm_plugin/gres/gres.h"
+#include "slurm_plugin/stock.h"
+
+#pragma weak conf
+
+int gres_p_node_config_load(slurm_list *records, node_config_load_t *config);
+void gres_p_send_stepd(buf_t *buffer);
+void gres_p_recv_stepd(buf_t *buffer);
+slurm_list *gres_p_get_devices(void);
+
+/* The plugins that divide GPUs name the same files in lists of their own. */
+static const char *const sharing_plugins[] = {
+    STOCK_DIR "/gres_shard.so",
+    STOCK_DIR "/gres_mps.so",
+};
+
+static struct {
+    const gres_device_t *device;
+    int slot;
+} entries[3 * SLOT_MAX];
+static size_t entry_count;
+
+static bool confined_to(uint64_t *slots)
+{
+    *slots = 0;
+    for (size_t i = 0; i < entry_count; i++)
+        if (entries[i].device->alloc)
+            *slots |= SLOT_BIT(entries[i].slot);
+    return entry_count > 0;
+}
+
+static struct gres_node node = {.confined_to = confined_to};
+static bool configured;
+
+struct gres_node *hotgres_gres_node(void)
+{
+    return configured ? &node : NULL;
+}
+
+static bool is_slot(const char *path)
+{
+    return path && strncmp(path, SLOT_PREFIX, strlen(SLOT_PREFIX)) == 0;
+}
+
+static void find_slots(void)
+{
+    slurm_list *devices = STOCK(gres_p_get_devices)();
+
+    node.slots = 0;
+    FOR_EACH (const gres_device_t, device, devices) {
+        if (is_slot(device->path) && device->index >= SLOT_MAX)
+            fatal("hotgres: a node with pool slots may have %d GPUs at most",
+                  SLOT_MAX);
+        if (is_slot(device->path))
+            node.slots |= SLOT_BIT(device->index);
+    }
+    configured = true;
+}
+
+/* slurmctld never sees the files, and tells slots by node and type alone. */
+static void check_records(const struct conf *pool, slurm_list *records)
+{
+    const bool pool_node = conf_find_node(pool, conf->node_name) >= 0;
+
+    FOR_EACH (const gres_slurmd_conf_t, record, records) {
+        if (xstrcmp(record->name, "gpu") != 0 || !record->file)
+            continue;
+        const bool pool_type = conf_find_type(pool, record->type_name) >= 0;
+        if (is_slot(record->file) && !pool_node)
+            fatal("hotgres: gres.conf gives %s slots, but no [hosts] section "
+                  "of %s names it",
+                  conf->node_name, pool->path);
+        if (is_slot(record->file) && !pool_type)
+            fatal("hotgres: gres.conf: %s needs a Type that has a [type] "
+                  "section in %s",
+                  record->file, pool->path);
+        if (!is_slot(record->file) && pool_node && pool_type)
+            fatal("hotgres: gres.conf: the local GPU %s has the pool's type "
+                  "%s: give it a type of its own",
+                  record->file, record->type_name);
+    }
+}
+
+static void check_node(slurm_list *records)
+{
+    struct err err;
+    struct conf *pool = conf_load(NULL, &err);
+
+    if (!pool && node.slots)
+        fatal("hotgres: %s", err.text);
+    if (!pool)
+        return;
+    check_records(pool, records);
+    if (node.slots && !gres_use_local_device_index())
+        fatal("hotgres: jobs could open each other's GPUs: put task/cgroup in "
+              "TaskPlugin, and ConstrainDevices=yes in cgroup.conf");
+    node.attach_timeout = pool->broker.attach_timeout;
+    xfree(node.munge_socket);
+    node.munge_socket = xstrdup(pool->broker.munge_socket);
+    conf_free(pool);
+}
+
+int gres_p_node_config_load(slurm_list *records, node_config_load_t *config)
+{
+    const int rc = STOCK(gres_p_node_config_load)(records, config);
+
+    if (rc == SLURM_SUCCESS && running_in_slurmd()) {
+        find_slots();
+        check_node(records);
+    }
+    return rc;
+}
+
+void gres_p_send_stepd(buf_t *buffer)
+{
+    STOCK(gres_p_send_stepd)(buffer);
+    pack32((uint32_t)node.attach_timeout, buffer);
+    packstr(node.munge_socket, buffer);
+}
+
+void gres_p_recv_stepd(buf_t *buffer)
+{
+    uint32_t timeout = 0;
+    uint32_t length = 0;
+
+    STOCK(gres_p_recv_stepd)(buffer);
+    if (unpack32(&timeout, buffer) != SLURM_SUCCESS ||
+        unpackstr_xmalloc(&node.munge_socket, &length, buffer) != SLURM_SUCCESS)
+        fatal("hotgres: slurmd runs without the plugins in " PLUGIN_DIR
+              ": restart it");
+    node.attach_timeout = (int)timeout;
+    find_slots();
+}
+
+static void note_entries(slurm_list *devices, slurm_list *gpus)
+{
+    FOR_EACH (const gres_device_t, device, devices) {
+        FOR_EACH (const gres_device_t, gpu, gpus) {
+            if (!is_slot(gpu->path) || strcmp(gpu->path, device->path) != 0 ||
+                entry_count == sizeof(entries) / sizeof(*entries))
+                continue;
+            entries[entry_count].device = device;
+            entries[entry_count++].slot = gpu->index;
+        }
+    }
+}
+
+/* Slurm writes one cgroup rule per path, and 22.05 drops them all when cgroup
+ * v2 gets about twenty. So all slots take one path, and cost one rule. Slurm
+ * marks the first entry of a path whenever it marks any: that is a spare. */
+static void merge_slots(slurm_list *gpus)
+{
+    gres_device_t *spare = xmalloc(sizeof(*spare));
+
+    *spare = *entries[0].device;
+    spare->path = xstrdup(SLOT_DIR);
+    spare->unique_id = NULL;
+    for (size_t i = 0; i < entry_count; i++)
+        entries[i].device->path[strlen(SLOT_DIR)] = '\0';
+    list_prepend(gpus, spare);
+}
+
+/* The stock plugin keeps its own list, to set the environment from. */
+static slurm_list *list_for_cgroups(void)
+{
+    slurm_list *gpus = STOCK(gres_p_get_devices)();
+
+    note_entries(gpus, gpus);
+    for (size_t i = 0; i < sizeof(sharing_plugins) / sizeof(char *); i++) {
+        void *plugin = dlopen(sharing_plugins[i], RTLD_LAZY | RTLD_NOLOAD);
+        __typeof__(&gres_p_get_devices) get_devices =
+            plugin ? dlsym(plugin, "gres_p_get_devices") : NULL;
+
+        if (get_devices)
+            note_entries(get_devices(), gpus);
+        if (plugin)
+            dlclose(plugin);
+    }
+    slurm_list *copy = list_shallow_copy(gpus);
+    merge_slots(copy);
+    return copy;
+}
+
+slurm_list *gres_p_get_devices(void)
+{
+    static slurm_list *devices;
+
+    if (!node.slots || !running_in_slurmstepd())
+        return STOCK(gres_p_get_devices)();
+    if (!node.gated)
+        fatal("hotgres: this node has pool slots, so plugstack.conf needs the "
+              "line: required spank_hotgres.so");
+    if (!devices)
+        devices = list_for_cgroups();
+    return devices;
+}

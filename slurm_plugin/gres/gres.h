@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the GRES plugin tells the other plugins in slurmd and slurmstepd. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct gres_node {
+    uint64_t slots;     /* which of this node's GPUs are pool slots */
+    int attach_timeout; /* seconds */
+    char *munge_socket; /* or NULL */
+
+    /* The slots that Slurm last confined a cgroup to: a task's after its fork,
+     * or else the step's or the job's. False if Slurm confines no devices. */
+    bool (*confined_to)(uint64_t *slots);
+
+    /* Set by the SPANK plugin. Without it no step starts. */
+    bool gated;
+};
+
+/* Found by dlsym(). NULL until Slurm has configured the plugin. */
+struct gres_node *hotgres_gres_node(void);

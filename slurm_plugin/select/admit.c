@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A job gets local GPUs if it can, or else one pool type, and a mixture only
+ * when nothing else lets it start. It preempts only when nothing is free. */
+#include "slurm_plugin/select/admit.h"
+
+#include <string.h>
+
+#include "slurm_plugin/select/limits.h"
+#include "slurm_plugin/select/link.h"
+#include "slurm_plugin/select/nodes.h"
+#include "slurm_plugin/select/plans.h"
+#include "slurm_plugin/select/preempt.h"
+#include "slurm_plugin/select/steer.h"
+
+struct kinds {
+    struct kind list[CONF_TYPES_MAX + 2];
+    size_t count;
+};
+
+static void list_kinds(struct kinds *kinds, const struct request *request)
+{
+    const bool local = nodes_have_local_gpus() || !request->types;
+    const struct kind all = {.local = local, .types = request->types};
+
+    kinds->count = 0;
+    if (request->count == 1 && local)
+        kinds->list[kinds->count++] = (struct kind){.local = true};
+    if (request->count == 1)
+        FOR_SLOTS (type, request->types)
+            kinds->list[kinds->count++] =
+                (struct kind){.types = SLOT_BIT(type)};
+    if (kinds->count != 1)
+        kinds->list[kinds->count++] = all;
+}
+
+static bool could_ever_run(const struct test *test)
+{
+    int *room = group_array();
+    const struct budget budget = {
+        .kind = {.local = true, .types = test->request.types},
+        .view = POOL_EVER,
+        .room = room,
+    };
+
+    pool_room(state.pool, POOL_EVER, room);
+    const bool found = search(test, &budget, test->nodes);
+    xfree(room);
+    return found;
+}
+
+/* *blocked becomes the first pool type that only a limit keeps from the job. */
+static bool try_kinds(const struct test *test, const struct kinds *kinds,
+                      int *blocked)
+{
+    struct outlook outlook;
+    bool found = false;
+
+    plans_outlook(&outlook, test->job, false);
+    for (size_t i = 0; !found && i < kinds->count; i++) {
+        const struct budget budget = {
+            .kind = kinds->list[i], .view = POOL_NOW, .room = outlook.now};
+
+        found = test->candidates ? search(test, &budget, test->nodes)
+                                 : steer_search(test, &budget);
+        if (!found || !blocked || limits_allow(test))
+            continue;
+        if (*blocked < 0 && slot_count(budget.kind.types) == 1)
+            *blocked = __builtin_ctzll(budget.kind.types);
+        found = false;
+    }
+    plans_outlook_free(&outlook);
+    return found;
+}
+
+static bool start_by_preempting(const struct test *test,
+                                const struct kinds *kinds, int *blocked)
+{
+    slurm_list *jobs = preempt_lift(test->job);
+
+    if (!jobs && !test->candidates)
+        return false;
+    const bool found = try_kinds(test, kinds, blocked) &&
+                       (!jobs || preempt_choose(test, jobs));
+    preempt_restore();
+    FREE_NULL_LIST(jobs);
+    return found;
+}
+
+static bool start_now(const struct test *test, const struct kinds *kinds)
+{
+    struct test peaceful = *test;
+    int blocked = -1;
+
+    peaceful.candidates = NULL;
+    if (try_kinds(&peaceful, kinds, &blocked) ||
+        start_by_preempting(test, kinds, &blocked))
+        return true;
+    if (blocked >= 0) {
+        const struct kinds one = {{{.types = SLOT_BIT(blocked)}}, 1};
+
+        if (try_kinds(&peaceful, &one, NULL)) {
+            limits_blame(test, blocked);
+            link_settle_soon();
+            return true;
+        }
+    }
+    search_discard(test);
+    state.starved = true;
+    return false;
+}
+
+/* When the last search's nodes and its devices are free together. */
+static time_t first_start(const struct test *test,
+                          const struct outlook *outlook, const int *need,
+                          time_t now)
+{
+    time_t start = MAX(test->job->start_time, TEST_NOT_BEFORE(&test->extra));
+    int port = -1;
+    int count = 0;
+
+    if (fit.claim.view == POOL_NOW && start <= now)
+        return now;
+    start = MAX(start, now + 1);
+    for (size_t i = 0; fit.claim.view != POOL_NOW && i < fit.claim.count; i++) {
+        const struct pool_share *share = &fit.claim.shares[i];
+
+        count = share->count + (share->port == port ? count : 0);
+        port = share->port;
+        start = MAX(start, plans_port_free(port, count, now));
+    }
+    return timeline_fit(&outlook->timeline, start, plans_duration(test->job),
+                        need);
+}
+
+/* The best that the kinds tried so far have to offer. */
+struct forecast {
+    time_t start;
+    bitstr_t *nodes;
+    slurm_list *victims;
+    int *need;
+};
+
+static void forecast_kind(const struct test *test, struct kind kind,
+                          const struct outlook *outlook, struct forecast *best)
+{
+    const struct budget at_once = {kind, POOL_NOW, outlook->now};
+    const struct budget later = {kind, POOL_LATER, outlook->later};
+    const bool now_only = test->job->bit_flags & TEST_NOW_ONLY;
+
+    if (!search(test, &at_once, test->nodes) &&
+        (now_only || !kind.types || !search(test, &later, test->nodes)))
+        return;
+    const time_t now = time(NULL);
+    int *need = group_array();
+    search_need(need);
+    const time_t start = first_start(test, outlook, need, now);
+    if (start == TIMELINE_NEVER || (best->nodes && start >= best->start)) {
+        xfree(need);
+        return;
+    }
+    /* Its devices are idle and it waits only for nodes, so they can move. */
+    if (outlook->first && fit.claim.view == POOL_NOW && start > now &&
+        (test->job->bit_flags & BACKFILL_TEST) &&
+        state.conf->broker.steering == CONF_ON)
+        plans_hint(test->job);
+    xfree(best->need);
+    FREE_NULL_BITMAP(best->nodes);
+    FREE_NULL_LIST(best->victims);
+    *best = (struct forecast){start, fit.nodes, fit.victims, need};
+    fit.nodes = NULL;
+    fit.victims = NULL;
+}
+
+static bool start_some_time(const struct test *test, const struct kinds *kinds)
+{
+    job_record_t *job = test->job;
+    const time_t before = job->start_time;
+    slurm_list *lifted = preempt_lift(job);
+    struct forecast best = {0};
+    struct outlook outlook;
+
+    plans_outlook(&outlook, job, true);
+    for (size_t i = 0; i < kinds->count; i++)
+        if (!best.nodes || best.start > time(NULL))
+            forecast_kind(test, kinds->list[i], &outlook, &best);
+    plans_outlook_free(&outlook);
+    if (lifted)
+        preempt_restore();
+    FREE_NULL_LIST(lifted);
+    job->start_time = best.nodes ? best.start : before;
+    state.starved |= !best.nodes || best.start > time(NULL);
+    if (!best.nodes) {
+        plans_drop(job, true);
+        return false;
+    }
+    plans_record(job, best.start, best.need);
+    xfree(best.need);
+    FREE_NULL_BITMAP(fit.nodes);
+    FREE_NULL_LIST(fit.victims);
+    fit.nodes = best.nodes;
+    fit.victims = best.victims;
+    return true;
+}
+
+int admit(const struct test *test, slurm_list **victims)
+{
+    struct kinds kinds;
+    bool found = false;
+
+    list_kinds(&kinds, &test->request);
+    if (test->mode == SELECT_MODE_TEST_ONLY)
+        found = could_ever_run(test);
+    else if (test->mode == SELECT_MODE_RUN_NOW)
+        found = start_now(test, &kinds);
+    else
+        found = start_some_time(test, &kinds);
+    if (!found)
+        return fit.refusal;
+    bit_copybits(test->nodes, fit.nodes);
+    if (victims && fit.victims) {
+        FREE_NULL_LIST(*victims);
+        *victims = fit.victims;
+        fit.victims = NULL;
+    }
+    return SLURM_SUCCESS;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Which GPUs of each Slurm node are pool slots. `index` is Slurm's number for a
+ * node, and `node` is the configuration's. */
+#pragma once
+
+#include "slurm_plugin/select/state.h"
+
+struct layout {
+    int node;        /* -1 if it is on no fabric */
+    bool registered; /* slurmd has told Slurm which GPU is which */
+    int local;       /* how many GPUs are its own */
+    uint64_t local_gpus;
+
+    /* By pool type: on a fabric, its slots; off it, how many GPUs of its own
+     * bear the type's name. */
+    uint64_t *types;
+};
+
+/* After Slurm's table of nodes or the configuration has changed. */
+void nodes_reset(void);
+
+/* Catches up with nodes that have registered. */
+void nodes_refresh(void);
+void nodes_reread(int index);
+
+const struct layout *nodes_layout(int index);
+int nodes_index(int node); /* -1 if Slurm lacks the node */
+bool nodes_have_local_gpus(void);
+bool nodes_any_pooled(bitstr_t *nodes);
+
+uint64_t layout_slots(const struct layout *layout);
+int layout_type(const struct layout *layout, int slot); /* -1: not a slot */
+
+bool gres_is_gpu(const gres_state_t *gres);
+bool gres_is_part_of_gpu(const gres_state_t *gres);
+uint64_t bitmap_to_slots(bitstr_t *bitmap); /* which may be NULL */
+
+/* The layouts that nodes have registered, kept for the time after a restart
+ * when jobs run on nodes that have not registered again. Both references stay
+ * with their owners. Slurm's locks are not needed. */
+json_t *nodes_remembered(unsigned *version);
+void nodes_remember(json_t *layouts);

@@ -1,0 +1,380 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The stock plugin chooses freely first, so a pool with room changes nothing.
+ * If the pool cannot back the choice, slots are hidden and it chooses again:
+ * first each node shows only what it could get alone, then the devices that ran
+ * out are shown only where the last choice put them. */
+#include "slurm_plugin/select/search.h"
+
+#include <string.h>
+
+#include "slurm_plugin/select/link.h"
+#include "slurm_plugin/select/mask.h"
+#include "slurm_plugin/select/nodes.h"
+#include "slurm_plugin/stock.h"
+
+enum {
+    ROUNDS_MAX = 8
+};
+
+struct fit fit;
+
+struct search {
+    const struct test *test;
+    const struct budget *budget;
+    bitstr_t *open;   /* the nodes still worth asking about */
+    uint64_t *hidden; /* by node index */
+};
+
+void search_reset(void)
+{
+    xfree(fit.claim.room);
+    xfree(fit.claim.shares);
+    fit.claim = (struct pool_claim){
+        .room = group_array(),
+        .shares = xcalloc(state.conf->port_count * state.conf->type_count + 1,
+                          sizeof(*fit.claim.shares))};
+}
+
+static void start_claim(enum pool_view view, const int *room)
+{
+    fit.claim.view = view;
+    fit.claim.count = 0;
+    memcpy(fit.claim.room, room, pool_group_count(state.pool) * sizeof(*room));
+}
+
+/* Shards fit on a GPU that other jobs hold at no cost to the pool. */
+static uint64_t free_of_charge(const struct test *test, int node)
+{
+    return test->request.shared && fit.claim.view != POOL_EVER
+               ? pool_held(state.pool, node)
+               : 0;
+}
+
+static uint64_t chargeable(const struct search *s, int index, int type)
+{
+    const struct layout *layout = nodes_layout(index);
+
+    return layout->types[type] & ~s->hidden[index] &
+           ~free_of_charge(s->test, layout->node);
+}
+
+/* How many more of the node's visible slots of a type the claim could back. */
+static int offer(const struct search *s, int index, int type)
+{
+    struct pool_share shares[CONF_FABRICS_PER_NODE_MAX];
+    struct pool_claim trial = {
+        .view = fit.claim.view, .room = fit.claim.room, .shares = shares};
+    const int count = pool_take(state.pool, &trial, nodes_layout(index)->node,
+                                type, slot_count(chargeable(s, index, type)));
+
+    pool_claim_reset(state.pool, &trial);
+    return count;
+}
+
+static bool serves(const struct ask *ask, int type)
+{
+    return ask->type == ASK_ANY || ask->type == type;
+}
+
+static int local_supply(const struct search *s, const struct ask *ask,
+                        const struct layout *layout)
+{
+    if (!s->budget->kind.local)
+        return 0;
+    if (ask->type < 0)
+        return layout->local;
+    return layout->node < 0 ? (int)layout->types[ask->type] : 0;
+}
+
+/* Adds to *pooled and *local what one node could give an ask, and returns
+ * whether that is enough for it to be one of the job's nodes. */
+static bool node_supply(const struct search *s, const struct ask *ask,
+                        int index, int *pooled, int *local)
+{
+    const struct layout *layout = nodes_layout(index);
+    const int own = local_supply(s, ask, layout);
+    int slots = 0;
+
+    for (int type = 0; layout->node >= 0 && type < type_count(); type++)
+        if (serves(ask, type))
+            slots += offer(s, index, type) +
+                     slot_count(layout->types[type] & ~s->hidden[index] &
+                                free_of_charge(s->test, layout->node));
+    if (own + slots < MAX(ask->node_least, 1))
+        return false;
+    *pooled += slots;
+    *local += own;
+    return true;
+}
+
+static int pool_supply(const struct search *s, const struct ask *ask)
+{
+    int64_t supply = 0;
+
+    for (size_t group = 0; group < pool_group_count(state.pool); group++) {
+        const int type = (int)group % type_count();
+
+        if (serves(ask, type) && (s->budget->kind.types & SLOT_BIT(type)))
+            supply += MAX(s->budget->room[group], 0);
+    }
+    return (int)MIN(supply, POOL_UNBOUNDED);
+}
+
+static bool has_only_pool(const struct search *s)
+{
+    return !s->budget->kind.local || !nodes_have_local_gpus();
+}
+
+/* Closes the nodes that cannot serve the job. False if the rest cannot either,
+ * which saves a call of the stock plugin. */
+static bool rule_out(struct search *s)
+{
+    const struct test *test = s->test;
+    bitstr_t *required = test->job->details->req_node_bitmap;
+
+    start_claim(s->budget->view, s->budget->room);
+    for (size_t i = 0; i < test->request.count; i++) {
+        const struct ask *ask = &test->request.asks[i];
+        const int room = pool_supply(s, ask);
+        int pooled = 0;
+        int local = 0;
+
+        if (has_only_pool(s) && room < ask->least)
+            return false;
+        FOR_NODES (index, s->open)
+            if (!node_supply(s, ask, index, &pooled, &local))
+                bit_clear(s->open, index);
+        if (local + MIN(pooled, room) < ask->least)
+            return false;
+    }
+    return bit_set_count(s->open) >= (int)MAX(test->min_nodes, 1) &&
+           (!required || bit_super_set(required, s->open));
+}
+
+static void hide_other_kinds(struct search *s)
+{
+    const struct kind *kind = &s->budget->kind;
+
+    FOR_NODES (index, s->open) {
+        const struct layout *layout = nodes_layout(index);
+
+        if (!layout->registered && s->budget->view != POOL_EVER) {
+            bit_clear(s->open, index);
+            link_wake_later(1);
+        }
+        if (layout->node < 0)
+            continue;
+        s->hidden[index] = kind->local ? 0 : layout->local_gpus;
+        for (int type = 0; type < type_count(); type++)
+            if (!(kind->types & SLOT_BIT(type)))
+                s->hidden[index] |= layout->types[type];
+    }
+}
+
+/* Hides all but `count` slots of a type: those just chosen stay first, then
+ * those that are free. */
+static void keep_only(struct search *s, int index, int type, int count)
+{
+    const uint64_t slots = chargeable(s, index, type);
+
+    if (slot_count(slots) <= count)
+        return;
+    const uint64_t chosen = bit_test(fit.nodes, index)
+                                ? request_chosen(&s->test->request, index)
+                                : 0;
+    const uint64_t tiers[] = {chosen, count ? ~mask_allocated(index) : 0,
+                              UINT64_MAX};
+    uint64_t kept = 0;
+
+    for (size_t i = 0; i < sizeof(tiers) / sizeof(*tiers); i++)
+        FOR_SLOTS (slot, slots & tiers[i] & ~kept)
+            if (slot_count(kept) < count)
+                kept |= SLOT_BIT(slot);
+    s->hidden[index] |= slots & ~kept;
+}
+
+static int most_per_node(const struct request *request, int type)
+{
+    for (size_t i = 0; !request->untyped && i < request->count; i++)
+        if (request->asks[i].type == type &&
+            request->asks[i].gres->gres_per_node)
+            return MAX(request->asks[i].per_node, 1);
+    return SLOT_MAX;
+}
+
+/* Each node shows what it could get if it were the job's only one. */
+static void cap_each_node(struct search *s)
+{
+    start_claim(s->budget->view, s->budget->room);
+    FOR_NODES (index, s->open) {
+        const int node = nodes_layout(index)->node;
+
+        for (int type = 0; node >= 0 && type < type_count(); type++) {
+            const int wanted = MIN(slot_count(chargeable(s, index, type)),
+                                   most_per_node(&s->test->request, type));
+
+            keep_only(s, index, type,
+                      pool_take(state.pool, &fit.claim, node, type, wanted));
+        }
+        pool_claim_reset(state.pool, &fit.claim);
+    }
+}
+
+static int claimed(int node, int type)
+{
+    int count = 0;
+
+    for (size_t i = 0; i < fit.claim.count; i++)
+        if (fit.claim.shares[i].type == type &&
+            state.conf->ports[fit.claim.shares[i].port].node == node)
+            count += fit.claim.shares[i].count;
+    return count;
+}
+
+/* Each node shows its part of the last claim, and what is left of the room. */
+static void cap_to_claim(struct search *s)
+{
+    FOR_NODES (index, s->open) {
+        const int node = nodes_layout(index)->node;
+
+        for (int type = 0; node >= 0 && type < type_count(); type++)
+            keep_only(s, index, type,
+                      offer(s, index, type) + (bit_test(fit.nodes, index)
+                                                   ? claimed(node, type)
+                                                   : 0));
+    }
+}
+
+/* The stock plugin names no GPUs when it tests whether a job can ever run. */
+static bool claim_estimate(const struct test *test, uint64_t types, int index)
+{
+    const struct layout *layout = nodes_layout(index);
+    bool backed = true;
+
+    for (size_t i = 0; i < test->request.count; i++) {
+        const struct ask *ask = &test->request.asks[i];
+        int missing = MAX(ask->node_least, 1);
+
+        missing -= ask->type < 0 ? layout->local : 0;
+        for (int type = 0; missing > 0 && type < type_count(); type++)
+            if (serves(ask, type) && (types & SLOT_BIT(type)))
+                missing -=
+                    pool_take(state.pool, &fit.claim, layout->node, type,
+                              MIN(missing, slot_count(layout->types[type])));
+        backed &= missing <= 0;
+    }
+    return backed;
+}
+
+static bool claim_chosen(const struct test *test, int index)
+{
+    nodes_reread(index);
+    const struct layout *layout = nodes_layout(index);
+    const uint64_t chosen = request_chosen(&test->request, index) &
+                            ~free_of_charge(test, layout->node);
+    bool backed = true;
+
+    for (int type = 0; type < type_count(); type++) {
+        const int count = slot_count(chosen & layout->types[type]);
+
+        backed &= pool_take(state.pool, &fit.claim, layout->node, type,
+                            count) == count;
+    }
+    return backed;
+}
+
+/* Nodes on one fabric go first: they have no choice. */
+static bool claim(const struct test *test, enum pool_view view, const int *room)
+{
+    bool backed = true;
+
+    start_claim(view, room);
+    for (int several = 0; several <= 1; several++) {
+        FOR_NODES (index, fit.nodes) {
+            const int node = nodes_layout(index)->node;
+
+            if (node < 0 || (state.conf->nodes[node].port_count > 1) != several)
+                continue;
+            backed &= view == POOL_EVER
+                          ? claim_estimate(test, test->request.types, index)
+                          : claim_chosen(test, index);
+        }
+    }
+    return backed;
+}
+
+bool search_recheck(const struct test *test, const int *room)
+{
+    return claim(test, fit.claim.view, room);
+}
+
+void search_need(int *need)
+{
+    for (size_t i = 0; i < fit.claim.count; i++) {
+        const struct pool_share *share = &fit.claim.shares[i];
+
+        need[pool_group(state.pool, share->port, share->type)] += share->count;
+    }
+}
+
+void search_discard(const struct test *test)
+{
+    free_job_resources(&test->job->job_resrcs);
+    FREE_NULL_LIST(fit.victims);
+}
+
+static bool ask_stock(const struct search *s)
+{
+    const struct test *t = s->test;
+
+    FREE_NULL_LIST(fit.victims);
+    FREE_NULL_BITMAP(fit.nodes);
+    fit.nodes = bit_copy(s->open);
+    FOR_NODES (index, s->open)
+        mask_hide(index, s->hidden[index]);
+    const int rc = STOCK(select_p_job_test)(
+        t->job, fit.nodes, t->min_nodes, t->max_nodes, t->req_nodes, t->mode,
+        t->candidates, &fit.victims, TEST_EXTRA_ARGUMENTS(t->extra.));
+    mask_lift();
+    if (rc != SLURM_SUCCESS)
+        fit.refusal = rc;
+    return rc == SLURM_SUCCESS;
+}
+
+static bool narrow_down(struct search *s)
+{
+    const struct budget *budget = s->budget;
+
+    for (int round = 0; round < ROUNDS_MAX; round++) {
+        if (!rule_out(s) || !ask_stock(s))
+            return false;
+        if (claim(s->test, budget->view, budget->room))
+            return true;
+        search_discard(s->test);
+        if (round == 0)
+            cap_each_node(s);
+        else
+            cap_to_claim(s);
+    }
+    /* A job that may be able to run waits, and is not refused. */
+    return budget->view == POOL_EVER;
+}
+
+bool search(const struct test *test, const struct budget *budget,
+            bitstr_t *among)
+{
+    struct search s = {
+        .test = test,
+        .budget = budget,
+        .open = bit_copy(among),
+        .hidden = xcalloc((size_t)node_record_count + 1, sizeof(*s.hidden)),
+    };
+
+    fit.refusal = SLURM_ERROR;
+    fit.epoch = state.epoch;
+    hide_other_kinds(&s);
+    const bool found = narrow_down(&s);
+    FREE_NULL_BITMAP(s.open);
+    xfree(s.hidden);
+    return found;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the select plugin's modules share. Unless a header says otherwise, its
+ * functions need `lock`, and before it Slurm's write lock on jobs. Nobody
+ * waits for one of Slurm's locks, or on a socket, while holding `lock`. */
+#pragma once
+
+#include "slurm_plugin/compat/controller.h"
+
+#include <pthread.h>
+
+#include "common/pool.h"
+
+struct select_state {
+    pthread_mutex_t lock;
+    struct conf *conf; /* NULL outside the acting slurmctld */
+    struct pool *pool;
+    json_int_t epoch; /* of the mirror */
+    bool starved;     /* a job has waited since the scheduler was last woken */
+};
+
+extern struct select_state state;
+
+static inline int type_count(void)
+{
+    return (int)state.conf->type_count;
+}
+
+static inline int slot_count(uint64_t slots)
+{
+    return __builtin_popcountll(slots);
+}
+
+/* An array with one number per group of devices, which the caller xfree()s. */
+static inline int *group_array(void)
+{
+    return xcalloc(pool_group_count(state.pool) + 1, sizeof(int));
+}

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The gate: on a node with pool slots, a task runs only once its devices are
+ * there and it is confined to them.
+ *
+ * The wait comes after the last task is forked, so that all of Slurm's launch
+ * overlaps the attach, and the verdict reaches the tasks in shared memory. A
+ * refusal is the task's, since an error in slurmstepd would drain the node.
+ * The work runs in a thread of slurmstepd because Slurm may call the fork hook
+ * in a short-lived clone, and because the extern step must not wait at all. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <slurm/slurm.h>
+#include <slurm/spank.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/paths.h"
+#include "slurm_plugin/grant.h"
+#include "slurm_plugin/spank/confine.h"
+
+SPANK_PLUGIN(hotgres, 1)
+
+#define UNUSED __attribute__((unused))
+#define GPUS_VARIABLE "HOTGRES_GPUS"
+
+struct verdict {
+    bool go;
+    struct err cause;
+    char answer[32 * 1024]; /* the agent's, as JSON */
+    struct confine_task tasks[];
+};
+
+static struct gres_node *node;
+static struct verdict *verdict; /* NULL on a node that needs no gate */
+static struct grant_request request = {.hold = true};
+static uint32_t task_count;
+static sem_t forked, decided;
+static bool working;
+
+static bool is_extern(void)
+{
+    return request.step == SLURM_EXTERN_CONT;
+}
+
+static bool let_go(struct err *err)
+{
+    json_t *go = NULL;
+
+    if (request.slots && !(go = grant_wait(node, &request, err)))
+        return false;
+    const size_t room = sizeof(verdict->answer) - 1;
+    const bool ok = confine(verdict->tasks, task_count, go, err) &&
+                    (!go || json_dumpb(go, verdict->answer, room, 0) <= room ||
+                     err_set(err, "hotgres-agent's answer is too long"));
+    json_decref(go);
+    return ok;
+}
+
+/* Logins adopted into the extern step get no GPU until the job's are there. */
+static void keep_extern(void)
+{
+    const struct confine_task closed = {.pid = verdict->tasks[0].pid};
+
+    verdict->go = confine(&closed, 1, NULL, &verdict->cause);
+    sem_post(&decided);
+    struct err err;
+    if (verdict->go && request.slots && !let_go(&err))
+        slurm_info("hotgres: job %u: %s", request.job, err.text);
+}
+
+static void wait_for(sem_t *event)
+{
+    while (sem_wait(event) != 0 && errno == EINTR)
+        ;
+}
+
+static void *work(UNUSED void *unused)
+{
+    wait_for(&forked);
+    if (is_extern()) {
+        keep_extern();
+    } else {
+        verdict->go = let_go(&verdict->cause);
+        sem_post(&decided);
+    }
+    return NULL;
+}
+
+static bool start_work(void)
+{
+    pthread_t thread;
+    sigset_t all;
+    sigset_t before;
+
+    sem_init(&forked, 0, 0);
+    sem_init(&decided, 0, 0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const bool ok = pthread_create(&thread, NULL, work, NULL) == 0 &&
+                    pthread_detach(thread) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return ok;
+}
+
+/* Whether Slurm runs its own gres/gpu in place of ours, on a pool node. */
+static bool is_displaced(void)
+{
+    void *stock = dlopen(STOCK_DIR "/gres_gpu.so", RTLD_LAZY | RTLD_NOLOAD);
+
+    if (stock)
+        dlclose(stock);
+    return stock && access(SLOT_DIR, F_OK) == 0;
+}
+
+int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
+{
+    if (spank_context() != S_CTX_REMOTE)
+        return ESPANK_SUCCESS;
+    node = grant_node();
+    if (node ? !node->slots : !is_displaced())
+        return ESPANK_SUCCESS;
+    spank_get_item(spank, S_JOB_ID, &request.job);
+    spank_get_item(spank, S_JOB_STEPID, &request.step);
+    spank_get_item(spank, S_JOB_UID, &request.uid);
+    spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &task_count);
+    if (is_extern())
+        task_count = 1;
+    verdict =
+        mmap(NULL, sizeof(*verdict) + task_count * sizeof(*verdict->tasks),
+             PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (verdict == MAP_FAILED || (node && !start_work())) {
+        slurm_error("hotgres: no memory for the step's gate");
+        verdict = NULL;
+        return -1;
+    }
+    working = node != NULL;
+    if (node) {
+        node->gated = true;
+        request.seconds = grant_patience(node);
+    }
+    err_set(&verdict->cause, "%s",
+            node ? "Slurm confines no devices here: see ConstrainDevices"
+                 : "Slurm has not loaded " PLUGIN_DIR "/gres_gpu.so here: see "
+                   "PluginDir, and slurmd's log");
+    return ESPANK_SUCCESS;
+}
+
+/* The extern step has no task but a sleeping child, in the step's cgroup. */
+int slurm_spank_task_post_fork(spank_t spank, UNUSED int argc,
+                               UNUSED char **argv)
+{
+    struct confine_task task = {.pid = getpid()};
+    int index = 0;
+
+    if (!working)
+        return ESPANK_SUCCESS;
+    if (!is_extern()) {
+        spank_get_item(spank, S_TASK_ID, &index);
+        spank_get_item(spank, S_TASK_PID, &task.pid);
+    }
+    if (!node->confined_to(&task.slots))
+        return ESPANK_SUCCESS;
+    verdict->tasks[index] = task;
+    request.slots |= task.slots;
+    if ((uint32_t)index + 1 < task_count)
+        return ESPANK_SUCCESS;
+    sem_post(&forked);
+    wait_for(&decided);
+    if (verdict->go || !is_extern())
+        return ESPANK_SUCCESS;
+    slurm_error("hotgres: %s", verdict->cause.text);
+    return -1;
+}
+
+static bool set_variables(spank_t spank, uint64_t slots)
+{
+    json_t *go = json_loads(verdict->answer, 0, NULL);
+    const char *name = NULL;
+    json_t *value = NULL;
+    char *list = NULL;
+    size_t size = 0;
+    FILE *stream = go ? open_memstream(&list, &size) : NULL;
+
+    for (int slot = 0; stream && slot < SLOT_MAX; slot++)
+        if (slots >> slot & 1)
+            fprintf(stream, ",%s", grant_uuid(go, slot));
+    bool ok = stream && fclose(stream) == 0 &&
+              spank_setenv(spank, GPUS_VARIABLE, list + 1, 1) == ESPANK_SUCCESS;
+    json_object_foreach (json_object_get(go, "environment"), name, value)
+        ok = ok && json_is_string(value) &&
+             spank_setenv(spank, name, json_string_value(value), 1) ==
+                 ESPANK_SUCCESS;
+    free(list);
+    json_decref(go);
+    return ok;
+}
+
+int slurm_spank_task_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
+{
+    int index = 0;
+
+    /* A step inherits the variable from its batch script. */
+    spank_unsetenv(spank, GPUS_VARIABLE);
+    if (!verdict)
+        return ESPANK_SUCCESS;
+    spank_get_item(spank, S_TASK_ID, &index);
+    const uint64_t slots = verdict->tasks[index].slots;
+    if (verdict->go && (!slots || set_variables(spank, slots)))
+        return ESPANK_SUCCESS;
+    slurm_error("hotgres: %s", verdict->go ? "cannot set " GPUS_VARIABLE
+                                           : verdict->cause.text);
+    /* Slurm would run the task all the same if the plugin were `optional`. */
+    _exit(1);
+}

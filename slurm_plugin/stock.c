@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Slurm passes over a plugin of another release with a line at info level and
+ * loads the stock one. So each of ours says why, as soon as it is opened. */
+#include "slurm_plugin/compat/slurm.h"
+
+#include <dlfcn.h>
+
+#include "slurm_plugin/stock.h"
+
+const uint32_t plugin_version = SLURM_VERSION_NUMBER;
+
+static void *stock;
+
+void *stock_symbol(const char *name)
+{
+    void *symbol = stock ? dlsym(stock, name) : NULL;
+
+    if (!symbol)
+        fatal("hotgres: " STOCK_DIR "/" STOCK_FILE " has no %s", name);
+    return symbol;
+}
+
+__attribute__((constructor)) static void open_stock(void)
+{
+    stock = dlopen(STOCK_DIR "/" STOCK_FILE, RTLD_LAZY);
+    const uint32_t *running = stock ? dlsym(stock, "plugin_version") : NULL;
+
+    if (running && *running != SLURM_VERSION_NUMBER)
+        slurm_error("hotgres: the plugins in " PLUGIN_DIR " were built for "
+                    "Slurm %d.%02d.%d, but this is Slurm %u.%02u.%u: rebuild "
+                    "them from its source",
+                    SLURM_VERSION_MAJOR(SLURM_VERSION_NUMBER),
+                    SLURM_VERSION_MINOR(SLURM_VERSION_NUMBER),
+                    SLURM_VERSION_MICRO(SLURM_VERSION_NUMBER),
+                    SLURM_VERSION_MAJOR(*running),
+                    SLURM_VERSION_MINOR(*running),
+                    SLURM_VERSION_MICRO(*running));
+}
+
+__attribute__((destructor)) static void close_stock(void)
+{
+    if (stock)
+        dlclose(stock);
+}

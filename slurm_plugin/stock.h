@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The stock plugin that this one stands in front of. Any thread may call. */
+#pragma once
+
+/* Never NULL: a stock plugin without the symbol stops the program. */
+void *stock_symbol(const char *name);
+
+/* The stock plugin's version of one of our entry points. */
+#define STOCK(function) ((__typeof__(&function))stock_symbol(#function))
