@@ -226,7 +226,9 @@ struct inventory *agent_inventory(const struct agent *agent)
 bool agent_make_slots(const char *root, struct err *err)
 {
     for (int i = 0; i < SLOT_MAX; i++) {
-        struct devnode node = {.number = makedev(1, 3)}; /* /dev/null's */
+        /* Slurm denies these numbers to jobs, so they must be no device's:
+         * Linux keeps major 60 for local use. */
+        struct devnode node = {.number = makedev(60, i)};
 
         g_snprintf(node.path, sizeof(node.path), SLOT_PREFIX "%d", i);
         if (!devnode_make(root, &node, 0, err))

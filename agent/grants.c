@@ -408,12 +408,13 @@ static json_t *refusal(const char *text)
     return json_pack("{s:s, s:s}", "op", "error", "message", text);
 }
 
+/* A pid of 0 holds nothing: a prolog only looks. */
 static json_t *let_go(struct grant *grant, json_t *devices, int pid)
 {
     g_autofree char *name = cdi_name(grant->job);
     struct err err;
 
-    if (!add_step(grant, pid, start_time(pid))) {
+    if (pid && !add_step(grant, pid, start_time(pid))) {
         err_set(&err, "watch process %d: %s", pid, strerror(errno));
         return refusal(err.text);
     }
@@ -430,6 +431,8 @@ json_t *grants_answer(struct grants *grants, json_t *step, int pid)
         !json_is_integer(json_object_get(step, "uid")) ||
         !json_is_array(json_object_get(step, "slots")))
         return refusal("step: job, uid or slots is missing");
+    if (json_is_false(json_object_get(step, "hold")))
+        pid = 0;
     for (guint i = grants->list->len; i-- > 0;) {
         struct grant *grant = grants->list->pdata[i];
         g_autoptr(json_t) devices = describe_slots(grant, step);

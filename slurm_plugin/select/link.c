@@ -241,8 +241,11 @@ static bool is_acting(void)
 
 static void work_under_locks(struct link *link, bool wake)
 {
-    const slurmctld_lock_t locks = {READ_LOCK, WRITE_LOCK, WRITE_LOCK,
-                                    READ_LOCK, READ_LOCK};
+    const slurmctld_lock_t locks = {.conf = READ_LOCK,
+                                    .job = WRITE_LOCK,
+                                    .node = WRITE_LOCK,
+                                    .part = READ_LOCK,
+                                    .fed = READ_LOCK};
     const bool whole_queue = wake || link->gained;
     json_t *order = NULL;
     size_t i = 0;

@@ -6,3 +6,8 @@ check_PROGRAMS += tests/unit/conf.test
 TESTS += tests/unit/conf.test
 tests_unit_conf_test_SOURCES = tests/unit/conf.c
 tests_unit_conf_test_LDADD = $(TEST_LIBS) common/libcommon.la
+
+check_PROGRAMS += tests/unit/pool.test
+TESTS += tests/unit/pool.test
+tests_unit_pool_test_SOURCES = tests/unit/pool.c
+tests_unit_pool_test_LDADD = $(TEST_LIBS) common/libcommon.la
