@@ -31,7 +31,8 @@ cgroup_plan() {
 
 cgroup_delegate() {
     local controller
-    for controller in cpuset cpu memory; do
+    # Slurm 22.05 overlooks the last of a cgroup's list, so "pids" is for that.
+    for controller in cpuset cpu memory pids; do
         if contains "$controller" "$(<"$1/cgroup.controllers")"; then
             echo "+$controller" >"$1/cgroup.subtree_control"
         fi
@@ -68,8 +69,8 @@ cgroup_join() {
     while read -r _ dir; do
         if ! cgroup_is_v2; then
             echo 0 >"$dir/$1/tasks"
-        elif [[ -d $dir/$1/init.scope ]]; then
-            echo 0 >"$dir/$1/init.scope/cgroup.procs"
+        elif [[ -d $dir/$1/login.scope ]]; then
+            echo 0 >"$dir/$1/login.scope/cgroup.procs"
         else
             echo 0 >"$dir/$1/cgroup.procs"
         fi
@@ -84,8 +85,10 @@ cgroup_mount() {
         mount --bind --mkdir "$dir/$1" "$top/$mount"
     done <"$STATE/cgroups"
     if cgroup_is_v2; then
-        mkdir "$top/init.scope" "$top/system.slice"
-        cgroup_join "$1"
+        mkdir "$top"/{init.scope,login.scope,system.slice}
+        echo 0 >"$top/init.scope/cgroup.procs"
+        # slurmstepd cleans up from the root, which only a real root allows.
+        mount --bind "$top/init.scope/cgroup.procs" "$top/cgroup.procs"
     else
         # Slurm tells the version of cgroups by what is mounted here.
         mount --bind --mkdir "$top/freezer" "$top/systemd"
@@ -98,7 +101,7 @@ cgroup_finish_boot() {
     cgroup_is_v2 || return 0
     read -r _ dir <"$STATE/cgroups"
     for pid in $(<"$dir/$1/cgroup.procs"); do
-        echo "$pid" >"$dir/$1/init.scope/cgroup.procs"
+        echo "$pid" >"$dir/$1/login.scope/cgroup.procs"
     done
     cgroup_delegate "$dir/$1"
     cgroup_delegate "$dir/$1/system.slice"
