@@ -18,3 +18,21 @@ agent_hotgres_agent_SOURCES = \
 agent_hotgres_agent_LDADD = agent/libagent.la $(UDEV_LIBS)
 # GIO, which it does not use, would add megabytes to every node's agent.
 agent_hotgres_agent_LDFLAGS = -Wl,--as-needed
+
+check_PROGRAMS += $(AGENT_TESTS)
+TESTS += $(AGENT_TESTS)
+AGENT_TESTS = tests/unit/agent_devices.test tests/unit/agent_grants.test \
+	tests/unit/agent_vendors.test
+MOCK_NODE = tests/unit/mock_node.c tests/unit/mock_node.h
+MOCK_NODE_FLAGS = -Wl,--wrap=mknod,--wrap=lstat,--wrap=statx
+
+tests_unit_agent_devices_test_SOURCES = tests/unit/agent_devices.c $(MOCK_NODE)
+tests_unit_agent_devices_test_LDADD = $(TEST_LIBS) agent/libagent.la
+tests_unit_agent_devices_test_LDFLAGS = $(MOCK_NODE_FLAGS)
+tests_unit_agent_grants_test_SOURCES = tests/unit/agent_grants.c $(MOCK_NODE)
+tests_unit_agent_grants_test_LDADD = $(TEST_LIBS) agent/libagent.la
+tests_unit_agent_grants_test_LDFLAGS = $(MOCK_NODE_FLAGS)
+tests_unit_agent_vendors_test_SOURCES = tests/unit/agent_vendors.c $(MOCK_NODE)
+tests_unit_agent_vendors_test_LDADD = $(TEST_LIBS) agent/libagent.la
+tests_unit_agent_vendors_test_LDFLAGS = $(MOCK_NODE_FLAGS) -export-dynamic \
+	-Wl,--wrap=dlopen,--wrap=ioctl

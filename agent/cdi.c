@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Uses only fields of CDI 0.3.0, the oldest version that runtimes accept. */
+/* Uses only fields of CDI 0.3.0, so that old runtimes take it too. */
 #include "agent/cdi.h"
 
 #include <unistd.h>

@@ -119,7 +119,7 @@ void device_guard_nodes(struct device *device)
         !restrict_nodes(device) || is_granted(device))
         return;
     /* Somebody may have slipped in, and written. */
-    device->clear_wanted |= device->clean;
+    device->clear_wanted |= device->clean || device->work;
     device->clean = false;
     want_search(device);
 }
@@ -348,6 +348,7 @@ struct holders_query device_query(const struct device *device)
     struct holders_query query = {
         .pci = device->pci,
         .nodes = device->facts.own,
+        .agent = getpid(),
         .daemon = device->vendor->daemon,
         .scope = device->holder ? device->held_scope : HOLDERS_USERS,
     };

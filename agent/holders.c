@@ -13,10 +13,15 @@
 
 #include "agent/file.h"
 
+enum {
+    HARMLESS_MAX = 1024
+};
+
 struct search {
     struct holders_query *queries;
     size_t count;
     bool wants_root;
+    char *harmless[HARMLESS_MAX]; /* mapped files, by their hash */
 };
 
 struct process {
@@ -61,7 +66,7 @@ static bool is_resource(const struct holders_query *query, const char *path)
 {
     const char *address = strstr(path, query->pci.address);
 
-    return address && strstr(path, "/devices/pci") &&
+    return address &&
            g_str_has_prefix(address + strlen(query->pci.address), "/resource");
 }
 
@@ -110,28 +115,64 @@ static void note(const struct search *search, const struct process *process,
     }
 }
 
-/* Goes through a directory of links to files: fd or map_files. */
-static void search_links(const struct search *search,
-                         const struct process *process, int task, bool mapped)
+/* Follows one of /proc's links to a file. Returns whether it is the kind of
+ * file that can be a device's. */
+static bool examine(const struct search *search, const struct process *process,
+                    int directory, const char *link, bool mapped)
+{
+    char path[PATH_MAX] = "";
+    struct use use = {.mapped = mapped, .path = path};
+
+    if (statx(directory, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_NLINK,
+              &use.status) != 0)
+        use.status.stx_mode = S_IFREG;
+    if (S_ISREG(use.status.stx_mode) &&
+        readlinkat(directory, link, path, sizeof(path) - 1) < 0)
+        return true;
+    if (!S_ISCHR(use.status.stx_mode) && !strstr(path, "/devices/pci"))
+        return false;
+    note(search, process, &use);
+    return true;
+}
+
+static void search_descriptors(const struct search *search,
+                               const struct process *process, int task)
 {
     g_autofree char *name =
-        g_strdup_printf("%s/proc/%d/%s", search->queries->pci.root, task,
-                        mapped ? "map_files" : "fd");
+        g_strdup_printf("%s/proc/%d/fd", search->queries->pci.root, task);
     g_autoptr(DIR) links = opendir(name);
     const struct dirent *entry = NULL;
 
-    while (links && (entry = readdir(links))) {
-        char path[PATH_MAX] = "";
-        struct use use = {.mapped = mapped, .path = path};
+    while (links && (entry = readdir(links)))
+        if (entry->d_name[0] != '.')
+            examine(search, process, dirfd(links), entry->d_name, false);
+}
 
-        if (statx(dirfd(links), entry->d_name, AT_STATX_DONT_SYNC,
-                  STATX_TYPE | STATX_NLINK, &use.status) != 0)
-            use.status.stx_mode = S_IFREG;
-        if (S_ISREG(use.status.stx_mode) &&
-            readlinkat(dirfd(links), entry->d_name, path, sizeof(path) - 1) < 0)
+/* A line is "START-END MODE OFFSET DEVICE INODE PATH". Most name the same few
+ * libraries, which are examined once. */
+static void search_mappings(struct search *search,
+                            const struct process *process, int task)
+{
+    const char *root = search->queries->pci.root;
+    g_autofree char *text = file_read("%s/proc/%d/maps", root, task);
+    char *rest = text;
+
+    for (char *line = NULL; (line = strsep(&rest, "\n"));) {
+        const unsigned long start = strtoul(line, &line, 16);
+        const unsigned long end = *line ? strtoul(line + 1, &line, 16) : 0;
+        const char *file = strchr(line, ':');
+
+        if (!file || !strchr(file, '/'))
             continue;
-        if (S_ISCHR(use.status.stx_mode) || path[0])
-            note(search, process, &use);
+        char **seen = &search->harmless[g_str_hash(file) % HARMLESS_MAX];
+        if (g_strcmp0(*seen, file - 2) == 0)
+            continue;
+        g_autofree char *link = g_strdup_printf("%s/proc/%d/map_files/%lx-%lx",
+                                                root, task, start, end);
+        if (!examine(search, process, AT_FDCWD, link, true)) {
+            g_free(*seen);
+            *seen = g_strdup(file - 2);
+        }
     }
 }
 
@@ -141,8 +182,8 @@ static bool shares(int pid, int task, int what)
 }
 
 /* A thread may have descriptors of its own, or outlive the first. */
-static void search_threads(const struct search *search,
-                           const struct process *process, bool leader_gone)
+static void search_threads(struct search *search, const struct process *process,
+                           bool leader_gone)
 {
     g_autofree char *name = g_strdup_printf(
         "%s/proc/%d/task", search->queries->pci.root, process->pid);
@@ -155,13 +196,36 @@ static void search_threads(const struct search *search,
         if (task <= 0 || task == process->pid)
             continue;
         if (!shares(process->pid, task, KCMP_FILES))
-            search_links(search, process, task, false);
+            search_descriptors(search, process, task);
         if (leader_gone)
-            search_links(search, process, task, true);
+            search_mappings(search, process, task);
     }
 }
 
-static void search_process(const struct search *search, int pid)
+static int parent_in(const char *status)
+{
+    g_autofree char *parent = file_field(status, "PPid:");
+
+    return parent ? (int)strtol(parent, NULL, 10) : 0;
+}
+
+/* The vendor's tools open every GPU, and those that the agent's children run
+ * for one device must not make another look held. */
+static bool is_agents(const struct search *search, const char *status)
+{
+    const struct holders_query *query = search->queries;
+    const int parent = parent_in(status);
+
+    if (query->agent <= 1 || parent <= 1)
+        return false;
+    if (parent == query->agent)
+        return true;
+    g_autofree char *above =
+        file_read("%s/proc/%d/status", query->pci.root, parent);
+    return parent_in(above) == query->agent;
+}
+
+static void search_process(struct search *search, int pid)
 {
     g_autofree char *status =
         file_read("%s/proc/%d/status", search->queries->pci.root, pid);
@@ -173,10 +237,10 @@ static void search_process(const struct search *search, int pid)
     if (!command || !uid || !state)
         return;
     const struct process process = {pid, strtoul(uid, NULL, 10), command};
-    if (process.uid == 0 && !search->wants_root)
+    if (process.uid == 0 && (!search->wants_root || is_agents(search, status)))
         return;
-    search_links(search, &process, pid, false);
-    search_links(search, &process, pid, true);
+    search_descriptors(search, &process, pid);
+    search_mappings(search, &process, pid);
     if (g_strcmp0(threads, "1") != 0)
         search_threads(search, &process, *state == 'Z');
 }
@@ -195,5 +259,7 @@ bool holders_find(struct holders_query *queries, size_t count, struct err *err)
     while ((entry = readdir(processes)))
         if (g_ascii_isdigit(entry->d_name[0]))
             search_process(&search, (int)strtol(entry->d_name, NULL, 10));
+    for (size_t i = 0; i < HARMLESS_MAX; i++)
+        g_free(search.harmless[i]);
     return true;
 }

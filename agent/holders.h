@@ -16,6 +16,7 @@ struct holders_query {
     struct devnodes nodes;
     const struct vendor_daemon *daemon; /* or NULL */
     enum holders_scope scope;
+    int agent; /* its children and theirs do not count */
     /* A mapping outlives an unplug, and then shows whichever device is given
      * the same addresses. So for a device that has just come, a mapping of a
      * removed node in this range counts too. Major 0: none. */

@@ -267,7 +267,10 @@ static void meet(struct inventory *inventory, const struct pci *pci,
     device_verify(device);
 }
 
-static void look_at(struct inventory *inventory, const struct pci *pci)
+/* After any event but an arrival, a new device at the address is left to its
+ * own events, which are still queued behind the last one's removal. */
+static void look_at(struct inventory *inventory, const struct pci *pci,
+                    bool arrival)
 {
     struct device *device = inventory_find(inventory, pci->address);
 
@@ -277,7 +280,8 @@ static void look_at(struct inventory *inventory, const struct pci *pci)
     }
     if (device)
         inventory_forget(inventory, device);
-    meet(inventory, pci, true, NULL);
+    if (arrival)
+        meet(inventory, pci, true, NULL);
 }
 
 void inventory_refresh(struct inventory *inventory)
@@ -291,7 +295,7 @@ void inventory_refresh(struct inventory *inventory)
             inventory_forget(inventory, device);
     }
     for (guint i = 0; i < all->len; i++)
-        look_at(inventory, &g_array_index(all, struct pci, i));
+        look_at(inventory, &g_array_index(all, struct pci, i), true);
     inventory_locals_changed(inventory);
     inventory_touch(inventory);
 }
@@ -302,14 +306,12 @@ static void take_own_event(struct inventory *inventory, const struct pci *pci,
     struct device *device = inventory_find(inventory, pci->address);
 
     if (strcmp(action, "remove") == 0) {
-        /* If sysfs was read ahead of the events, this device is the next one
-         * already. Then its own event follows, and brings it back. */
         if (device)
             inventory_forget(inventory, device);
         return;
     }
-    if (device || strcmp(action, "add") == 0 || strcmp(action, "bind") == 0)
-        look_at(inventory, pci);
+    look_at(inventory, pci,
+            strcmp(action, "add") == 0 || strcmp(action, "bind") == 0);
     device = inventory_find(inventory, pci->address);
     if (device && device->pooled && error && !device->departure)
         device_fail(device, "the kernel reports a PCIe error (%s)", error);
@@ -331,7 +333,7 @@ void inventory_take_event(struct inventory *inventory, const char *action,
     if (!parts[last + 1])
         take_own_event(inventory, &pci, action, error);
     else if (device)
-        look_at(inventory, &pci);
+        look_at(inventory, &pci, false);
     device = inventory_find(inventory, pci.address);
     if (!pooled && !(device && device->pooled) && pci_instance(&pci) &&
         strcmp(action, "change") != 0)
