@@ -45,11 +45,24 @@ node_gpus() {
     done
 }
 
+# gres_lines NODE TYPE FILES: with --cores, each socket has half of the files.
+gres_lines() {
+    local line="NodeName=$1 Name=gpu Type=$2 File=${3%[*}" first last middle
+    IFS='[-]' read -r _ first last <<<"$3"
+    middle=$(((first + last) / 2))
+    if ((!CORES)); then
+        echo "${line}[$first-$last]"
+        return
+    fi
+    echo "${line}[$first-$middle] Cores=0-3"
+    ((middle == last)) || echo "${line}[$((middle + 1))-$last] Cores=4-7"
+}
+
 # Prints a node's line of slurm.conf, and its lines of gres.conf to descriptor 3.
 describe_node() {
     local type count files gres='' total=0
     while read -r type count files; do
-        echo "NodeName=$1 Name=gpu Type=$type File=$files" >&3
+        gres_lines "$1" "$type" "$files" >&3
         gres+=,gpu:$type:$count
         total=$((total + count))
     done < <(node_gpus "$1")

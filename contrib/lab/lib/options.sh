@@ -6,7 +6,7 @@
 # shellcheck disable=SC2034 # the other parts read these
 
 NODES=4 SLOTS=8 ATTACH_MS=0 DETACH_MS=0 HOST_LIMIT=16 SHARDS=0
-FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0
+FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0 CORES=0
 VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
@@ -132,6 +132,7 @@ options_parse() {
         --stock) STOCK=1 && shift && continue ;;
         --accounting) ACCOUNTING=1 && shift && continue ;;
         --slurm-tests) PACKAGES+=("${SUITE_PACKAGES[@]}") && shift && continue ;;
+        --cores) CORES=1 && shift && continue ;;
         --bare) BARE=1 && shift && continue ;;
         --auth) AUTH=1 && shift && continue ;;
         --vm) VM=1 && shift && continue ;;
