@@ -24,15 +24,15 @@ __attribute__((constructor)) static void open_stock(void)
 {
     stock = dlopen(STOCK_DIR "/" STOCK_FILE, RTLD_LAZY);
     const uint32_t *running = stock ? dlsym(stock, "plugin_version") : NULL;
+    /* What Slurm will read, rather than a constant folded into the code. */
+    const uint32_t built = *(const volatile uint32_t *)&plugin_version;
 
-    if (running && *running != SLURM_VERSION_NUMBER)
+    if (running && *running != built)
         slurm_error("hotgres: the plugins in " PLUGIN_DIR " were built for "
-                    "Slurm %d.%02d.%d, but this is Slurm %u.%02u.%u: rebuild "
+                    "Slurm %u.%02u.%u, but this is Slurm %u.%02u.%u: rebuild "
                     "them from its source",
-                    SLURM_VERSION_MAJOR(SLURM_VERSION_NUMBER),
-                    SLURM_VERSION_MINOR(SLURM_VERSION_NUMBER),
-                    SLURM_VERSION_MICRO(SLURM_VERSION_NUMBER),
-                    SLURM_VERSION_MAJOR(*running),
+                    SLURM_VERSION_MAJOR(built), SLURM_VERSION_MINOR(built),
+                    SLURM_VERSION_MICRO(built), SLURM_VERSION_MAJOR(*running),
                     SLURM_VERSION_MINOR(*running),
                     SLURM_VERSION_MICRO(*running));
 }

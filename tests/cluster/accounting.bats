@@ -1,0 +1,61 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: every-release
+#
+# Pool GPUs in slurmdbd's records and limits.
+
+load helpers
+load jobs
+
+setup_file() {
+    lab_up --nodes 2 --pool a100:4,h100:4 --accounting
+}
+
+accounted() {
+    as root sacct -nXP -j "$1" -o AllocTRES | tr , '\n' | grep '^gres' | xargs
+}
+
+# limit USER SETTING
+limit() {
+    as root sacctmgr -i modify user "$1" set "$2"
+    wait_for eval "as root scontrol show assoc_mgr users=$1 flags=assoc |
+        grep -F '${2#*=}'"
+}
+
+@test "sacct shows the types that a job got" {
+    for case in '--gres=gpu:h100:2|gres/gpu:h100=2 gres/gpu=2' \
+        '--gpus=3|gres/gpu:a100=3 gres/gpu=3' \
+        '--gres=gpu:8|gres/gpu:a100=4 gres/gpu:h100=4 gres/gpu=8' \
+        '--exclusive --gres=gpu:1|gres/gpu:a100=1 gres/gpu=1' '--exclusive|'; do
+        # shellcheck disable=SC2086 # options
+        job=$(submit carol ${case%|*} --wrap true)
+        wait_job "$job" COMPLETED
+        wait_for prints "${case#*|}" accounted "$job"
+    done
+}
+
+@test "a limit on GPUs holds, and lets an exclusive job within it run" {
+    limit alice GrpTRES=gres/gpu=3
+    first=$(hold alice --exclusive --gres=gpu:2)
+    wait_started "$first"
+    second=$(hold alice --gres=gpu:2)
+    wait_for prints AssocGrpGRES job_field "$second" Reason
+    as bob srun --gres=gpu:6 true
+    finish "$first"
+    wait_started "$second"
+    finish "$second"
+}
+
+@test "a limit on one type sends an untyped job to another, or makes it wait" {
+    limit bob GrpTRES=gres/gpu:a100=2
+    first=$(hold bob --gres=gpu:4)
+    wait_started "$first"
+    prints 'h100 h100 h100 h100' types_of "$(gpus_of "$first")"
+    second=$(hold bob --gres=gpu:3)
+    wait_for prints AssocGrpGRES job_field "$second" Reason
+    as carol srun --gres=gpu:a100:4 true
+    finish "$first"
+    wait_started "$second"
+    prints 'h100 h100 h100' types_of "$(gpus_of "$second")"
+    finish "$second"
+}

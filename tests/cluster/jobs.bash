@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck shell=bash
+#
+# Jobs that run until a test lets them go, for files that "load helpers".
+
+# Notes the GPUs that it can open, once for each time that the job starts.
+# shellcheck disable=SC2016 # the job's variables
+HOLD_SCRIPT='echo $(gpus-open | sort) >>started.$SLURM_JOB_ID
+until [ -e /home/release.$SLURM_JOB_ID ]; do sleep 0.1; done'
+
+# hold USER SBATCH-ARGUMENT...: prints the job's id.
+hold() {
+    submit "$@" --wrap "$HOLD_SCRIPT"
+}
+
+starts() {
+    cat "$HOTGRES_LAB"/home/*/"started.$1"
+}
+
+start_count() {
+    starts "$1" | wc -l
+}
+
+# wait_started JOB [TIMES]
+wait_started() {
+    wait_for prints "${2:-1}" start_count "$1"
+}
+
+# Prints the UUIDs that a held job could open when it last started.
+gpus_of() {
+    starts "$1" | tail -n 1
+}
+
+# Prints the types of some UUIDs, as the simulator knows them.
+types_of() {
+    fabric "[.devices[], .others[] | select(.uuid as \$uuid |
+        \"$*\" | split(\" \") | index(\$uuid)).type] | sort | join(\" \")"
+}
+
+release() {
+    local job
+    for job; do
+        touch "$HOTGRES_LAB/home/release.$job"
+    done
+}
+
+finish() {
+    release "$1"
+    wait_job "$1" COMPLETED
+}
+
+# The scheduler has looked at the job, and found no room for it.
+wait_blocked() {
+    wait_for prints 'PENDING Resources' as root squeue --noheader --jobs="$1" \
+        --format='%T %r'
+}
+
+wait_pool_idle() {
+    wait_for prints '[]' devices \
+        '[.devices[] | select(.state != "free" and .state != "warm" or
+            .jobs != [])]'
+}
+
+assert_refused() {
+    local said
+    if said=$(submit alice "$@" --wrap true 2>&1); then
+        echo "accepted: $*" >&2
+        return 1
+    fi
+    assert_contains "$said" 'Requested node configuration is not available'
+}
