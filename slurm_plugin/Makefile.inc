@@ -14,6 +14,7 @@ PLUGIN_LIBS = common/libcommon.la -ldl -lpthread
 PLUGIN_FILES = slurm_plugin/compat/slurm.h \
 	slurm_plugin/stock.c slurm_plugin/stock.h
 EXTRA_DIST += slurm_plugin/exports.map
+dist_man_MANS += man/hotgres-slurm.7
 
 # Two plugins take the names of stock ones, and leave to those every entry point
 # that they do not define. Linking with an empty library whose soname is the

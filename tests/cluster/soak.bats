@@ -1,0 +1,136 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+#
+# 500 seeded jobs on a pool a quarter the size of the slots, with everything
+# that can happen to a job thrown in. The tasks themselves are the judges: each
+# checks that it has its devices, and locks them against any other job.
+
+load helpers
+load jobs
+
+SEED=${HOTGRES_TEST_SEED:-1}
+JOB_COUNT=500
+
+write_task() {
+    cat >"$HOTGRES_LAB/home/task" <<'END'
+#!/bin/bash
+# task GPUS SECONDS
+open=$(gpus-open) || exit
+mapfile -t gpus < <(grep . <<<"$open")
+named=${HOTGRES_GPUS:-}
+if [[ ${#gpus[@]} != "$1" || $(sort <<<"$open") != "$(sort <<<"${named//,/$'\n'}")" ]]; then
+    echo "job $SLURM_JOB_ID wants $1, opens ${gpus[*]}, is told $named" >>/home/log/wrong
+fi
+for gpu in "${gpus[@]}"; do
+    exec {lock}<"/home/log/$gpu"
+    flock --nonblock "$lock" || echo "job $SLURM_JOB_ID shares $gpu" >>/home/log/wrong
+done
+echo "$SLURM_JOB_ID" >>/home/log/ran
+sleep "$2"
+END
+    chmod +x "$HOTGRES_LAB/home/task"
+    mkdir "$HOTGRES_LAB/home/log"
+    # shellcheck disable=SC2046 # a file for each GPU
+    (cd "$HOTGRES_LAB/home/log" && umask 0 && touch wrong ran $(fabric '.devices[].uuid'))
+}
+
+write_submissions() {
+    local i gpus options types=(a100 h100)
+    for ((i = 0; i < JOB_COUNT / 2; i++)); do
+        gpus=$((RANDOM % 2 + 1))
+        case $((RANDOM % 10)) in
+        0) gpus=0 options= ;;
+        1) gpus=$((RANDOM % 8 + 1)) options=--gres=gpu:$gpus ;;
+        2) options="-N2 --gpus-per-node=$gpus" ;;
+        3) options="-n$((RANDOM % 2 + 1)) --gpus-per-task=$gpus" ;;
+        4) options="--exclusive --gres=gpu:$gpus" ;;
+        5 | 6) options=--gres=gpu:${types[RANDOM % 2]}:$gpus ;;
+        *) options="-N1 --gpus=$gpus" ;;
+        esac
+        echo "sbatch -Q -o /dev/null -t $((RANDOM % 5 + 1)) $options" \
+            "--wrap 'srun /home/task $gpus 0.$((RANDOM % 3))'"
+    done >"$HOTGRES_LAB/home/submit.$1"
+}
+
+# pick STATE: sets JOB to one in that state, if there is any.
+pick() {
+    local jobs
+    mapfile -t jobs < <(as root squeue -h -t "$1" -o %A "${@:2}")
+    ((${#jobs[@]})) && JOB=${jobs[RANDOM % ${#jobs[@]}]}
+}
+
+# A job that is still there when its event comes.
+start_target() {
+    JOB=$(submit root --priority=TOP -o /dev/null -t 5 "$@" --gres=gpu:1 \
+        --wrap 'srun /home/task 1 300 & sleep 300')
+    wait_for grep -qx "$JOB" "$HOTGRES_LAB/home/log/ran"
+}
+
+event() {
+    local node=n$((RANDOM % 4 + 1))
+    case $1 in
+    cancel) pick RUNNING && as root scancel "$JOB" ;;
+    update) pick PENDING && as root scontrol update job="$JOB" TimeLimit=1 ;;
+    requeue)
+        start_target && as root scontrol requeue "$JOB" && wait_job "$JOB" PENDING &&
+            as root scontrol update job="$JOB" StartTime=now+1 &&
+            wait_for prints 2 grep -cx "$JOB" "$HOTGRES_LAB/home/log/ran" &&
+            as root scancel "$JOB"
+        ;;
+    suspend)
+        start_target && as root scontrol suspend "$JOB" &&
+            as root scontrol resume "$JOB" && as root scancel "$JOB"
+        ;;
+    time-limit) start_target && as root scontrol update job="$JOB" EndTime=now+1 ;;
+    shrink)
+        start_target -N2 && as root scontrol update job="$JOB" NumNodes=1 &&
+            as root scancel "$JOB"
+        ;;
+    down)
+        as root scontrol update node="$node" state=down reason=test &&
+            as root scontrol update node="$node" state=resume
+        ;;
+    reconfigure) as root scontrol reconfigure ;;
+    slurmd) lab kill slurmd "$node" && lab start slurmd "$node" ;;
+    slurmctld) lab kill slurmctld && lab start slurmctld ;;
+    esac
+}
+
+ran_at_least() {
+    (($(wc -l <"$HOTGRES_LAB/home/log/ran") >= $1))
+}
+
+# Slurm makes a job that it requeued itself wait two minutes.
+hurry_until_empty() {
+    local job
+    for job in $(as root squeue -h -t PENDING -o '%A %r' | awk '/BeginTime/ { print $1 }'); do
+        as root scontrol update job="$job" StartTime=now
+    done
+    queue_is_empty
+}
+
+@test "500 mixed jobs, with every event, never share or lack a GPU" {
+    lab_up --slots 4 --pool a100:4,h100:4 --attach-ms 10 --detach-ms 10 \
+        --slurm-conf SchedulerParameters=bf_interval=1,batch_sched_delay=0 \
+        --slurm-conf MinJobAge=3600 --slurm-conf KillWait=2 --slurm-conf BatchStartTimeout=2
+    RANDOM=$SEED
+    write_task
+    for user in alice bob; do
+        write_submissions "$user"
+        as "$user" bash -e "/home/submit.$user"
+    done
+    progress=0
+    for name in time-limit cancel update requeue suspend shrink down reconfigure \
+        slurmd slurmctld cancel down slurmctld requeue reconfigure; do
+        wait_for ran_at_least $((progress += 25))
+        event "$name"
+    done
+    wait_for -t 300 hurry_until_empty
+    prints '' cat "$HOTGRES_LAB/home/log/wrong"
+    ran_at_least "$JOB_COUNT"
+    as root squeue -h -t all -o %T | sort | uniq -c >&3
+    run ! log_has slurmctld 'hotgres: job [0-9]+ (is requeued|fails)'
+    wait_pool_idle
+    assert_no_violation
+    assert_no_drained_node
+}
