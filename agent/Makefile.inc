@@ -7,10 +7,12 @@ agent_libagent_la_SOURCES = \
 	agent/file.c agent/file.h agent/grants.c agent/grants.h \
 	agent/guard.c agent/guard.h agent/holders.c agent/holders.h \
 	agent/inventory.c agent/inventory.h agent/nvidia.c \
+	agent/nvlibs.c agent/nvlibs.h \
 	agent/pci.c agent/pci.h agent/vendor.c agent/vendor.h \
 	agent/work.c agent/work.h
 agent_libagent_la_LIBADD = daemon/libdaemon.la $(ACL_LIBS)
 
+dist_man_MANS += man/hotgres-agent.8
 sbin_PROGRAMS += agent/hotgres-agent
 agent_hotgres_agent_SOURCES = \
 	agent/door.c agent/door.h agent/main.c agent/uevents.c agent/uevents.h \

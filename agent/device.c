@@ -322,8 +322,6 @@ bool device_open(struct device *device, const char *run, uid_t uid)
 {
     json_object_set_new(device->runs, run, json_integer(uid));
     device->clean = false;
-    /* The broker grants only what it knows to hold nothing of another's. */
-    device->flushed = true;
     restrict_nodes(device);
     inventory_touch(device->inventory);
     return !device->fault;
@@ -453,6 +451,18 @@ static void on_cleared(void *owner, G_GNUC_UNUSED const void *block,
     device->clean = !device->clear_wanted && !device->fault;
 }
 
+/* A driver that scrubs wipes what is freed, but not what a host that crashed
+ * never freed. */
+static bool needs_overwrite(const struct device *device)
+{
+    const struct vendor *vendor = device->vendor;
+
+    if (!vendor->scrubs)
+        return true;
+    return !device->flushed &&
+           (!vendor->has_tools || vendor->has_tools(device->pci.root));
+}
+
 /* What costs nothing is done unasked. */
 static void clear_if_due(struct device *device)
 {
@@ -460,16 +470,15 @@ static void clear_if_due(struct device *device)
                                           overwrite, on_cleared};
     const struct vendor *vendor = device->vendor;
     const bool wanted = device->clear_wanted;
+    const bool exempt = device->type->clear == CONF_CLEAR_NONE;
     struct err err;
 
     device->clear_wanted = false;
     if (device->clean || is_granted(device))
         return;
-    if (device->type->clear == CONF_CLEAR_NONE)
-        on_cleared(device, NULL, NULL);
-    else if (vendor->scrubs && !vendor->scrubs(&device->pci, &err))
+    if (!exempt && vendor->scrubs && !vendor->scrubs(&device->pci, &err))
         on_cleared(device, NULL, err.text);
-    else if (vendor->scrubs && (device->flushed || !vendor->overwrite))
+    else if (exempt || !needs_overwrite(device))
         on_cleared(device, NULL, NULL);
     else if (wanted)
         start_errand(device, &kind,

@@ -160,10 +160,8 @@ static void caution_once(struct inventory *inventory,
     if (inventory->cautioned || !device->vendor->caution ||
         !device_is_ready(device))
         return;
-    const char *text = device->vendor->caution(inventory->root);
     inventory->cautioned = true;
-    if (text)
-        g_warning("%s", text);
+    device->vendor->caution(inventory->root);
 }
 
 static gboolean run_pass(void *data)

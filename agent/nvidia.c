@@ -2,9 +2,8 @@
 /* NVIDIA GPUs. The driver's procfs says nearly everything; its library and
  * commands are used only in short-lived children, as whatever uses them holds
  * the GPUs. Their failure is always an error, never a sign of absence. */
-#include <dlfcn.h>
-
 #include "agent/file.h"
+#include "agent/nvlibs.h"
 #include "agent/vendor.h"
 
 #define DRIVER "%s/proc/driver/nvidia"
@@ -91,30 +90,6 @@ static char *run(const char *root, const char *const *words, struct err *err)
     return NULL;
 }
 
-/* The library stays loaded and attached: the process is about to end. */
-static bool ask_uuid(const struct pci *pci, char *uuid, struct err *err)
-{
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-    void *gpu = NULL;
-
-    if (!library)
-        return err_set(err, "load NVML: %s", dlerror());
-    int (*start)(void) = dlsym(library, "nvmlInit_v2");
-    int (*find)(const char *, void **) =
-        dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
-    int (*get)(void *, char *, unsigned) = dlsym(library, "nvmlDeviceGetUUID");
-    const char *(*explain)(int) = dlsym(library, "nvmlErrorString");
-    if (!start || !find || !get || !explain)
-        return err_set(err, "load NVML: a function is missing");
-    int status = start();
-    if (status == 0)
-        status = find(pci->address, &gpu);
-    if (status == 0)
-        status = get(gpu, uuid, VENDOR_UUID_SIZE);
-    return status == 0 ||
-           err_set(err, "ask NVML for its UUID: %s", explain(status));
-}
-
 static bool prepare(const struct pci *pci, struct facts *facts, struct err *err)
 {
     static const char *const load[] = {"modprobe", "nvidia-uvm", NULL};
@@ -125,24 +100,20 @@ static bool prepare(const struct pci *pci, struct facts *facts, struct err *err)
         if (!output)
             return false;
     }
-    return facts->uuid[0] || ask_uuid(pci, facts->uuid, err);
+    return facts->uuid[0] || nvlibs_ask_uuid(pci, facts->uuid, err);
 }
 
-static char *read_parameter(const char *root, const char *key)
+static void caution(const char *root)
 {
     g_autofree char *text = file_read(DRIVER "/params", root);
+    g_autofree char *modify = file_field(text, "ModifyDeviceFiles:");
 
-    return file_field(text, key);
-}
-
-static const char *caution(const char *root)
-{
-    g_autofree char *value = read_parameter(root, "ModifyDeviceFiles:");
-
-    if (g_strcmp0(value, "1") != 0)
-        return NULL;
-    return "any user can make nvidia-modprobe reopen a GPU's node for a "
-           "moment: load nvidia with NVreg_ModifyDeviceFiles=0";
+    if (g_strcmp0(modify, "1") == 0)
+        g_message("any user can make nvidia-modprobe reopen a GPU's node for "
+                  "a moment: load nvidia with NVreg_ModifyDeviceFiles=0");
+    if (!nvlibs_have_cuda(root))
+        g_message("without libcuda.so.1, a GPU that comes from a crashed host "
+                  "is not overwritten: install the driver's libraries");
 }
 
 /* The driver's registry keys are KEY=VALUE;... and ignore letter case. */
@@ -226,6 +197,8 @@ const struct vendor vendor_nvidia = {
     .prepare = prepare,
     .caution = caution,
     .scrubs = scrubs,
+    .overwrite = nvlibs_overwrite,
+    .has_tools = nvlibs_have_cuda,
     .quiesce = quiesce,
     .resume = resume,
 };

@@ -41,8 +41,8 @@ struct vendor {
     /* Slow. Brings about what read() missed, and may fill in the uuid. */
     bool (*prepare)(const struct pci *pci, struct facts *facts,
                     struct err *err);
-    /* Says what weakens confinement on this node, if anything does. */
-    const char *(*caution)(const char *root);
+    /* Logs what keeps users less well apart on this node. */
+    void (*caution)(const char *root);
 
     /* Present if the driver wipes what a process frees; fails if it has been
      * told not to. */
@@ -50,6 +50,9 @@ struct vendor {
     /* Slow. Wipes all that a user can reach. Needed after each user unless the
      * driver scrubs, and when the device comes from a host that crashed. */
     bool (*overwrite)(const struct pci *pci, struct err *err);
+    /* Whether the node has what overwrite() needs. If not, the driver's
+     * scrubbing is all there is, and caution() says so. */
+    bool (*has_tools)(const char *root);
 
     /* Slow. Makes the driver's services let go before a removal. If it sets
      * *changed and the removal is abandoned, resume() undoes it. */

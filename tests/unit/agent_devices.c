@@ -325,13 +325,13 @@ START_TEST(a_removal_waits_for_a_rescan)
 }
 END_TEST
 
-START_TEST(slots_are_closed_null_devices)
+START_TEST(slots_are_closed_and_no_real_device)
 {
     struct err err;
 
     mock_boot(NVIDIA_TYPE);
     ck_assert(agent_make_slots(mock_root, &err));
-    ck_assert(number_of("dev/hotgres/slot63") == makedev(1, 3));
+    ck_assert(number_of("dev/hotgres/slot63") == makedev(60, 63));
     ck_assert_str_eq(mock_access("dev/hotgres/slot0"), "u::---,g::---,o::---");
 }
 END_TEST
@@ -360,5 +360,5 @@ void add_tests(TCase *tests)
                         LENGTH(holds));
     tcase_add_test(tests, an_endless_removal_is_stuck_and_holds_up_nothing);
     tcase_add_test(tests, a_removal_waits_for_a_rescan);
-    tcase_add_test(tests, slots_are_closed_null_devices);
+    tcase_add_test(tests, slots_are_closed_and_no_real_device);
 }

@@ -70,6 +70,60 @@ const char *nvmlErrorString(int status)
     return mock_text("error %d", status);
 }
 
+int cuInit(unsigned flags);
+int cuDeviceGetByPCIBusId(int *gpu, const char *address);
+int cuDevicePrimaryCtxRetain(void **context, int gpu);
+int cuCtxSetCurrent(void *context);
+int cuMemAlloc_v2(unsigned long long *memory, size_t size);
+int cuMemsetD8_v2(unsigned long long memory, unsigned char value, size_t size);
+int cuCtxSynchronize(void);
+
+static size_t allocated, zeroed;
+
+int cuInit(G_GNUC_UNUSED unsigned flags)
+{
+    return (int)strtol(mock_get("usr/lib/libcuda.so.1"), NULL, 10);
+}
+
+int cuDeviceGetByPCIBusId(int *gpu, const char *address)
+{
+    *gpu = 7;
+    return strcmp(address, GPU) != 0;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int gpu)
+{
+    *context = &allocated;
+    return gpu != 7;
+}
+
+int cuCtxSetCurrent(void *context)
+{
+    return context != &allocated;
+}
+
+int cuMemAlloc_v2(unsigned long long *memory, size_t size)
+{
+    if (allocated + size > VRAM)
+        return 2;
+    *memory = allocated;
+    allocated += size;
+    return 0;
+}
+
+int cuMemsetD8_v2(unsigned long long memory, unsigned char value, size_t size)
+{
+    if (memory == zeroed && value == 0)
+        zeroed += size;
+    return 0;
+}
+
+int cuCtxSynchronize(void)
+{
+    return !g_file_set_contents(mock_path("zeroed"), mock_text("%zu", zeroed),
+                                -1, NULL);
+}
+
 static void start(const char *types)
 {
     mock_boot(types);
@@ -174,6 +228,45 @@ START_TEST(a_driver_told_not_to_scrub_breaks_its_gpus)
              scrub_settings[_i][1]);
     add_gpu_with("GPU-0");
     mock_expect("{'state': '%s'}", scrub_settings[_i][2]);
+}
+END_TEST
+
+static void add_gpu_with_cuda(const char *status)
+{
+    start(NVIDIA_TYPE);
+    mock_put_bytes("etc/ld.so.cache", "\0/usr/lib/libcuda.so.1", 23);
+    mock_put("usr/lib/libcuda.so.1", status);
+    add_gpu_with("GPU-0");
+    mock_expect("{'state': 'ready', 'clean': false}");
+}
+
+static void run_job(void)
+{
+    mock_grant("a", 7, ALICE, GPU, "GPU-0");
+    mock_order("{'op': 'revoke', 'run': 'a'}");
+    mock_expect("{'clean': true}");
+    mock_expect("{'op': 'released'}");
+}
+
+START_TEST(a_gpu_is_overwritten_once_before_it_is_called_clean)
+{
+    add_gpu_with_cuda("0");
+    run_job();
+    ck_assert_str_eq(mock_get("zeroed"), mock_text("%d", VRAM));
+    mock_remove("zeroed");
+    run_job();
+    ck_assert_str_eq(mock_get("zeroed"), "(none)");
+}
+END_TEST
+
+START_TEST(a_failing_cuda_breaks_the_gpu_until_a_clearing_works)
+{
+    add_gpu_with_cuda("999");
+    mock_order(CLEAR);
+    ASSERT_HAS(REASON(mock_expect("{'state': 'broken'}")), "error 999");
+    mock_put("usr/lib/libcuda.so.1", "0");
+    mock_order(CLEAR);
+    mock_expect("{'state': 'ready', 'clean': true}");
 }
 END_TEST
 
@@ -356,6 +449,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_driver_told_not_to_scrub_breaks_its_gpus, 0,
                         LENGTH(scrub_settings));
     tcase_add_loop_test(tests, a_node_outside_the_guard_stays_closed, 0, 2);
+    tcase_add_test(tests, a_gpu_is_overwritten_once_before_it_is_called_clean);
+    tcase_add_test(tests, a_failing_cuda_breaks_the_gpu_until_a_clearing_works);
     tcase_add_test(tests, an_amd_job_gets_the_render_node);
     tcase_add_test(tests, an_amd_gpu_is_cleared_by_filling_its_memory);
     tcase_add_loop_test(tests, kfd_is_checked_after_one_of_two_gpus_leaves, 0,

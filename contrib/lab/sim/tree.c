@@ -14,7 +14,7 @@
 enum {
     NVIDIA_MAJOR = 195,
     NVIDIA_CONTROL_MINOR = 255,
-    UVM_MAJOR = 60, /* dynamic in truth; this one is reserved for local use */
+    UVM_MAJOR = 61, /* dynamic in truth; this one is reserved for local use */
     RESOURCE_LINES = 13,
     RESOURCE_MEM32 = 0x40200,
     RESOURCE_MEM64_PREFETCH = 0x14220c,

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* NVIDIA's libraries, loaded when needed. They stay loaded and keep the GPUs
+ * open, so those that take a device are for a process that is about to end. */
+#pragma once
+
+#include "agent/pci.h"
+
+/* Fills VENDOR_UUID_SIZE bytes at most. */
+bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err);
+
+bool nvlibs_have_cuda(const char *root);
+
+/* Zeroes all the memory that a process can allocate. */
+bool nvlibs_overwrite(const struct pci *pci, struct err *err);
