@@ -364,7 +364,8 @@ void link_stop(void)
     stopping = true;
     ring();
     pthread_join(thread, NULL);
-    started = stopping = false;
+    started = false;
+    stopping = false;
 }
 
 bool link_is_running(void)

@@ -45,7 +45,7 @@ static void emit(struct program *p, int code, int dst, int src, int offset,
 
 static void emit_set(struct program *p, int reg, uint64_t value)
 {
-    emit(p, BPF_LD | BPF_DW | BPF_IMM, reg, 0, 0, (uint32_t)value);
+    emit(p, BPF_LD | BPF_DW, reg, 0, 0, (uint32_t)value); /* mode BPF_IMM */
     emit(p, 0, 0, 0, 0, (uint32_t)(value >> 32));
 }
 
