@@ -1,1 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
+noinst_LTLIBRARIES += broker/libcore.la broker/libstore.la
+broker_libcore_la_SOURCES = \
+	broker/core.h broker/state.h broker/admin.c broker/agent.c \
+	broker/controller.c broker/core.c broker/device.c broker/hold.c \
+	broker/identify.c broker/inventory.c broker/lease.c broker/mirror.c \
+	broker/move.c broker/node.c broker/peer.c broker/persist.c \
+	broker/place.c broker/report.c broker/run.c broker/status.c \
+	broker/task.c broker/text.c
+broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS)
+
+broker_libstore_la_SOURCES = broker/store.h broker/store_sqlite.c
+nodist_broker_libstore_la_SOURCES = broker/migrations.c
+broker_libstore_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS)
+broker_libstore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS)
+
+# In order. A released migration is never changed: add another.
+MIGRATIONS = schema/sql/001-leases.sql
+EXTRA_DIST += $(MIGRATIONS)
+CLEANFILES += broker/migrations.c
+
+broker/migrations.c: $(MIGRATIONS)
+	$(AM_V_GEN)$(MKDIR_P) broker && { \
+	echo '#include "broker/store.h"'; \
+	echo 'const char *const store_migrations[] = {'; \
+	for file in $(MIGRATIONS); do \
+	    $(SED) 's/[\\"]/\\&/g; s/.*/"&\\n"/' $(srcdir)/$$file && echo , || exit; \
+	done; echo 'NULL};'; } > $@.tmp && mv $@.tmp $@
+
+sbin_PROGRAMS += broker/hotgres-broker
+broker_hotgres_broker_SOURCES = broker/broker.h broker/access.c \
+	broker/main.c broker/server.c broker/workers.c
+broker_hotgres_broker_LDADD = broker/libcore.la broker/libstore.la \
+	broker/fabric/libfabric.la daemon/libdaemon.la

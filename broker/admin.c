@@ -1,0 +1,259 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Answers `hotgres`. A change is answered once it is durable, slurmctld has
+ * acknowledged it and, for a move, the device is warm on its new host. */
+#include "broker/state.h"
+
+enum {
+    LISTINGS_MAX = 4, /* of the whole pool, on one connection */
+};
+
+/* A refused request leaves the connection open, so this returns true. */
+G_GNUC_PRINTF(3, 4)
+static bool refuse(struct core *core, const struct peer *peer,
+                   const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    json_t *text = json_vsprintf(format, args);
+    va_end(args);
+    core->effects->send(
+        peer->link, json_pack("{s:s, s:o}", "op", "error", "message", text));
+    return true;
+}
+
+/* These two refuse the request when they return NULL. */
+static struct device *find_device(struct core *core, const struct peer *peer,
+                                  const char *name)
+{
+    g_autofree char *key = NULL;
+
+    text_set(&key, name ? name : "");
+    struct device *device = g_hash_table_lookup(core->names, key);
+    if (!device && !(device = g_hash_table_lookup(core->by_uuid, key)))
+        refuse(core, peer, "there is no device %s", key);
+    return device;
+}
+
+static struct device *device_to_change(struct core *core,
+                                       const struct peer *peer,
+                                       const json_t *message)
+{
+    if (!core->effects->permits(peer->link, CORE_ROLE_ADMIN))
+        refuse(core, peer,
+               "permission denied: only root and the admins of hotgres.conf "
+               "may change the pool");
+    else if (core->store_problem)
+        refuse(core, peer, "the broker cannot write its store: %s",
+               core->store_problem);
+    else
+        return find_device(core, peer, text_of(message, "device"));
+    return NULL;
+}
+
+static bool on_info(struct core *core, struct peer *peer,
+                    G_GNUC_UNUSED json_t *message,
+                    G_GNUC_UNUSED struct err *err)
+{
+    core->effects->send(peer->link, report_info(core));
+    return true;
+}
+
+static bool on_list(struct core *core, struct peer *peer, json_t *message,
+                    struct err *err)
+{
+    const char *name = text_of(message, "name");
+    const struct device *device = NULL;
+
+    if (!name && ++peer->listings > LISTINGS_MAX)
+        return err_set(err, "more than %d on one connection", LISTINGS_MAX);
+    if (!name)
+        report_all_devices(core, peer);
+    else if ((device = find_device(core, peer, name)))
+        core->effects->send(peer->link,
+                            json_pack("{s:s, s:[o], s:b}", "op", "devices",
+                                      "devices", report_device(core, device),
+                                      "more", false));
+    return true;
+}
+
+static struct order *order_new(struct core *core, struct peer *peer,
+                               struct device *device)
+{
+    struct order *order = g_new0(struct order, 1);
+
+    order->task.kind = TASK_ORDER;
+    order->peer = peer;
+    order->device = device;
+    order->epoch = core->epoch + 1;
+    order->began = core->now;
+    core->mirror_ack = true;
+    g_ptr_array_add(core->orders, order);
+    task_wake(core, &order->task);
+    persist_device(core, device);
+    device_touch(core, device);
+    return order;
+}
+
+void order_free(void *order)
+{
+    g_free(((struct order *)order)->failure);
+    g_free(order);
+}
+
+static bool on_drain(struct core *core, struct peer *peer, json_t *message,
+                     G_GNUC_UNUSED struct err *err)
+{
+    struct device *device = device_to_change(core, peer, message);
+    const char *reason = text_of(message, "reason");
+
+    if (!device)
+        return true;
+    if (!reason || !*reason || strlen(reason) > TEXT_MAX)
+        return refuse(core, peer, "a drain needs a reason of 1 to %d bytes",
+                      TEXT_MAX);
+    const struct order *order = order_new(core, peer, device);
+    if (!device->drain)
+        device->drain_epoch = order->epoch;
+    text_set(&device->drain, reason);
+    g_message("%s is drained: %s", device->name, reason);
+    return true;
+}
+
+/* A device that is not well where it is starts again from the fabric. */
+static void forgive(struct core *core, struct device *device)
+{
+    const struct sighting *sighting = device->sighting;
+
+    if (sighting && sighting->uuid)
+        device_set_uuid(core, device, sighting->uuid);
+    text_set(&device->failure, NULL);
+    device->vanished = false;
+    if (device->wiring == WIRING_PLUGGED && !device_is_granted(device) &&
+        device->host->node->synced &&
+        (!sighting || sighting->state == SIGHTING_BROKEN))
+        device_set_wiring(core, device, WIRING_LEAVING, device->host);
+}
+
+static bool on_resume(struct core *core, struct peer *peer, json_t *message,
+                      G_GNUC_UNUSED struct err *err)
+{
+    struct device *device = device_to_change(core, peer, message);
+
+    if (!device)
+        return true;
+    if (device->failure)
+        forgive(core, device);
+    text_set(&device->drain, NULL);
+    device->strikes = 0;
+    order_new(core, peer, device);
+    g_message("%s is resumed", device->name);
+    return true;
+}
+
+static int count_pinned(const struct host *host)
+{
+    int count = host->foreign;
+
+    FOR_EACH (struct device, device, host->wired)
+        count += device->lease || device_anchor(device);
+    return count;
+}
+
+static const char *why_not_move(const struct device *device,
+                                const struct host *host)
+{
+    const char *reason = NULL;
+
+    if (device->lease)
+        return "it is busy";
+    if (device->move)
+        return "it is already being moved";
+    if (!host)
+        return "that node is not on its fabric";
+    if (!host->domain->up)
+        return "its fabric is down";
+    if (!host_is_up(host))
+        return host->problem ? host->problem : "that node's agent is away";
+    if (device->host != host && count_pinned(host) >= host->capacity)
+        return "that node is full of devices that are in use";
+    return device_block(device, &reason) > BLOCK_DRAINED ? reason : NULL;
+}
+
+static bool on_move(struct core *core, struct peer *peer, json_t *message,
+                    G_GNUC_UNUSED struct err *err)
+{
+    struct device *device = device_to_change(core, peer, message);
+    g_autofree char *name = NULL;
+
+    if (!device)
+        return true;
+    text_set(&name, text_of(message, "node"));
+    const struct node *node = node_find(core, name);
+    if (!node)
+        return refuse(core, peer, "no [hosts] section has the node %s",
+                      name ? name : "");
+    struct host *host = host_find(node, device->stock->domain);
+    const char *obstacle = why_not_move(device, host);
+    if (obstacle)
+        return refuse(core, peer, "cannot move %s to %s: %s", device->name,
+                      node->name, obstacle);
+    device->move = order_new(core, peer, device);
+    device->move->target = device->aim = host;
+    device_touch(core, device);
+    g_message("%s is to move to %s", device->name, node->name);
+    return true;
+}
+
+static bool move_is_over(struct core *core, struct order *order)
+{
+    struct device *device = order->device;
+    const char *reason = NULL;
+
+    if (device->move != order)
+        return true;
+    if (device_is_ready(device, order->target) && !device->dirty) {
+        device->used = core->now;
+        device_drop_aim(core, device, NULL);
+    } else if (device_block(device, &reason) == BLOCK_TOTAL) {
+        device_drop_aim(core, device, reason);
+    } else if (task_due(core, &order->task,
+                        order->began + core_attach_timeout(core))) {
+        device_drop_aim(core, device, "it was not ready within attach_timeout");
+    }
+    /* Dropping the aim wakes the order again, after the device's own step. */
+    return false;
+}
+
+static void answer(struct core *core, const struct order *order)
+{
+    if (order->failure)
+        refuse(core, order->peer, "cannot move %s to %s: %s",
+               order->device->name, order->target->node->name, order->failure);
+    else
+        peer_send(core, order->peer,
+                  json_pack("{s:s, s:o}", "op", "done", "device",
+                            report_device(core, order->device)));
+}
+
+void order_step(struct core *core, struct order *order)
+{
+    if (!order->acked) {
+        if (core->synced && core->acked < order->epoch &&
+            !task_due(core, &order->task, order->began + CONTROLLER_WAIT))
+            return;
+        order->acked = true;
+        device_touch(core, order->device);
+    }
+    if (order->target && !move_is_over(core, order))
+        return;
+    if (order->peer)
+        answer(core, order);
+    task_cancel(core, &order->task);
+    g_ptr_array_remove(core->orders, order);
+}
+
+const struct handler admin_handlers[] = {
+    {"info", on_info},     {"list", on_list}, {"drain", on_drain},
+    {"resume", on_resume}, {"move", on_move}, {NULL, NULL},
+};

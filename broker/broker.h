@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The daemon around the core: its sockets, threads, store and clock. All but
+ * the fabric calls themselves runs on the main thread. */
+#pragma once
+
+#include "broker/core.h"
+
+struct broker {
+    struct conf *conf;
+    struct store *store;
+    struct core *core;
+    struct workers *workers;
+    struct server *server;
+    GSource *turn;
+    int64_t clock_offset; /* from the monotonic clock to the core's, in ms */
+};
+
+/* Returns the core for an event, and sees that it is settled afterwards. */
+struct core *broker_event(struct broker *broker);
+
+struct workers *workers_new(struct broker *broker, GError **error);
+/* Cancels the calls in progress, and waits for them. */
+void workers_free(struct workers *workers);
+void workers_call(struct workers *workers, const struct core_call *call);
+
+struct server *server_new(struct broker *broker, GError **error);
+void server_free(struct server *server);
+
+/* The effects of the same names; a link is one of the server's connections. */
+void server_send(void *link, json_t *message);
+void server_drop(void *link, const char *cause);
+bool server_permits(void *link, enum core_role role);
+
+/* Whether the user is root, or among the admins by name or by group. */
+bool access_is_admin(const struct conf *conf, uid_t uid);

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A run's part on one node. Once granted, it lasts until that node's agent says
+ * that it has released it, however long that takes. */
+#include "broker/state.h"
+
+struct hold *hold_find(const struct node *node, const struct run *run)
+{
+    FOR_EACH (struct hold, hold, node->holds)
+        if (hold->run == run)
+            return hold;
+    return NULL;
+}
+
+struct hold *hold_get(struct core *core, struct run *run, struct node *node)
+{
+    struct hold *hold = hold_find(node, run);
+
+    if (hold)
+        return hold;
+    hold = g_new0(struct hold, 1);
+    hold->run = run;
+    hold->node = node;
+    hold->wants = g_array_new(FALSE, FALSE, sizeof(struct want));
+    hold->born = core->serial;
+    g_ptr_array_add(run->holds, hold);
+    g_ptr_array_add(node->holds, hold);
+    if (!run->failure)
+        run->deadline = core->now + core_attach_timeout(core);
+    task_wake(core, &run->task);
+    task_wake(core, &node->task);
+    return hold;
+}
+
+struct want *hold_want(struct hold *hold, int slot, int type, struct host *host)
+{
+    const struct want want = {.slot = slot, .type = type, .host = host};
+
+    for (guint i = 0; i < hold->wants->len; i++)
+        if (hold_at(hold, i)->slot == slot)
+            return hold_at(hold, i);
+    g_array_append_val(hold->wants, want);
+    return hold_at(hold, hold->wants->len - 1);
+}
+
+void hold_leave_leases(struct core *core, struct hold *hold)
+{
+    for (guint i = 0; i < hold->wants->len; i++)
+        lease_leave(core, hold, hold_at(hold, i));
+}
+
+void hold_free(struct core *core, struct hold *hold)
+{
+    persist_release(core, hold);
+    hold_leave_leases(core, hold);
+    g_ptr_array_remove_fast(hold->run->holds, hold);
+    g_ptr_array_remove(hold->node->holds, hold);
+    task_wake(core, &hold->run->task);
+    task_wake(core, &hold->node->task);
+    g_array_unref(hold->wants);
+    g_free(hold);
+}
+
+static void revoke_hold(struct core *core, struct hold *hold)
+{
+    hold->revoke_sent = true;
+    peer_send(core, hold->node->agent,
+              json_pack("{s:s, s:s}", "op", "revoke", "run", hold->run->name));
+}
+
+void hold_end(struct core *core, struct hold *hold)
+{
+    if (!hold->generation) {
+        if (hold->deny_sent)
+            revoke_hold(core, hold);
+        hold_free(core, hold);
+    } else if (!hold->ending) {
+        hold->ending = true;
+        persist_hold(core, hold);
+        task_wake(core, &hold->node->task);
+    }
+}
+
+/* NULL while one of the devices has not been identified. */
+static json_t *granted_slots(const struct core *core, const struct hold *hold)
+{
+    json_t *slots = json_array();
+
+    for (guint i = 0; i < hold->wants->len; i++) {
+        const struct lease *lease = hold_at(hold, i)->lease;
+        const struct device *device = lease->device;
+
+        if (!device || !device->sighting || lease->lost) {
+            json_decref(slots);
+            return NULL;
+        }
+        json_array_append_new(
+            slots,
+            json_pack("{s:i, s:s, s:s, s:s, s:s}", "slot", lease->slot,
+                      "address", device->sighting->address, "uuid",
+                      device->uuid ? device->uuid : device->name, "name",
+                      device->name, "type",
+                      core->conf->types[lease->stock->type].section.name));
+    }
+    return slots;
+}
+
+static void grant(struct core *core, struct hold *hold)
+{
+    const struct run *run = hold->run;
+    json_t *slots = granted_slots(core, hold);
+
+    if (!slots)
+        return;
+    for (guint i = 0; i < hold->wants->len; i++) {
+        struct sighting *sighting = hold_at(hold, i)->lease->device->sighting;
+
+        sighting->clean = sighting->clear_sent = false;
+    }
+    hold->grant_sent = true;
+    peer_send(core, hold->node->agent,
+              json_pack("{s:s, s:s, s:I, s:I, s:I, s:o}", "op", "grant", "run",
+                        run->name, "generation", (json_int_t)hold->generation,
+                        "job", run->job, "uid", run->uid, "slots", slots));
+}
+
+void hold_tell_agent(struct core *core, struct hold *hold)
+{
+    const struct run *run = hold->run;
+
+    if (hold->ending) {
+        if (!hold->revoke_sent)
+            revoke_hold(core, hold);
+    } else if (run->denial && !hold->deny_sent) {
+        hold->deny_sent = true;
+        peer_send(core, hold->node->agent,
+                  json_pack("{s:s, s:s, s:I, s:s}", "op", "deny", "run",
+                            run->name, "job", run->job, "reason", run->denial));
+    } else if (hold->generation && !hold->grant_sent && !run->failure) {
+        grant(core, hold);
+    }
+}

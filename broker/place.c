@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Chooses devices for leases: one that is warm on the host or about to be, then
+ * a free one, then the longest idle elsewhere. Hints get what no lease wants.
+ */
+#include "broker/state.h"
+
+enum {
+    HINT_IDLE = 500,     /* ms that a device is left to its host's next job */
+    HINT_SCAN_MAX = 256, /* devices of the shelf that a hint considers */
+};
+
+/* How well a device that is on the host, or coming, suits; 0 is not at all. */
+static int warmth(const struct core *core, const struct lease *lease,
+                  const struct device *device)
+{
+    const char *reason = NULL;
+
+    if (device->stock != lease->stock || !device_is_idle(core, device) ||
+        device_drainer(device))
+        return 0;
+    const enum block block = device_block(device, &reason);
+    const bool here =
+        device->host == lease->host && device->wiring != WIRING_LEAVING;
+
+    if (block == BLOCK_TOTAL || (!here && device->heading != lease->host))
+        return 0;
+    if (block == BLOCK_DOUBT)
+        return here;
+    if (device_is_ready(device, lease->host))
+        return device->dirty ? 4 : 5;
+    return here ? 3 : 2;
+}
+
+static void take_warm(struct core *core, struct lease *lease)
+{
+    GPtrArray *const lists[] = {lease->host->wired, lease->host->inbound};
+    struct device *best = NULL;
+    int best_warmth = 0;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        FOR_EACH (struct device, device, lists[i]) {
+            const int score = warmth(core, lease, device);
+
+            if (score > best_warmth) {
+                best = device;
+                best_warmth = score;
+            }
+        }
+    if (best)
+        lease_bind(core, lease, best);
+}
+
+void place_on_node(struct core *core, struct node *node)
+{
+    FOR_EACH (struct lease, lease, node->leases)
+        if (lease_wants_device(lease))
+            take_warm(core, lease);
+}
+
+static bool stays(const struct device *device)
+{
+    return device_anchor(device) || (device->wiring != WIRING_LEAVING &&
+                                     device_target(device) == device->host);
+}
+
+/* What no job can use goes first, then the longest idle. */
+static int64_t worth(const struct device *device)
+{
+    return device->failure || device_drainer(device) ? -1 : device->used;
+}
+
+static struct device *least_needed(const struct host *host)
+{
+    struct device *least = NULL;
+
+    FOR_EACH (struct device, device, host->inbound)
+        if (!device->lease && !device->move)
+            return device;
+    FOR_EACH (struct device, device, host->wired)
+        if (stays(device) && !device->lease && !device->move &&
+            !device_anchor(device) && !device_in_doubt(device) &&
+            (!least || worth(device) < worth(least)))
+            least = device;
+    return least;
+}
+
+static int spare_room(const struct host *host)
+{
+    int room = host->capacity - host->foreign - (int)host->inbound->len;
+
+    FOR_EACH (struct device, device, host->wired)
+        room -= stays(device);
+    return room;
+}
+
+void place_make_room(struct core *core, struct host *host)
+{
+    struct device *device = NULL;
+
+    while (host->inbound->len > 0 && spare_room(host) < 0 &&
+           (device = least_needed(host))) {
+        device->unwanted = device->host == host;
+        device_drop_aim(core, device, NULL);
+    }
+}
+
+/* Whether the host is releasing a device that no run awaits in its slot. */
+static bool warm_is_coming(const struct lease *lease)
+{
+    const struct node *node = lease->host->node;
+    uint64_t slots = 0;
+
+    FOR_EACH (struct device, device, lease->host->wired)
+        if (device->releasing && device->stock == lease->stock)
+            slots |= SLOT_BIT(device->lease->slot);
+    FOR_EACH (struct hold, hold, node->holds)
+        for (guint i = 0; slots && i < hold->wants->len; i++)
+            if (!hold_at(hold, i)->lease)
+                slots &= ~SLOT_BIT(hold_at(hold, i)->slot);
+    return slots != 0;
+}
+
+/* A drained device serves a run that was admitted before slurmctld knew. */
+static struct device *pick(const struct lease *lease)
+{
+    const struct stock *stock = lease->stock;
+
+    for (GSequenceIter *i = g_sequence_get_begin_iter(stock->shelf);
+         !g_sequence_iter_is_end(i); i = g_sequence_iter_next(i)) {
+        struct device *device = g_sequence_get(i);
+        const struct device *drainer = device_drainer(device);
+
+        if (drainer && stock->releasing > 0)
+            break;
+        if (!drainer || lease->epoch < drainer->drain_epoch)
+            return device;
+    }
+    return NULL;
+}
+
+static int count_toward(const struct stock *stock, const struct host *host)
+{
+    int count = 0;
+
+    FOR_EACH (struct device, device, host->wired)
+        count += device->stock == stock && device->block == BLOCK_NONE &&
+                 stays(device);
+    FOR_EACH (struct device, device, host->inbound)
+        count += device->stock == stock;
+    return count;
+}
+
+static bool is_hinted(const struct stock *stock, const struct host *host)
+{
+    for (guint i = 0; host && i < stock->hints->len; i++)
+        if (g_array_index(stock->hints, struct hint, i).host == host)
+            return true;
+    return false;
+}
+
+/* A device follows one hint between leases, so changing hints cannot thrash. */
+static struct device *pick_for_hint(struct core *core, struct stock *stock)
+{
+    GSequenceIter *i = g_sequence_get_begin_iter(stock->shelf);
+
+    for (int n = 0; n < HINT_SCAN_MAX && !g_sequence_iter_is_end(i);
+         n++, i = g_sequence_iter_next(i)) {
+        struct device *device = g_sequence_get(i);
+
+        if (device->block == BLOCK_NONE && !device->hinted && !device->aim &&
+            !device->strikes && !device->parent && !device->functions &&
+            !is_hinted(stock, device->host) &&
+            (!device->host ||
+             task_due(core, &stock->task, device->used + HINT_IDLE)))
+            return device;
+    }
+    return NULL;
+}
+
+static void follow_hints(struct core *core, struct stock *stock)
+{
+    for (guint i = 0; i < stock->hints->len; i++) {
+        const struct hint *hint = &g_array_index(stock->hints, struct hint, i);
+
+        while (host_is_up(hint->host) && spare_room(hint->host) > 0 &&
+               count_toward(stock, hint->host) < hint->count) {
+            struct device *device = pick_for_hint(core, stock);
+
+            if (!device)
+                return;
+            device->aim = hint->host;
+            device->hinted = true;
+            device->used = core->now;
+            device_touch(core, device);
+        }
+    }
+}
+
+/* It gives out one device a step: the steps that this wakes come first, and
+ * keep the shelf true. */
+void stock_step(struct core *core, struct stock *stock)
+{
+    if (g_sequence_is_empty(stock->shelf))
+        return;
+    for (const GList *i = stock->waiting.head; i; i = i->next) {
+        struct lease *lease = i->data;
+        struct device *device = NULL;
+
+        if (!host_is_up(lease->host) || !lease_wants_device(lease) ||
+            warm_is_coming(lease) || !(device = pick(lease)) ||
+            (!stock->domain->up && device->host != lease->host))
+            continue;
+        lease_bind(core, lease, device);
+        task_wake(core, &stock->task);
+        return;
+    }
+    if (!stock->waiting.head && stock->domain->up)
+        follow_hints(core, stock);
+}

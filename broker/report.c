@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Describes the pool to users. A summary comes from counters, so its cost does
+ * not depend on the number of devices. */
+#include "broker/state.h"
+
+#include "hotgres-config.h"
+
+enum {
+    DEVICES_PER_MESSAGE = 200 /* fits even if all their texts are longest */
+};
+
+static const char *const state_names[STATES] = {
+    "free", "attaching", "busy", "warm", "detaching", "drained", "failed"};
+
+static json_t *jobs_of(const struct lease *lease)
+{
+    json_t *jobs = json_array();
+
+    for (guint i = 0; lease && i < lease->holds->len; i++) {
+        const struct hold *hold = lease->holds->pdata[i];
+        bool repeated = false;
+
+        for (size_t j = 0; j < json_array_size(jobs); j++)
+            repeated =
+                repeated ||
+                json_integer_value(json_array_get(jobs, j)) == hold->run->job;
+        if (!repeated)
+            json_array_append_new(jobs, json_integer(hold->run->job));
+    }
+    return jobs;
+}
+
+json_t *report_device(const struct core *core, const struct device *device)
+{
+    const struct conf_type *type = &core->conf->types[device->stock->type];
+    const struct sighting *sighting = device->sighting;
+    const char *reason = NULL;
+
+    device_block(device, &reason);
+    if (device->state == STATE_DRAINED && device_drainer(device))
+        reason = device_drainer(device)->drain;
+    return json_pack(
+        "{s:s, s:s, s:s, s:s?, s:s, s:s?, s:o, s:s, s:s, s:o?, s:s?, s:s?,"
+        " s:o?, s:I}",
+        "name", device->name, "class", conf_class_names[type->class], "type",
+        type->section.name, "uuid", device->uuid, "state",
+        state_names[device->state], "host",
+        device->host ? device->host->node->name : NULL, "jobs",
+        jobs_of(device->lease), "fabric",
+        device->stock->domain->conf->section.name, "id", device->id, "slot",
+        device->lease ? json_integer(device->lease->slot) : NULL, "address",
+        device->address, "reason", reason, "link",
+        sighting && sighting->link ? json_loads(sighting->link, 0, NULL) : NULL,
+        "since", (json_int_t)(device->since / SECOND));
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strverscmp((*(struct device *const *)left)->name,
+                      (*(struct device *const *)right)->name);
+}
+
+void report_all_devices(struct core *core, struct peer *peer)
+{
+    guint next = 0;
+
+    if (!core->sorted)
+        g_ptr_array_sort(core->devices, compare_names);
+    core->sorted = true;
+    do {
+        const guint end = MIN(next + DEVICES_PER_MESSAGE, core->devices->len);
+        json_t *devices = json_array();
+
+        for (; next < end; next++)
+            json_array_append_new(
+                devices, report_device(core, core->devices->pdata[next]));
+        core->effects->send(
+            peer->link, json_pack("{s:s, s:o, s:b}", "op", "devices", "devices",
+                                  devices, "more", next < core->devices->len));
+    } while (next < core->devices->len);
+}
+
+static json_t *report_stock(const struct core *core, const struct stock *stock)
+{
+    const struct conf_type *type = &core->conf->types[stock->type];
+    json_t *states = json_object();
+
+    for (int i = 0; i < STATES; i++)
+        if (stock->states[i] > 0)
+            json_object_set_new(states, state_names[i],
+                                json_integer(stock->states[i]));
+    return json_pack("{s:s, s:s, s:s, s:i, s:o}", "fabric",
+                     stock->domain->conf->section.name, "type",
+                     type->section.name, "class", conf_class_names[type->class],
+                     "total", stock->total, "states", states);
+}
+
+json_t *report_info(const struct core *core)
+{
+    json_t *fabrics = json_array();
+    json_t *types = json_array();
+
+    for (size_t i = 0; i < core->conf->fabric_count; i++) {
+        const struct domain *domain = &core->domains[i];
+
+        json_array_append_new(fabrics,
+                              json_pack("{s:s, s:s, s:b, s:s?}", "name",
+                                        domain->conf->section.name, "driver",
+                                        domain->conf->driver, "up", domain->up,
+                                        "reason", domain->problem));
+        for (size_t j = 0; j < core->conf->type_count; j++)
+            if (domain->stocks[j].total > 0)
+                json_array_append_new(types,
+                                      report_stock(core, &domain->stocks[j]));
+    }
+    return json_pack("{s:s, s:s, s:b, s:{s:i, s:i}, s:o, s:o}", "op", "info",
+                     "version", PACKAGE_VERSION, "controller", core->synced,
+                     "agents", "connected", core->agents, "configured",
+                     (int)core->conf->node_count, "fabrics", fabrics, "types",
+                     types);
+}

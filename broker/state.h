@@ -1,0 +1,501 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The core's state, and what its files offer each other.
+ *
+ * Each object has a task whose step compares what is with what should be, and
+ * may run at any time. Whoever changes an object wakes the tasks that depend on
+ * it, so the work for an event does not grow with the pool. The core owns every
+ * object; only runs, holds, leases, sightings, orders and peers die before it.
+ */
+#pragma once
+
+#include "broker/core.h"
+#include "common/paths.h"
+
+#define FOR_EACH(type, item, array)                                            \
+    for (type **item##_cursor = (type **)(array)->pdata,                       \
+              **item##_end = item##_cursor ? item##_cursor + (array)->len      \
+                                           : NULL,                             \
+              *item = NULL;                                                    \
+         item##_cursor != item##_end && (item = *item##_cursor);               \
+         item##_cursor++)
+
+enum {
+    SECOND = 1000,
+    TEXT_MAX = 400,               /* bytes kept of a reason or a name */
+    CONTROLLER_WAIT = 5 * SECOND, /* for `ack` and for `handled` */
+};
+
+/* In order of priority. So every host has taken its own warm devices before a
+ * stock gives any away, and a run is judged when all else is at rest. */
+enum task_kind {
+    TASK_NODE,
+    TASK_DEVICE,
+    TASK_STOCK,
+    TASK_RUN,
+    TASK_ORDER,
+    TASK_DOMAIN,
+    TASK_KINDS
+};
+
+/* The first member of its object. */
+struct task {
+    enum task_kind kind;
+    GList link; /* data is set while it is queued */
+    GSequenceIter *timer;
+    int64_t due;
+};
+
+enum device_state {
+    STATE_FREE,
+    STATE_ATTACHING,
+    STATE_BUSY,
+    STATE_WARM,
+    STATE_DETACHING,
+    STATE_DRAINED,
+    STATE_FAILED,
+    STATES
+};
+
+/* One fabric's devices of one type. */
+struct stock {
+    struct task task;
+    struct domain *domain;
+    int type;
+    GSequence *shelf; /* idle devices, the best to give away first */
+    GQueue waiting;   /* leases that want a device, the oldest first */
+    GArray *hints;    /* struct hint */
+    int total, releasing, states[STATES];
+};
+
+struct hint {
+    struct host *host;
+    int count;
+};
+
+/* What the broker knows of one fabric. */
+struct domain {
+    struct task task;
+    int index;
+    const struct conf_fabric *conf;
+    struct stock *stocks;                          /* one per type */
+    GHashTable *devices, *hosts, *named, *ignored; /* by id */
+    bool known, up, tried, changed;
+    bool serial; /* devices without a UUID go to a host one at a time */
+    char *problem;
+    bool listing, urgent;
+    int64_t list_serial, list_began, list_ended;
+};
+
+/* A node's place in one fabric. */
+struct host {
+    struct node *node;
+    struct domain *domain;
+    const char *id;
+    GPtrArray *wired;   /* devices that are, or may be, wired to it */
+    GPtrArray *inbound; /* devices that are to come */
+    int capacity;       /* 0 until the fabric has listed it */
+    int foreign;        /* wired devices that are not the pool's */
+    int counted;        /* the same, in the listing being read */
+    int64_t listed;     /* serial of the last listing that had it */
+    char *problem;
+    const struct device *suspect; /* failed here since the last success */
+    bool blind;                   /* so did another: the host is at fault */
+    bool changed, shown_up;
+    int shown_limit;
+};
+
+enum sighting_state {
+    SIGHTING_ARRIVING,
+    SIGHTING_READY,
+    SIGHTING_HELD,
+    SIGHTING_EJECTING,
+    SIGHTING_STUCK,
+    SIGHTING_BROKEN,
+};
+
+/* A PCI device as its agent last reported it. */
+struct sighting {
+    char *address, *port, *uuid, *reason;
+    uint32_t pci_id;
+    enum sighting_state state;
+    bool clean, arrived;
+    char *link;            /* JSON, which is far smaller as text */
+    struct device *device; /* NULL until it is identified */
+    bool ghost;            /* the fabric has taken its device elsewhere */
+    bool clear_sent, eject_sent;
+};
+
+struct node {
+    struct task task;
+    const char *name;
+    struct host *hosts;
+    size_t host_count;
+    struct peer *agent;
+    bool synced, answered;
+    char *boot;
+    char *drain; /* a reason that slurmctld has yet to hear */
+    GPtrArray *sightings, *leases;
+    GPtrArray *holds; /* the oldest first */
+    bool needs_rescan;
+    int64_t rescanned;
+};
+
+enum wiring {
+    WIRING_UNPLUGGED,
+    WIRING_ATTACHING, /* the call is out, or its outcome unknown */
+    WIRING_PLUGGED,
+    WIRING_LEAVING, /* from `eject` until the fabric confirms */
+};
+
+enum block {
+    BLOCK_NONE,
+    BLOCK_DRAINED,
+    BLOCK_DOUBT, /* it may serve only the host that it was last sent to */
+    BLOCK_TOTAL,
+};
+
+/* A device's record in the mirror. */
+struct shown {
+    const struct stock *stock;
+    const struct host *host;
+    int slot;
+    bool usable;
+};
+
+struct device {
+    struct task task;
+    char *name, *id, *uuid, *parent_id;
+    struct stock *stock;
+    struct device *parent;
+    GPtrArray *functions; /* NULL if it has none */
+    int64_t listed;
+
+    /* Where it is. */
+    enum wiring wiring;
+    struct host *host;
+    char *port, *address, *boot;
+    struct sighting *sighting;
+    bool ours;      /* this broker attached it, rather than found it there */
+    bool suspected; /* it may be one of its host's unidentified devices */
+    bool let_go;    /* its agent has said `gone` */
+    bool proven;    /* it has been ready on this host */
+    int64_t look_until, rescan_at; /* while its agent has not seen it */
+    int rescans;
+
+    /* Calls to the fabric. */
+    bool calling;
+    bool unread; /* nothing is known until the next listing */
+    int doubts;  /* calls that may yet take effect, the current one included */
+    int64_t doubt_until, call_serial, rest_until;
+
+    /* Where it should be. */
+    struct lease *lease;
+    struct order *move;
+    struct host *aim;     /* of a move or a hint */
+    struct host *heading; /* whose inbound list has it */
+    bool unwanted;        /* to be unplugged */
+    bool hinted;          /* moved on a hint since its last lease */
+
+    /* Its health. */
+    bool dirty;
+    bool stalled;  /* its move has taken too long */
+    bool vanished; /* the failure is a surprise removal */
+    int strikes;
+    char *drain, *failure;
+    char *problem; /* according to the listing */
+    int64_t drain_epoch;
+
+    /* What has been derived from the above. */
+    enum device_state state;
+    enum block block;
+    int64_t since, used;
+    GSequenceIter *shelved;
+    int shelf_rank;
+    int64_t shelf_time;
+    struct shown shown;
+    bool releasing, changed, unsaved;
+};
+
+/* A node's slot, bound to a device for the holds that share it. */
+struct lease {
+    struct host *host;
+    struct stock *stock;
+    int slot;
+    struct device *device;
+    GPtrArray *holds;
+    GList link;    /* in its stock's queue while data is set */
+    int64_t epoch; /* of the run that opened it */
+    int64_t ended; /* when the last of its holds began to end */
+    char *address; /* from an agent's grant, until its device is identified */
+    char *trouble; /* why its last device was given up */
+    bool moved;    /* its device was brought for it */
+    bool lost, overdue;
+};
+
+struct want {
+    int slot, type;
+    struct host *host; /* NULL leaves the fabric to the broker */
+    struct lease *lease;
+};
+
+/* A run's part on one node. */
+struct hold {
+    struct run *run;
+    struct node *node;
+    GArray *wants;
+    int64_t generation;    /* 0 until it is granted */
+    int64_t born, renewed; /* serials of `run` messages */
+    bool ending, unsaved;
+    bool grant_sent, deny_sent, revoke_sent; /* to the present agent */
+};
+
+struct run {
+    struct task task;
+    char *name;
+    json_int_t job, uid, epoch;
+    GPtrArray *holds;
+    int64_t deadline; /* to be granted, or once failed, to be denied */
+    int64_t session;  /* of the last controller that named it */
+    int64_t told;     /* of the last controller that heard of its failure */
+    char *failure, *denial;
+    bool ended;
+};
+
+/* An administrator's change that has not been answered. */
+struct order {
+    struct task task;
+    struct peer *peer; /* NULL once it has left */
+    struct device *device;
+    struct host *target; /* of a move */
+    int64_t epoch, began;
+    bool acked;
+    char *failure;
+};
+
+enum peer_kind {
+    PEER_NEW,
+    PEER_CLIENT,
+    PEER_AGENT,
+    PEER_CONTROLLER,
+};
+
+struct peer {
+    void *link;
+    enum peer_kind kind;
+    struct node *node;
+    json_t *outbox;
+    GList talking; /* in the core's queue while data is set */
+    int listings;
+};
+
+struct core {
+    const struct conf *conf;
+    const struct core_effects *effects;
+    void *data;
+    int64_t now;
+    bool started;   /* the restored state has been settled once */
+    int64_t serial; /* orders events, and numbers generations */
+    GQueue ready[TASK_KINDS];
+    GSequence *timers;
+
+    struct domain *domains;
+    struct node *nodes;
+    struct host *hosts;
+    GPtrArray *devices, *orders;
+    bool sorted;
+    GHashTable *names;   /* to the device; to NULL for one that is reserved */
+    GHashTable *by_uuid; /* devices */
+    GHashTable *runs;
+    unsigned next_number;
+    int agents;
+
+    struct peer *controller;
+    bool synced, mirror_afresh, mirror_ack;
+    int64_t session, epoch, acked;
+    GPtrArray *changed_domains, *changed_hosts, *changed_devices,
+        *hinted_stocks;
+
+    GArray *changes; /* struct store_change */
+    GPtrArray *unsaved_devices, *unsaved_holds;
+    char *store_problem;
+    int64_t save_after;
+    GArray *calls;  /* these wait for the next save, */
+    GQueue talking; /* and so do these peers' messages */
+};
+
+/* A message's handler; see core_receive(). */
+struct handler {
+    const char *op;
+    bool (*handle)(struct core *core, struct peer *peer, json_t *message,
+                   struct err *err);
+};
+
+/* task.c */
+void task_wake(struct core *core, struct task *task);
+/* Whether the time has come. If not, the task will be woken then. */
+bool task_due(struct core *core, struct task *task, int64_t when);
+void task_cancel(struct core *core, struct task *task);
+/* Runs steps until none is left to run, and returns when the next is due. */
+int64_t task_run_all(struct core *core);
+
+/* text.c */
+/* Keeps a valid, bounded copy, and tells whether the field changed. */
+bool text_set(char **field, const char *value);
+const char *text_of(const json_t *object, const char *key);
+json_int_t number_of(const json_t *object, const char *key);
+/* Its keys are compared without regard to letter case. */
+GHashTable *text_table_new(GDestroyNotify free_key);
+/* The index of the word in a list that ends with NULL, or -1. */
+int text_find(const char *const *words, const char *word);
+
+/* peer.c */
+void peer_send(struct core *core, struct peer *peer, json_t *message);
+void peer_flush(struct core *core, struct peer *peer);
+bool peer_unpack(json_t *message, struct err *err, const char *format, ...);
+
+/* core.c */
+struct domain *domain_find(struct core *core, const char *name);
+struct node *node_find(struct core *core, const char *name);
+struct host *host_find(const struct node *node, const struct domain *domain);
+int64_t core_attach_timeout(const struct core *core);
+
+/* persist.c */
+void persist_domain(struct core *core, const struct domain *domain);
+void persist_host(struct core *core, const struct host *host);
+void persist_device(struct core *core, struct device *device);
+void persist_hold(struct core *core, struct hold *hold);
+void persist_release(struct core *core, struct hold *hold);
+/* Whether all that has changed is now durable. */
+bool persist_commit(struct core *core);
+
+/* inventory.c */
+void domain_step(struct core *core, struct domain *domain);
+void domain_read_back(struct core *core, struct domain *domain);
+/* The type that the configuration gives, else the fallback; -1 if ignored. */
+int domain_type_of(const struct core *core, const struct domain *domain,
+                   const char *id, int fallback);
+
+/* device.c */
+/* The name is kept unless it is NULL, taken or configured otherwise. */
+struct device *device_new(struct core *core, struct stock *stock,
+                          const char *id, const char *name);
+void device_free(void *device);
+/* Wakes all that depends on the device. Also call it before cutting a tie. */
+void device_touch(struct core *core, struct device *device);
+void device_set_uuid(struct core *core, struct device *device,
+                     const char *uuid);
+void device_set_parent(struct core *core, struct device *device);
+void device_set_stock(struct core *core, struct device *device,
+                      struct stock *stock);
+void device_set_wiring(struct core *core, struct device *device,
+                       enum wiring wiring, struct host *host);
+void device_look_for(struct core *core, struct device *device);
+void device_fail(struct core *core, struct device *device, const char *reason);
+void device_blame(struct core *core, struct device *device, const char *reason);
+void device_drop_aim(struct core *core, struct device *device,
+                     const char *reason);
+
+/* status.c */
+bool host_is_up(const struct host *host);
+bool device_in_doubt(const struct device *device);
+/* Why its host cannot be made to give it up, or NULL. */
+const char *device_anchor(const struct device *device);
+/* The device whose drain reaches this one, or NULL. */
+const struct device *device_drainer(const struct device *device);
+enum block device_block(const struct device *device, const char **reason);
+bool device_is_idle(const struct core *core, const struct device *device);
+bool device_is_ready(const struct device *device, const struct host *host);
+bool device_is_granted(const struct device *device);
+/* Where it should be wired, or NULL. */
+struct host *device_target(const struct device *device);
+/* The devices that cannot be plugged in while this one is. */
+struct device *const *device_rivals(const struct device *device, size_t *count);
+/* Brings its state, its place on the shelf and its mirror up to date. */
+void device_derive(struct core *core, struct device *device);
+
+/* move.c */
+void device_step(struct core *core, struct device *device);
+
+/* identify.c */
+void identify_all(struct core *core, struct node *node);
+bool identify_may_be(const struct core *core, const struct sighting *sighting,
+                     const struct device *device);
+void identify_forget(struct core *core, struct sighting *sighting);
+
+/* agent.c */
+extern const struct handler agent_handlers[];
+void agent_leave(struct core *core, struct node *node);
+void agent_eject(struct core *core, struct node *node,
+                 struct sighting *sighting);
+struct sighting *sighting_find(const struct node *node, const char *address);
+void sighting_free(void *sighting);
+
+/* node.c */
+void node_step(struct core *core, struct node *node);
+
+/* lease.c */
+struct lease *lease_find(const struct node *node, int slot);
+/* Joins the lease on the want's slot, and opens it if there is none. */
+void lease_join(struct core *core, struct hold *hold, struct want *want);
+bool lease_admits(const struct lease *lease, const struct hold *hold,
+                  const struct want *want);
+void lease_leave(struct core *core, struct hold *hold, struct want *want);
+void lease_bind(struct core *core, struct lease *lease, struct device *device);
+void lease_unbind(struct core *core, struct lease *lease, const char *trouble);
+/* The device is no longer there for the lease: its runs fail if granted. */
+void lease_lose(struct core *core, struct lease *lease, const char *cause);
+void lease_review(struct core *core, struct lease *lease);
+bool lease_is_granted(const struct lease *lease);
+bool lease_is_ending(const struct lease *lease);
+bool lease_wants_device(const struct lease *lease);
+
+/* place.c */
+void place_on_node(struct core *core, struct node *node);
+void place_make_room(struct core *core, struct host *host);
+void stock_step(struct core *core, struct stock *stock);
+
+/* run.c */
+struct run *run_get(struct core *core, const char *name, json_int_t job,
+                    json_int_t uid);
+void run_fail(struct core *core, struct run *run, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+void run_deny(struct core *core, struct run *run, const char *reason);
+void run_end(struct core *core, struct run *run);
+void run_free(struct core *core, struct run *run);
+void run_step(struct core *core, struct run *run);
+
+/* hold.c */
+struct hold *hold_find(const struct node *node, const struct run *run);
+struct hold *hold_get(struct core *core, struct run *run, struct node *node);
+/* Finds or adds the want for a slot. It is valid until the next is added. */
+struct want *hold_want(struct hold *hold, int slot, int type,
+                       struct host *host);
+void hold_leave_leases(struct core *core, struct hold *hold);
+void hold_end(struct core *core, struct hold *hold);
+void hold_free(struct core *core, struct hold *hold);
+void hold_tell_agent(struct core *core, struct hold *hold);
+
+static inline struct want *hold_at(const struct hold *hold, size_t index)
+{
+    return &g_array_index(hold->wants, struct want, index);
+}
+
+/* controller.c */
+extern const struct handler controller_handlers[];
+void controller_leave(struct core *core);
+
+/* mirror.c */
+void mirror_note_domain(struct core *core, struct domain *domain);
+void mirror_note_host(struct core *core, struct host *host);
+void mirror_note_device(struct core *core, struct device *device);
+void mirror_publish(struct core *core);
+
+/* report.c */
+json_t *report_device(const struct core *core, const struct device *device);
+json_t *report_info(const struct core *core);
+void report_all_devices(struct core *core, struct peer *peer);
+
+/* admin.c */
+extern const struct handler admin_handlers[];
+void order_step(struct core *core, struct order *order);
+void order_free(void *order);

@@ -1,0 +1,241 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What follows from a device's record: whether it may be used, where it should
+ * be, and how it appears to slurmctld and to users. A reason is borrowed. */
+#include "broker/state.h"
+
+bool host_is_up(const struct host *host)
+{
+    return host->node->synced && host->capacity > 0 && !host->problem;
+}
+
+bool device_in_doubt(const struct device *device)
+{
+    return device->unread || device->doubts > (int)device->calling;
+}
+
+bool device_is_granted(const struct device *device)
+{
+    return device->lease && lease_is_granted(device->lease);
+}
+
+static bool is_in_state(const struct device *device, enum sighting_state state)
+{
+    return device->sighting && device->sighting->state == state;
+}
+
+static const char *reported(const struct device *device, const char *fallback)
+{
+    return device->sighting->reason ? device->sighting->reason : fallback;
+}
+
+static const char *own_fault(const struct device *device)
+{
+    if (device->problem)
+        return device->problem;
+    if (device->failure)
+        return device->failure;
+    return is_in_state(device, SIGHTING_STUCK)
+               ? reported(device, "its removal is stuck")
+               : NULL;
+}
+
+static const char *fault(const struct device *device)
+{
+    const char *own = own_fault(device);
+
+    return own || !device->parent ? own : own_fault(device->parent);
+}
+
+const char *device_anchor(const struct device *device)
+{
+    if (!device->host)
+        return NULL;
+    if (!device->host->node->synced)
+        return "its host's agent is away";
+    if (device->host->problem)
+        return device->host->problem;
+    if (is_in_state(device, SIGHTING_HELD))
+        return reported(device, "a process holds it");
+    if (is_in_state(device, SIGHTING_STUCK))
+        return reported(device, "its removal is stuck");
+    if (device->suspected && !device->ours)
+        return "its host has devices of this kind, and nothing tells which of "
+               "them it is";
+    return device->problem;
+}
+
+const struct device *device_drainer(const struct device *device)
+{
+    if (device->drain)
+        return device;
+    return device->parent && device->parent->drain ? device->parent : NULL;
+}
+
+struct device *const *device_rivals(const struct device *device, size_t *count)
+{
+    if (device->parent || !device->functions) {
+        *count = device->parent != NULL;
+        return &device->parent;
+    }
+    *count = device->functions->len;
+    return (struct device **)device->functions->pdata;
+}
+
+static const char *rivalry(const struct device *device)
+{
+    size_t count = 0;
+    struct device *const *rivals = device_rivals(device, &count);
+
+    for (size_t i = 0; i < count; i++)
+        if (rivals[i]->lease || rivals[i]->move ||
+            (rivals[i]->host && device_anchor(rivals[i])))
+            return device->parent ? "the whole device is in use"
+                                  : "one of its functions is in use";
+    return NULL;
+}
+
+enum block device_block(const struct device *device, const char **reason)
+{
+    const struct device *drainer = device_drainer(device);
+
+    if ((*reason = fault(device)) || (*reason = device_anchor(device)) ||
+        (*reason = rivalry(device)))
+        return BLOCK_TOTAL;
+    if (device->lease && device->lease->overdue) {
+        *reason = "its job has ended, and its host has not released it";
+        return BLOCK_TOTAL;
+    }
+    if (device_in_doubt(device)) {
+        *reason = "a call to the fabric has an unknown outcome";
+        return BLOCK_DOUBT;
+    }
+    *reason = drainer ? drainer->drain : NULL;
+    return drainer ? BLOCK_DRAINED : BLOCK_NONE;
+}
+
+bool device_is_idle(const struct core *core, const struct device *device)
+{
+    return !device->lease && !(device->move && device->move->acked) &&
+           !device->stalled &&
+           (device->rest_until <= core->now ||
+            device->wiring == WIRING_ATTACHING);
+}
+
+bool device_is_ready(const struct device *device, const struct host *host)
+{
+    return device->host == host && device->wiring == WIRING_PLUGGED &&
+           is_in_state(device, SIGHTING_READY) && !fault(device);
+}
+
+struct host *device_target(const struct device *device)
+{
+    if (device->lease)
+        return device->lease->host;
+    if (device->aim && (!device->move || device->move->acked))
+        return device->aim;
+    return device->unwanted || device->wiring == WIRING_LEAVING ? NULL
+                                                                : device->host;
+}
+
+static enum device_state state_of(const struct device *device)
+{
+    if (fault(device))
+        return STATE_FAILED;
+    if (device_is_granted(device))
+        return STATE_BUSY;
+    if (device->wiring == WIRING_LEAVING)
+        return STATE_DETACHING;
+    if (device->wiring == WIRING_ATTACHING || device->lease ||
+        (device->host && device->ours && !device->address))
+        return STATE_ATTACHING;
+    if (device_drainer(device))
+        return STATE_DRAINED;
+    return device->host ? STATE_WARM : STATE_FREE;
+}
+
+static int compare_shelved(const void *left, const void *right,
+                           G_GNUC_UNUSED void *unused)
+{
+    const struct device *a = left;
+    const struct device *b = right;
+
+    if (a->shelf_rank != b->shelf_rank)
+        return a->shelf_rank - b->shelf_rank;
+    if (a->shelf_time != b->shelf_time)
+        return a->shelf_time < b->shelf_time ? -1 : 1;
+    return strverscmp(a->name, b->name);
+}
+
+/* Free devices come first, then those that are leaving anyway, then the longest
+ * idle; after them those that have failed before, and last the drained. */
+static int rank_of(const struct device *device, enum block block)
+{
+    if (block == BLOCK_DRAINED)
+        return 4;
+    if (device->strikes > 0)
+        return 3;
+    return device_target(device) ? 2 : device->host != NULL;
+}
+
+static void shelve(struct core *core, struct device *device, enum block block)
+{
+    const bool idle = block <= BLOCK_DRAINED && device_is_idle(core, device);
+    const int rank = rank_of(device, block);
+
+    if (idle && device->shelved && rank == device->shelf_rank &&
+        device->used == device->shelf_time)
+        return;
+    g_clear_pointer(&device->shelved, g_sequence_remove);
+    if (!idle)
+        return;
+    device->shelf_rank = rank;
+    device->shelf_time = device->used;
+    device->shelved = g_sequence_insert_sorted(device->stock->shelf, device,
+                                               compare_shelved, NULL);
+    task_wake(core, &device->stock->task);
+}
+
+static void count(struct core *core, struct device *device)
+{
+    struct stock *stock = device->stock;
+    const enum device_state state = state_of(device);
+    const bool releasing =
+        device->lease && lease_is_ending(device->lease) && device->shown.usable;
+
+    if (releasing != device->releasing)
+        task_wake(core, &stock->task);
+    stock->releasing += releasing - device->releasing;
+    device->releasing = releasing;
+    if (state == device->state)
+        return;
+    stock->states[device->state]--;
+    stock->states[state]++;
+    device->state = state;
+    if (core->started)
+        device->since = core->now;
+}
+
+void device_derive(struct core *core, struct device *device)
+{
+    const char *reason = NULL;
+    const enum block block = device_block(device, &reason);
+    const struct shown was = device->shown;
+    const struct shown now = {
+        .stock = device->stock,
+        .host =
+            device->aim && !device->lease ? device->aim : device_target(device),
+        .slot = device->lease ? device->lease->slot : -1,
+        .usable = block == BLOCK_NONE,
+    };
+
+    device->shown = now;
+    if (now.stock != was.stock || now.host != was.host ||
+        now.slot != was.slot || now.usable != was.usable)
+        mirror_note_device(core, device);
+    /* A lease elsewhere, or a rival, may have been counting on it. */
+    if (block != device->block)
+        device_touch(core, device);
+    device->block = block;
+    shelve(core, device, block);
+    count(core, device);
+}
