@@ -91,7 +91,7 @@ struct devnodes device_job_nodes(const struct device *device)
  * Returns whether any node allowed something else before. */
 static bool restrict_nodes(struct device *device)
 {
-    g_autofree uid_t *users = g_new(uid_t, json_object_size(device->runs) + 1);
+    uid_t *users = g_new(uid_t, json_object_size(device->runs) + 1);
     size_t count = 0;
     const char *run = NULL;
     json_t *uid = NULL;
@@ -110,6 +110,7 @@ static bool restrict_nodes(struct device *device)
             fail_for_now(device, err.text);
         any |= changed;
     }
+    g_free(users);
     return any;
 }
 
@@ -320,6 +321,10 @@ bool device_is_open_to(const struct device *device, const char *run)
 
 bool device_open(struct device *device, const char *run, uid_t uid)
 {
+    /* Only some drivers make the kernel announce an error. */
+    check_errors(device);
+    if (device->fault)
+        return false;
     json_object_set_new(device->runs, run, json_integer(uid));
     device->clean = false;
     restrict_nodes(device);

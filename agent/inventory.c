@@ -90,7 +90,7 @@ static void start_search(struct inventory *inventory)
     static const struct work_kind kind = {"the search for holders", WORK_THREAD,
                                           run_search, on_search_over};
     const size_t each = sizeof(struct holders_query);
-    g_autofree struct batch *batch =
+    struct batch *batch =
         g_malloc(sizeof(*batch) + inventory->devices->len * each);
 
     batch->count = 0;
@@ -113,6 +113,7 @@ static void start_search(struct inventory *inventory)
         inventory->search =
             work_start(&kind, batch, sizeof(*batch) + batch->count * each,
                        inventory->conf->broker.detach_timeout, inventory);
+    g_free(batch);
 }
 
 static void log_change(const struct device *device, const json_t *report)

@@ -58,24 +58,17 @@ bool nvlibs_have_cuda(const char *root)
            memmem(cache, size, "/" CUDA_LIBRARY, sizeof("/" CUDA_LIBRARY));
 }
 
-static bool load_cuda(struct cuda *cuda, struct err *err)
+static bool load_cuda(struct cuda *cuda)
 {
     void *library = dlopen(CUDA_LIBRARY, RTLD_NOW);
 
-    if (!library)
-        return err_set(err, "load CUDA: %s", dlerror());
-    *cuda = (struct cuda){
-        .start = dlsym(library, "cuInit"),
-        .find = dlsym(library, "cuDeviceGetByPCIBusId"),
-        .retain = dlsym(library, "cuDevicePrimaryCtxRetain"),
-        .enter = dlsym(library, "cuCtxSetCurrent"),
-        .allocate = dlsym(library, "cuMemAlloc_v2"),
-        .set = dlsym(library, "cuMemsetD8_v2"),
-        .finish = dlsym(library, "cuCtxSynchronize"),
-    };
-    return (cuda->start && cuda->find && cuda->retain && cuda->enter &&
-            cuda->allocate && cuda->set && cuda->finish) ||
-           err_set(err, "load CUDA: a function is missing");
+    return library && (cuda->start = dlsym(library, "cuInit")) &&
+           (cuda->find = dlsym(library, "cuDeviceGetByPCIBusId")) &&
+           (cuda->retain = dlsym(library, "cuDevicePrimaryCtxRetain")) &&
+           (cuda->enter = dlsym(library, "cuCtxSetCurrent")) &&
+           (cuda->allocate = dlsym(library, "cuMemAlloc_v2")) &&
+           (cuda->set = dlsym(library, "cuMemsetD8_v2")) &&
+           (cuda->finish = dlsym(library, "cuCtxSynchronize"));
 }
 
 /* Nothing is freed, so each piece is another. */
@@ -107,8 +100,8 @@ bool nvlibs_overwrite(const struct pci *pci, struct err *err)
     int gpu = 0;
 
     unsetenv("CUDA_VISIBLE_DEVICES");
-    if (!load_cuda(&cuda, err))
-        return false;
+    if (!load_cuda(&cuda))
+        return err_set(err, "load CUDA: %s", dlerror());
     int status = cuda.start(0);
     if (status == 0)
         status = cuda.find(&gpu, pci->address);

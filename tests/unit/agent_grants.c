@@ -168,6 +168,17 @@ START_TEST(a_grant_does_not_pass_to_the_next_device_at_its_address)
 }
 END_TEST
 
+START_TEST(a_silent_pcie_error_is_found_before_a_job_starts)
+{
+    start_with_gpu();
+    mock_put(DEVICES GPU "/aer_dev_nonfatal", "TOTAL_ERR_NONFATAL 2\n");
+    mock_grant("a", 7, ALICE, GPU, "GPU-4");
+    mock_step(7, ALICE, getpid());
+    mock_expect_no("{'op': 'go'}");
+    mock_expect("{'state': 'broken'}");
+}
+END_TEST
+
 START_TEST(a_granted_device_is_not_ejected)
 {
     start_job();
@@ -294,6 +305,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_held_device_is_not_opened_to_the_next_user);
     tcase_add_test(tests,
                    a_grant_does_not_pass_to_the_next_device_at_its_address);
+    tcase_add_test(tests, a_silent_pcie_error_is_found_before_a_job_starts);
     tcase_add_test(tests, a_granted_device_is_not_ejected);
     tcase_add_test(tests, a_granted_node_that_is_reopened_gets_its_list_back);
     tcase_add_loop_test(tests, a_denial_lasts_while_the_broker_repeats_it, 0,
