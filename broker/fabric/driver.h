@@ -39,6 +39,7 @@ struct fabric {
     const struct fabric_driver *driver;
     GCancellable *cancel;
     void *state;
+    struct chain *chain; /* NULL unless some hosts are guests behind it */
 };
 
 /* Sets the error and returns false. */
@@ -48,6 +49,10 @@ bool fabric_fail(GError **error, enum fabric_error code, const char *format,
 /* Makes an error FABRIC_ERROR_UNKNOWN, since a change has gone out before it,
  * and returns false. */
 bool fabric_doubt(GError **error);
+
+/* As fabric_list(), but only what the driver lists: a chain adds nothing. */
+struct fabric_inventory *fabric_list_own(const struct fabric *fabric,
+                                         GError **error);
 
 /* The inventory owns the new record, whose other fields are empty. */
 struct fabric_host *fabric_add_host(struct fabric_inventory *inventory,

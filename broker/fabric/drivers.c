@@ -2,8 +2,10 @@
 /* Every driver that `driver =` can name. */
 #include "broker/fabric/driver.h"
 #include "broker/fabric/expether.h"
+#include "broker/fabric/virt.h"
 
 const struct fabric_driver *const fabric_drivers[] = {
     &expether_driver,
+    &libvirt_driver,
     NULL,
 };

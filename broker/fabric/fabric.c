@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "broker/fabric/chain.h"
+
 enum {
     ID_MAX = 255,
     QUOTE_MAX = 300,
@@ -160,7 +162,7 @@ static bool open_driver(struct fabric *fabric, GError **error)
                                "the %s driver takes no %s",
                                fabric->driver->name, keys[i].name);
     fabric->state = fabric->driver->open(fabric, error);
-    return fabric->state != NULL;
+    return fabric->state && chain_open(fabric, error);
 }
 
 struct fabric *fabric_new(const struct conf *conf, int index, GError **error)
@@ -183,6 +185,7 @@ void fabric_free(struct fabric *fabric)
 {
     if (!fabric)
         return;
+    chain_free(fabric->chain);
     if (fabric->state)
         fabric->driver->close(fabric->state);
     g_object_unref(fabric->cancel);
@@ -233,7 +236,8 @@ static bool sort_records(GPtrArray *records, GError **error)
     return true;
 }
 
-struct fabric_inventory *fabric_list(struct fabric *fabric, GError **error)
+struct fabric_inventory *fabric_list_own(const struct fabric *fabric,
+                                         GError **error)
 {
     struct fabric_inventory *inventory = g_new(struct fabric_inventory, 1);
 
@@ -247,15 +251,28 @@ struct fabric_inventory *fabric_list(struct fabric *fabric, GError **error)
     return NULL;
 }
 
+struct fabric_inventory *fabric_list(struct fabric *fabric, GError **error)
+{
+    struct fabric_inventory *inventory = fabric_list_own(fabric, error);
+
+    if (inventory && fabric->chain)
+        chain_extend(fabric->chain, inventory);
+    return inventory;
+}
+
 bool fabric_attach(struct fabric *fabric, const char *device, const char *host,
                    char **port, GError **error)
 {
     *port = NULL;
+    if (fabric->chain)
+        return chain_attach(fabric->chain, device, host, port, error);
     return fabric->driver->attach(fabric->state, device, host, port, error);
 }
 
 bool fabric_detach(struct fabric *fabric, const char *device, const char *host,
                    GError **error)
 {
+    if (fabric->chain)
+        return chain_detach(fabric->chain, device, host, error);
     return fabric->driver->detach(fabric->state, device, host, error);
 }
