@@ -157,6 +157,8 @@ static bool check_ready(struct core *core, struct run *run)
 
 static void grant(struct core *core, struct hold *hold)
 {
+    g_autoptr(GString) names = g_string_new(NULL);
+
     hold->generation = ++core->serial;
     persist_hold(core, hold);
     for (guint i = 0; i < hold->wants->len; i++) {
@@ -166,7 +168,10 @@ static void grant(struct core *core, struct hold *hold)
         lease->device->dirty = true;
         persist_device(core, lease->device);
         device_touch(core, lease->device);
+        g_string_append_printf(names, " %s", lease->device->name);
     }
+    g_message("job %lld: leased on %s:%s", hold->run->job, hold->node->name,
+              names->str);
     task_wake(core, &hold->node->task);
 }
 
