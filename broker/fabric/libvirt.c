@@ -12,7 +12,7 @@ enum {
 struct libvirt {
     const struct fabric *fabric;
     struct hypervisor *hypervisor;
-    GPtrArray *regions; /* ids, which belong to the configuration */
+    GPtrArray *named; /* the ids of [device] sections, borrowed */
 };
 
 static void close_libvirt(void *state)
@@ -20,12 +20,12 @@ static void close_libvirt(void *state)
     struct libvirt *libvirt = state;
 
     hypervisor_free(libvirt->hypervisor);
-    g_ptr_array_unref(libvirt->regions);
+    g_ptr_array_unref(libvirt->named);
     g_free(libvirt);
 }
 
-static bool add_region(GPtrArray *regions, const struct conf_device *device,
-                       GError **error)
+static bool add_named(GPtrArray *named, const struct conf_device *device,
+                      GError **error)
 {
     g_autofree char *xml = virt_device_xml(device->id, 0);
 
@@ -35,14 +35,12 @@ static bool add_region(GPtrArray *regions, const struct conf_device *device,
                            "as 0000:3b:00.0, a UUID, or shmem:NAME:SIZEM with "
                            "a power of two",
                            device->section.name);
-    if (!virt_is_shmem(device->id))
-        return true;
-    for (unsigned i = 0; i < regions->len; i++)
-        if (virt_same_device(regions->pdata[i], device->id))
+    for (unsigned i = 0; i < named->len; i++)
+        if (virt_same_device(named->pdata[i], device->id))
             return fabric_fail(error, FABRIC_ERROR_CONFIG,
                                "[device %s] names a region a second time",
                                device->section.name);
-    g_ptr_array_add(regions, device->id);
+    g_ptr_array_add(named, device->id);
     return true;
 }
 
@@ -50,7 +48,7 @@ static void *open_libvirt(struct fabric *fabric, GError **error)
 {
     const struct conf *conf = fabric->conf;
     const char *url = fabric->section->url;
-    g_autoptr(GPtrArray) regions = g_ptr_array_new();
+    g_autoptr(GPtrArray) named = g_ptr_array_new();
 
     if (!url || !g_uri_is_valid(url, G_URI_FLAGS_NONE, NULL)) {
         fabric_fail(error, FABRIC_ERROR_CONFIG,
@@ -60,29 +58,51 @@ static void *open_libvirt(struct fabric *fabric, GError **error)
     for (size_t i = 0; i < conf->device_count; i++)
         if (fabric_same_id(conf->devices[i].fabric,
                            fabric->section->section.name) &&
-            !add_region(regions, &conf->devices[i], error))
+            !add_named(named, &conf->devices[i], error))
             return NULL;
     struct libvirt *libvirt = g_new(struct libvirt, 1);
     *libvirt = (struct libvirt){fabric, hypervisor_new(fabric, url),
-                                g_steal_pointer(&regions)};
+                                g_steal_pointer(&named)};
     return libvirt;
 }
 
-/* To give a device to a guest whole would destroy its functions. */
-static char *exclusion(const GPtrArray *nodes, const GPtrArray *guests,
-                       const struct virt_node *node)
+static bool is_named(const struct libvirt *libvirt, const char *id)
 {
-    const struct virt_plug *plug = NULL;
+    for (unsigned i = 0; i < libvirt->named->len; i++)
+        if (virt_same_device(libvirt->named->pdata[i], id))
+            return true;
+    return false;
+}
 
-    if (node->parent && virt_find_holder(guests, node->parent, &plug))
-        return g_strdup_printf("a guest has the whole of %s", node->parent);
+/* To give a device to a guest whole destroys its functions, so one that has any
+ * is pooled only by a [device] section. */
+static bool is_split(const GPtrArray *nodes, const struct virt_node *node)
+{
     for (unsigned i = 0; i < nodes->len; i++) {
         const struct virt_node *other = nodes->pdata[i];
 
         if (fabric_same_id(other->parent, node->id))
-            return g_strdup("it is split into functions");
+            return true;
     }
-    return NULL;
+    return false;
+}
+
+static bool check_rivals(const GPtrArray *nodes, const GPtrArray *guests,
+                         const struct virt_node *node, GError **error)
+{
+    const struct virt_plug *plug = NULL;
+
+    for (unsigned i = 0; i < nodes->len; i++) {
+        const struct virt_node *other = nodes->pdata[i];
+        const bool whole = fabric_same_id(other->id, node->parent);
+
+        if ((whole || fabric_same_id(other->parent, node->id)) &&
+            virt_find_holder(guests, other->id, &plug))
+            return fabric_fail(error, FABRIC_ERROR_REFUSED, "a guest has %s %s",
+                               whole ? "the whole device," : "its function",
+                               other->id);
+    }
+    return true;
 }
 
 static struct fabric_device *add_device(struct fabric_inventory *inventory,
@@ -133,21 +153,22 @@ static bool list(void *state, struct fabric_inventory *inventory,
     add_hosts(libvirt->fabric, inventory, guests);
     for (unsigned i = 0; i < nodes->len; i++) {
         const struct virt_node *node = nodes->pdata[i];
-        struct fabric_device *device =
-            add_device(inventory, guests, node->id, node->pci_id);
+        const uint32_t pci_id = is_split(nodes, node) ? 0 : node->pci_id;
 
-        device->parent = g_strdup(node->parent);
-        device->problem = exclusion(nodes, guests, node);
+        add_device(inventory, guests, node->id, pci_id)->parent =
+            g_strdup(node->parent);
     }
-    for (unsigned i = 0; i < libvirt->regions->len; i++)
-        add_device(inventory, guests, libvirt->regions->pdata[i],
-                   IVSHMEM_PCI_ID);
+    for (unsigned i = 0; i < libvirt->named->len; i++)
+        if (virt_is_shmem(libvirt->named->pdata[i]))
+            add_device(inventory, guests, libvirt->named->pdata[i],
+                       IVSHMEM_PCI_ID);
     return true;
 }
 
-static bool check_node(struct hypervisor *hypervisor, const char *device,
+static bool check_node(const struct libvirt *libvirt, const char *device,
                        GError **error)
 {
+    struct hypervisor *hypervisor = libvirt->hypervisor;
     g_autoptr(GPtrArray) nodes = virt_nodes(hypervisor, error);
     g_autoptr(GPtrArray) guests = nodes ? virt_guests(hypervisor, error) : NULL;
 
@@ -158,9 +179,12 @@ static bool check_node(struct hypervisor *hypervisor, const char *device,
 
         if (!fabric_same_id(node->id, device))
             continue;
-        g_autofree char *problem = exclusion(nodes, guests, node);
-        return !problem || fabric_fail(error, FABRIC_ERROR_REFUSED, "%s: %s",
-                                       device, problem);
+        if (is_split(nodes, node) && !is_named(libvirt, device))
+            return fabric_fail(error, FABRIC_ERROR_REFUSED,
+                               "%s is split into functions, and no [device] "
+                               "section pools it whole",
+                               device);
+        return check_rivals(nodes, guests, node, error);
     }
     return fabric_fail(error, FABRIC_ERROR_REFUSED,
                        "the hypervisor has no device %s", device);
@@ -171,8 +195,7 @@ static bool attach(void *state, const char *device, const char *host,
 {
     const struct libvirt *libvirt = state;
 
-    return (virt_is_shmem(device) ||
-            check_node(libvirt->hypervisor, device, error)) &&
+    return (virt_is_shmem(device) || check_node(libvirt, device, error)) &&
            virt_attach(libvirt->fabric, libvirt->hypervisor, device, host, port,
                        error);
 }

@@ -75,6 +75,7 @@ static void start_hypervisor(void)
 {
     ck_assert(g_file_set_contents(path, node, -1, NULL));
     configure("test://", "[hosts vm]\na=bare\nb=FULL\nc=none\nd=off\ne=one\n"
+                         "[device card]\nfabric=vm\nid=0000:3b:00.0\n"
                          "[device r]\nfabric=vm\nid=shmem:r:4M");
     ck_assert_msg(fabric, "%s", error->message);
 }
@@ -132,10 +133,10 @@ START_TEST(a_listing_has_devices_functions_and_who_has_them)
                      "none 0 the hypervisor has no guest\n"
                      "off 1 the guest is not running\n"
                      "one 2 -\n"
-                     "0000:3b:00.0 10de20b0 - - - it is split into functions\n"
+                     "0000:3b:00.0 0 - - - -\n"
                      "0000:3b:00.4 10de20b0 one 1a.1 0000:3b:00.0 -\n"
                      "0000:3b:00.5 10de20b0 - - 0000:3b:00.0 -\n"
-                     "0000:3b:00.6 10de20b0 - - - it is split into functions\n"
+                     "0000:3b:00.6 0 - - - -\n"
                      "0000:3b:00.7 10de20b0 - - - -\n" UUID
                      " 10de20b0 full 02.1 0000:3b:00.6 -\n"
                      "shmem:r:4M 1af41110 - - - -\n");
@@ -148,7 +149,8 @@ static const struct {
     enum fabric_error code;
     const char *words;
 } refusals[] = {
-    {"0000:3b:00.0", "one", FABRIC_ERROR_REFUSED, "split into functions"},
+    {"0000:3b:00.0", "one", FABRIC_ERROR_REFUSED, "its function 0000:3b:00.4"},
+    {"0000:3b:00.6", "one", FABRIC_ERROR_REFUSED, "split into functions"},
     {"0000:3b:00.1", "one", FABRIC_ERROR_REFUSED, "has no device"},
     {"0000:3b:00.5", "off", FABRIC_ERROR_REFUSED, "not running"},
     {"0000:3b:00.5", "full", FABRIC_ERROR_REFUSED, "all 1 ports of full"},

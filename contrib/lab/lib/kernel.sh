@@ -5,8 +5,7 @@
 # the cache. It is unpacked, which halves the time to boot.
 
 KERNEL_EARLY_MODULES=(virtio_pci virtio_net 9pnet_virtio 9p overlay bridge)
-KERNEL_MODULES=(uio_pci_generic tun vfio_pci vfio_iommu_type1 nvme mdev
-    aer_inject)
+KERNEL_MODULES=(uio_pci_generic tun vfio_pci vfio_iommu_type1 nvme aer_inject)
 
 # The header of a bzImage says where the compressed kernel is.
 kernel_unpack() {
@@ -70,4 +69,25 @@ kernel_prepare() {
     sum=$(cat "$LAB_SOURCE"/{lib/kernel.sh,vm/init} | cksum)
     cache_entry "kernel-$KERNEL-${sum%% *}" kernel_fill
     LAYERS+=("$CACHE/kernel-$KERNEL-${sum%% *}")
+}
+
+kernel_build_stand_in() {
+    on fabric sh -ec "mkdir /tmp/module; cd /tmp/module
+        cp /mnt/checkout/contrib/lab/vm/stand_in.c .
+        echo obj-m = stand_in.o >Kbuild
+        make -C /usr/src/linux-headers-$KERNEL M=/tmp/module \
+            CONFIG_DEBUG_INFO_BTF_MODULES="
+    on fabric cat /tmp/module/stand_in.ko >"$1/stand_in.ko"
+}
+
+# Needs the fabric's host up, with the kernel's headers among its layers.
+kernel_install_stand_in() {
+    local sum
+    sum=$(cksum <"$LAB_SOURCE/vm/stand_in.c")
+    local name=stand-in-$KERNEL-${sum%% *}
+    cache_entry "$name" kernel_build_stand_in
+    vm_put /usr/lib/lab/stand_in.ko <"$CACHE/$name/stand_in.ko"
+    vm_put /etc/modprobe.d/stand-in.conf <<END
+install nvidia-uvm echo 1 >/sys/module/stand_in/parameters/uvm
+END
 }

@@ -32,6 +32,8 @@ vm_check_options() {
     done
     [[ ${STAND_IN_ID[$DRIVER]:-} ]] ||
         usage_error "--driver takes one of ${!STAND_IN_ID[*]}"
+    [[ $DRIVER == uio || $NESTED$FABRIC_API == 0expether ]] ||
+        usage_error "--driver $DRIVER takes neither --nested nor libvirt"
     ((!NESTED || (HOST_LIMIT >= 2 && HOST_LIMIT <= 16))) ||
         usage_error "--nested takes a --host-limit from 2 to 16"
     read -ra VM_POOL <<<"${FABRIC_GPUS[*]}"
@@ -58,6 +60,7 @@ vm_plan() {
         libvirt-clients openssh-server openssh-client netcat-openbsd kmod udev \
         nvme-cli pciutils
     kernel_prepare
+    [[ $DRIVER == uio ]] || cache_layer headers "linux-headers-$KERNEL"
 }
 
 vm_simulator_conf() {
@@ -78,6 +81,10 @@ END
     [[ $FABRIC_API == libvirt ]] || simulator_fabric_conf ee 30500 "$reach"
 }
 
+vm_card_address() {
+    on hv cat /sys/class/nvme/nvme0/address </dev/null
+}
+
 # Prints what differs from the simulator's idea of hotgres.conf.
 vm_hotgres_settings() {
     local node board id=${STAND_IN_ID[$DRIVER]} number uri=$LIBVIRT_URI
@@ -94,6 +101,10 @@ vm_hotgres_settings() {
         for node in ${FABRIC_NODES[ee]}; do
             echo "hosts ee.$node=$node"
         done
+        # Its functions keep nothing, and have no memory to overwrite.
+        ((!NESTED)) || printf '%s\n' "type ${VM_POOL[0]}.clear=none" \
+            'type whole.'{pci_id="$id",clear=none} \
+            'device card.'{fabric=ee,id="$(vm_card_address)",type=whole}
         for ((number = 0; !NESTED && number < ${#VM_POOL[@]}; number++)); do
             echo "device gpu$number.fabric=ee"
             echo "device gpu$number.id=shmem:gpu$number:${STAND_IN_MIB}M"
@@ -177,6 +188,7 @@ vm_configure() {
         echo 10.77.0.3 hv >>/etc/hosts'
     vm_configure_ssh
     vm_configure_libvirt
+    [[ $DRIVER == uio ]] || kernel_install_stand_in
     ((!NESTED)) || domain_xml hv hypervisor | vm_put /etc/lab/hv.xml
     IFS=, read -ra modes <<<"$HOTPLUG"
     for node in "${NODE_NAMES[@]}"; do
