@@ -62,12 +62,14 @@ static bool is_daemon(const struct vendor_daemon *daemon,
                             name_user(process->uid, name, sizeof(name))));
 }
 
+/* resourceN is a BAR; plain `resource` is a list that anyone may read. */
 static bool is_resource(const struct holders_query *query, const char *path)
 {
     const char *address = strstr(path, query->pci.address);
+    char digit[2];
 
-    return address &&
-           g_str_has_prefix(address + strlen(query->pci.address), "/resource");
+    return address && sscanf(address + strlen(query->pci.address),
+                             "/resource%1[0-5]", digit) == 1;
 }
 
 /* Returns the name of what the use holds of the device, or NULL. */
@@ -115,6 +117,18 @@ static void note(const struct search *search, const struct process *process,
     }
 }
 
+/* Anyone can get an O_PATH descriptor, whose link permits nothing. It matters
+ * only if the user could open the file through it. */
+static bool is_only_a_name(int directory, const char *link,
+                           const struct use *use)
+{
+    struct statx own;
+
+    return !use->mapped && !(use->status.stx_mode & (S_IRWXG | S_IRWXO)) &&
+           statx(directory, link, AT_SYMLINK_NOFOLLOW, STATX_MODE, &own) == 0 &&
+           !(own.stx_mode & S_IRWXU);
+}
+
 /* Follows one of /proc's links to a file. Returns whether it is the kind of
  * file that can be a device's. */
 static bool examine(const struct search *search, const struct process *process,
@@ -123,15 +137,16 @@ static bool examine(const struct search *search, const struct process *process,
     char path[PATH_MAX] = "";
     struct use use = {.mapped = mapped, .path = path};
 
-    if (statx(directory, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_NLINK,
-              &use.status) != 0)
+    if (statx(directory, link, AT_STATX_DONT_SYNC,
+              STATX_TYPE | STATX_MODE | STATX_NLINK, &use.status) != 0)
         use.status.stx_mode = S_IFREG;
     if (S_ISREG(use.status.stx_mode) &&
         readlinkat(directory, link, path, sizeof(path) - 1) < 0)
         return true;
     if (!S_ISCHR(use.status.stx_mode) && !strstr(path, "/devices/pci"))
         return false;
-    note(search, process, &use);
+    if (!is_only_a_name(directory, link, &use))
+        note(search, process, &use);
     return true;
 }
 

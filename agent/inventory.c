@@ -178,8 +178,7 @@ static gboolean run_pass(void *data)
         device_advance(device);
         caution_once(inventory, device);
         /* What will be known in a moment is worth waiting for. */
-        if (device_is_settled(device) || device->fault ||
-            device->departure == DEPARTURE_UNDERWAY)
+        if (device_is_settled(device) || device->fault || device->departure)
             report(device, false);
     }
     if (inventory->fault &&

@@ -73,6 +73,8 @@ static void change_state(struct core *core, struct node *node,
 
         drain_node(core, node, reason);
     }
+    if (state == SIGHTING_BROKEN && sighting->state == SIGHTING_EJECTING)
+        sighting->eject_failed = true;
     if (state == SIGHTING_HELD)
         sighting->eject_sent = false;
     if (state != SIGHTING_READY)

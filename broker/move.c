@@ -222,11 +222,15 @@ static void step_leaving(struct core *core, struct device *device)
     if (!node->synced || device_is_granted(device))
         return;
     if (device->sighting) {
-        if (device->sighting->state == SIGHTING_HELD && device->doubts == 0) {
+        struct sighting *sighting = device->sighting;
+
+        if ((sighting->state == SIGHTING_HELD || sighting->eject_failed) &&
+            device->doubts == 0) {
+            sighting->eject_sent = sighting->eject_failed = false;
             device->unwanted = false;
             device_set_wiring(core, device, WIRING_PLUGGED, device->host);
         } else {
-            agent_eject(core, node, device->sighting);
+            agent_eject(core, node, sighting);
         }
     } else if (device->suspected) {
         FOR_EACH (struct sighting, sighting, node->sightings)

@@ -123,6 +123,7 @@ struct sighting {
     struct device *device; /* NULL until it is identified */
     bool ghost;            /* the fabric has taken its device elsewhere */
     bool clear_sent, eject_sent;
+    bool eject_failed; /* it broke instead of leaving */
 };
 
 struct node {

@@ -292,13 +292,25 @@ START_TEST(a_held_device_is_not_removed_and_the_order_lapses)
 }
 END_TEST
 
+/* Returns how far the device's departure gets once no holder is found. */
+static enum departure await_search(void)
+{
+    const struct device *device =
+        inventory_find(agent_inventory(mock_agent), GPU);
+
+    while (device->departure == DEPARTURE_ORDERED ||
+           g_main_context_pending(NULL))
+        g_main_context_iteration(NULL, TRUE);
+    return device->departure;
+}
+
 START_TEST(an_endless_removal_is_stuck_and_holds_up_nothing)
 {
     start_with_gpu(NVIDIA_TYPE IMPATIENT);
     mock_remove(REMOVE);
     ck_assert_int_eq(mkfifo(mock_path(REMOVE), 0600), 0);
     mock_order(EJECT);
-    mock_expect("{'state': 'ejecting'}");
+    await_search();
     mock_order("{'op': 'rescan'}");
     mock_expect("{'state': 'stuck'}");
     ASSERT_HAS(REASON(mock_expect("{'op': 'fault'}")), GPU);
@@ -316,10 +328,8 @@ START_TEST(a_removal_waits_for_a_rescan)
     ck_assert_int_eq(mkfifo(mock_path("sys/bus/pci/rescan"), 0600), 0);
     mock_order("{'op': 'rescan'}");
     mock_order(EJECT);
-    mock_expect("{'state': 'ejecting'}");
-    const struct device *device =
-        inventory_find(agent_inventory(mock_agent), GPU);
-    ck_assert_int_eq(device->departure, DEPARTURE_CLEARED);
+    const enum departure reached = await_search();
+    ck_assert_int_eq(reached, DEPARTURE_CLEARED);
     ck_assert_str_eq(mock_get("sys/bus/pci/rescan"), "1");
     mock_await_file(REMOVE, "1");
 }

@@ -57,7 +57,7 @@ int __wrap_statx(int directory, const char *path, int flags, unsigned mask,
         __real_statx(directory, path, flags, mask | STATX_SIZE, status);
 
     if (result == 0 && status->stx_size / NODE_SIZE == 1) {
-        status->stx_mode = S_IFCHR;
+        status->stx_mode = (status->stx_mode & ~S_IFMT) | S_IFCHR;
         status->stx_rdev_major = major(status->stx_size - NODE_SIZE);
         status->stx_rdev_minor = minor(status->stx_size - NODE_SIZE);
     }
