@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += agent/libagent.la
 agent_libagent_la_SOURCES = \
 	agent/agent.c agent/agent.h agent/amd.c agent/cdi.c agent/cdi.h \
 	agent/claims.c agent/claims.h agent/device.c agent/device.h \
+	agent/device_json.c \
 	agent/devnode.c agent/devnode.h agent/eject.c agent/eject.h \
 	agent/file.c agent/file.h agent/grants.c agent/grants.h \
 	agent/guard.c agent/guard.h agent/holders.c agent/holders.h \

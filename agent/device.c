@@ -505,88 +505,6 @@ void device_advance(struct device *device)
         clear_if_due(device);
 }
 
-static const char *find_state(const struct device *device, const char **reason)
-{
-    *reason = NULL;
-    if (device->departure == DEPARTURE_STUCK) {
-        *reason = device->fault;
-        return "stuck";
-    }
-    if (device->departure)
-        return "ejecting";
-    if ((*reason = device->holder))
-        return "held";
-    if ((*reason = device->fault))
-        return "broken";
-    if ((*reason = device->awaited))
-        return "arriving";
-    if (device->fresh || (device->pooled && device->facts.needs_prepare)) {
-        *reason = "it is being verified";
-        return "arriving";
-    }
-    return "ready";
-}
-
-json_t *device_describe(const struct device *device)
-{
-    const char *reason = NULL;
-    const char *state = find_state(device, &reason);
-    const uint32_t id = device->type->pci_id;
-    char id_text[16];
-
-    g_snprintf(id_text, sizeof(id_text), "%04x:%04x", id >> 16, id & 0xffff);
-    return json_pack("{s:s, s:s, s:s, s:s?, s:s?, s:s, s:b, s:b, s:s*, s:O*}",
-                     "op", "device", "address", device->pci.address, "pci_id",
-                     id_text, "port", device->port, "uuid",
-                     device->facts.uuid[0] ? device->facts.uuid : NULL, "state",
-                     state, "clean", device->clean, "arrived", device->pooled,
-                     "reason", reason, "link", device->link);
-}
-
-json_t *device_save(const struct device *device)
-{
-    return json_pack("{s:I, s:b, s:s*, s:s, s:O, s:b, s:b, s:i, s:s*}",
-                     "instance", (json_int_t)device->instance, "pooled",
-                     device->pooled, "name", device->name, "uuid",
-                     device->facts.uuid, "runs", device->runs, "clear",
-                     device->clean || device->clear_wanted || device->work,
-                     "flushed", device->flushed, "departure", device->departure,
-                     "fault", device->fault_may_pass ? NULL : device->fault);
-}
-
-/* The last agent may have died between opening the device and saving that, so
- * a clean device is cleared again. */
-static void restore(struct device *device, json_t *saved)
-{
-    json_int_t instance = 0;
-    int pooled = 0;
-    int clear = 0;
-    int flushed = 0;
-    int departure = 0;
-    const char *name = NULL;
-    const char *uuid = NULL;
-    const char *fault = NULL;
-    json_t *runs = NULL;
-
-    if (json_unpack(saved, "{s:I, s:b, s?s, s:s, s:o, s:b, s:b, s:i, s?s}",
-                    "instance", &instance, "pooled", &pooled, "name", &name,
-                    "uuid", &uuid, "runs", &runs, "clear", &clear, "flushed",
-                    &flushed, "departure", &departure, "fault", &fault) != 0 ||
-        (uint64_t)instance != device->instance)
-        return;
-    device->pooled = pooled;
-    device->name = g_strdup(name);
-    g_strlcpy(device->facts.uuid, uuid, sizeof(device->facts.uuid));
-    json_object_update(device->runs, runs);
-    device->clear_wanted = clear;
-    device->flushed = flushed;
-    device->fault = g_strdup(fault);
-    if (departure == DEPARTURE_STUCK)
-        device->departure = DEPARTURE_STUCK;
-    else if (departure != DEPARTURE_NONE)
-        device->departure = DEPARTURE_ORDERED;
-}
-
 struct device *device_new(struct inventory *inventory, const struct pci *pci,
                           bool arrived, json_t *saved)
 {
@@ -608,7 +526,7 @@ struct device *device_new(struct inventory *inventory, const struct pci *pci,
         .runs = json_object(),
     };
     if (saved)
-        restore(device, saved);
+        device_restore(device, saved);
     device->fresh = device->pooled && !is_granted(device);
     if (device->fresh && device->departure != DEPARTURE_STUCK)
         device->search = SEARCH_WANTED;

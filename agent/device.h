@@ -64,6 +64,8 @@ struct device *device_new(struct inventory *inventory, const struct pci *pci,
                           bool arrived, json_t *saved);
 void device_free(struct device *device);
 json_t *device_save(const struct device *device);
+/* Does nothing if what was saved is another device's. */
+void device_restore(struct device *device, json_t *saved);
 
 /* Reads it afresh, and closes any new node at once. */
 void device_verify(struct device *device);

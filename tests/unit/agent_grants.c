@@ -243,6 +243,93 @@ START_TEST(containers_have_a_description_while_the_job_runs)
 }
 END_TEST
 
+struct world {
+    GRand *random;
+    int job;   /* the last one; its run has the same name */
+    uid_t uid; /* of that job while it is not released, or 0 */
+    int step, stray;
+};
+
+static void end_process(int *pid)
+{
+    if (*pid)
+        mock_kill(*pid);
+    *pid = 0;
+}
+
+static void finish_job(struct world *world)
+{
+    end_process(&world->step);
+    mock_order("{'op': 'revoke', 'run': '%d'}", world->job);
+    mock_expect("{'op': 'released', 'run': '%d'}", world->job);
+    world->uid = 0;
+}
+
+static void begin_job(struct world *world)
+{
+    world->uid = ALICE + ++world->job % 2;
+    mock_grant(mock_text("%d", world->job), world->job, world->uid, GPU,
+               "GPU-4");
+    if (world->stray)
+        return;
+    world->step = mock_process();
+    mock_step(world->job, world->uid, world->step);
+    mock_expect("{'op': 'go'}");
+}
+
+static void act(struct world *world)
+{
+    switch (g_rand_int_range(world->random, 0, 7)) {
+    case 0:
+    case 1:
+        (world->uid ? finish_job : begin_job)(world);
+        break;
+    case 2:
+        mock_start();
+        break;
+    case 3:
+        mock_order("{'op': 'revoke', 'run': '%d'}", world->job);
+        break;
+    case 4:
+        if (world->stray) {
+            end_process(&world->stray);
+        } else if (world->step) {
+            world->stray = mock_process();
+            mock_hold(world->stray, world->uid, "stray", "dev/nvidia4", true);
+        }
+        break;
+    case 5:
+        ck_assert_int_eq(chmod(mock_path("dev/nvidia4"), 0666), 0);
+        break;
+    default:
+        mock_order("{'op': 'clear', 'address': '" GPU "'}");
+        mock_event("change", GPU);
+    }
+}
+
+START_TEST(whatever_happens_a_device_is_open_to_its_job_alone)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(_i);
+    struct world world = {.random = random};
+
+    start_with_gpu();
+    for (int i = 0; i < 100; i++) {
+        act(&world);
+        /* Half the time, the next action finds the agent in mid-stride. */
+        if (g_rand_boolean(random))
+            continue;
+        mock_settle();
+        const char *access = mock_access("dev/nvidia4");
+        const char *own =
+            mock_text("u::rw-,u:%u:rw-,g::---,m::rw-,o::---", world.uid);
+        if (world.step)
+            ck_assert_str_eq(access, own);
+        else if (!world.uid || world.stray || strcmp(access, own) != 0)
+            ck_assert_str_eq(access, CLOSED);
+    }
+}
+END_TEST
+
 static const char *const nonsense[] = {
     "{\"op\": \"grant\"}",
     "{\"op\": \"grant\", \"run\": \"a\", \"job\": 1, \"uid\": -1, \"slots\": "
@@ -291,6 +378,30 @@ START_TEST(a_descriptor_of_one_thread_is_found_in_the_real_proc)
 }
 END_TEST
 
+/* The real /proc also shows the tests that run beside this one. */
+#define GPU_OF_ITS_OWN "0000:ee:00.0"
+
+START_TEST(what_any_user_can_open_holds_nothing)
+{
+    struct holders_query query = {.pci = pci_at("", GPU_OF_ITS_OWN),
+                                  .scope = HOLDERS_ALL};
+    struct err err;
+
+    mock_boot(NVIDIA_TYPE);
+    mock_start();
+    mock_add_gpu(GPU_OF_ITS_OWN, 61);
+    devnodes_add(&query.nodes, "nvidia61", makedev(195, 61));
+    ck_assert_int_ge(
+        open(mock_path(DEVICES GPU_OF_ITS_OWN "/resource"), O_RDONLY), 0);
+    ck_assert_int_ge(open(mock_path("dev/nvidia61"), O_PATH), 0);
+    ck_assert(holders_find(&query, 1, &err));
+    ck_assert_str_eq(query.holder, "");
+    mock_grant("a", 7, ALICE, GPU_OF_ITS_OWN, "GPU-61");
+    ck_assert(holders_find(&query, 1, &err));
+    ASSERT_HAS(query.holder, "has /dev/nvidia61 open");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_step_waits_for_its_own_grant);
@@ -310,9 +421,12 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_granted_node_that_is_reopened_gets_its_list_back);
     tcase_add_loop_test(tests, a_denial_lasts_while_the_broker_repeats_it, 0,
                         2);
+    tcase_add_loop_test(
+        tests, whatever_happens_a_device_is_open_to_its_job_alone, 0, 30);
     tcase_add_test(tests, an_unknown_run_is_released);
     tcase_add_test(tests, containers_have_a_description_while_the_job_runs);
     tcase_add_loop_test(tests, a_malformed_order_is_refused_by_name, 0,
                         LENGTH(nonsense));
+    tcase_add_test(tests, what_any_user_can_open_holds_nothing);
     tcase_add_test(tests, a_descriptor_of_one_thread_is_found_in_the_real_proc);
 }
