@@ -28,7 +28,9 @@ logged() {
 
 # await WHAT COMMAND...: returns once the command succeeds.
 await() {
-    local deadline=$((SECONDS + ${PATIENCE:-90}))
+    local deadline=$((SECONDS + 90))
+    # A guest inside a guest takes minutes to boot.
+    [[ ! -e $STATE/hosts/hv ]] || deadline=$((SECONDS + 900))
     until "${@:2}"; do
         ((SECONDS < deadline)) || die "gave up waiting for $1"
         sleep 0.02

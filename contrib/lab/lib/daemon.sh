@@ -134,6 +134,10 @@ daemon_command() {
     (($# <= 3)) || usage_error "$verb: unexpected $4"
     case $name in
     fabric)
+        if guest_fabric_is_libvirt; then
+            daemon_command "$verb" libvirtd "$(<"$STATE/hosts/n1/hypervisor")"
+            return
+        fi
         [[ $verb == pid ]] || { simulator api "$verb" "${@:3}" && return; }
         name=simulator host=fabric
         ;;

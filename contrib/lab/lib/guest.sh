@@ -59,3 +59,28 @@ guest_command() {
     *) usage_error "$1: not for a guest" ;;
     esac
 }
+
+# Then $STATE/pool has a line "NAME MARK" for each device, where MARK is what a
+# guest's XML says of it.
+guest_fabric_is_libvirt() {
+    [[ -e $STATE/pool ]]
+}
+
+# Prints libvirt's view in the simulator's form, with counts from its audit log.
+# A violation is a device that is in two guests now.
+guest_view() {
+    local dir node hypervisor
+    hypervisor=$(<"$STATE/hosts/n1/hypervisor")
+    for dir in "$STATE"/hosts/n*; do
+        node=${dir##*/}
+        guest_virsh "$node" dumpxml "$node" | jq -Rs "{$node: .}"
+    done | jq -s --rawfile pool "$STATE/pool" \
+        --rawfile log "$LAB/log/libvirtd-$hypervisor.log" '
+        def count($what): [$log | scan("success=yes .* reason=\($what) ")] | length;
+        add as $guests | [$pool | capture("(?<name>\\S+) (?<mark>.+)"; "g") |
+            .mark as $mark | {name, hosts: ($guests |
+                with_entries(select(.value | contains($mark))) | keys)}] |
+        {devices: map({name, host: .hosts[0]}), attaches: count("attach"),
+            detaches: count("detach"),
+            violations: map(select(.hosts | length > 1)) | length}'
+}

@@ -209,6 +209,22 @@ vm_start_guest() {
     guest_start "$1"
 }
 
+# Devices are named in the order of their ids.
+vm_list_pool() {
+    local number=0 function
+    if ((!NESTED)); then
+        for number in "${!VM_POOL[@]}"; do
+            echo "gpu$number <shmem name='gpu$number'"
+        done
+        return
+    fi
+    on hv readlink -f /sys/class/nvme/nvme0/device/virtfn{0..15} </dev/null |
+        sed -En "s|.*/0000:(..):(..)\.(.)\$|bus='0x\1' slot='0x\2' function='0x\3'/>|p" |
+        while read -r function; do
+            echo "gpu$((number++)) <address domain='0x0000' $function"
+        done
+}
+
 vm_boot() {
     vm_configure
     vm_start_hypervisor fabric container
@@ -216,5 +232,6 @@ vm_boot() {
         vm_start_guest hv
         vm_start_hypervisor hv guest "$FUNCTIONS"
     fi
+    [[ $FABRIC_API != libvirt ]] || vm_list_pool >"$STATE/pool"
     on_each_node vm_start_guest
 }

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Uses the memory of a guest's stand-in device, as a job would.
+ *
+ *   memory fill FILE CHARACTER   writes it to every byte
+ *   memory count FILE CHARACTER  prints how many bytes have it
+ *   memory watch FILE            keeps only a mapping, and prints each new
+ *                                letter that its first byte shows
+ *
+ * FILE is /dev/uioN, or the device's resource2 in sysfs. */
+#include <ctype.h>
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    SIZE = 1 << 20,
+    GLANCE_US = 100 * 1000,
+};
+
+/* A uio node has its second BAR at the second page. */
+static volatile char *map(const char *path)
+{
+    const int fd = open(path, O_RDWR);
+    const off_t offset = strstr(path, "uio") ? getpagesize() : 0;
+
+    if (fd < 0)
+        err(1, "%s", path);
+    void *memory =
+        mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+    if (memory == MAP_FAILED)
+        err(1, "map %s", path);
+    close(fd);
+    return memory;
+}
+
+_Noreturn static void watch(const volatile char *memory)
+{
+    setlinebuf(stdout);
+    for (char last = 0;; usleep(GLANCE_US)) {
+        const char now = memory[0];
+
+        if (now != last && isalpha((unsigned char)now))
+            printf("%c\n", now);
+        last = now;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 3 && strcmp(argv[1], "watch") == 0)
+        watch(map(argv[2]));
+    if (argc != 4)
+        errx(2, "usage: memory fill|count FILE CHARACTER | watch FILE");
+    volatile char *memory = map(argv[2]);
+    const int fills = strcmp(argv[1], "fill") == 0;
+    int count = 0;
+    for (int i = 0; i < SIZE; i++) {
+        if (fills)
+            memory[i] = argv[3][0];
+        count += memory[i] == argv[3][0];
+    }
+    printf("%d\n", count);
+    return 0;
+}
