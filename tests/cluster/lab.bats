@@ -13,6 +13,29 @@ lab_processes() {
     find "$dir" -name cgroup.procs -exec cat {} +
 }
 
+@test "the demo moves the same 8 GPUs from one node to another" {
+    TMPDIR=$BATS_TEST_TMPDIR run -0 "$CHECKOUT/contrib/demo" \
+        ${HOTGRES_TEST_SLURM:+--slurm "$HOTGRES_TEST_SLURM"}
+    gpus=$(echo gpu{0..7})
+    [[ $output == *"unplugged: $gpus"*"n1: $gpus"*"n2: $gpus"* ]]
+    assert_contains "$output" '16 attaches, 8 detaches, 0 violations'
+    prints 8 grep -c '2 GPU-' < <(sort <<<"$output" | uniq -c)
+    prints '' find "$BATS_TEST_TMPDIR" -name 'hotgres-demo.*'
+}
+
+@test "hotgres runs in the lab, unprivileged and with the fabric's password" {
+    lab_up --nodes 2 --reach n1 --auth --pool a100:1
+    lab kill broker
+    lab kill agent n1
+    run -3 as alice hotgres list
+    lab start broker
+    lab start agent n1
+    prints hotgres on ctl ps -o user= "$(lab pid broker)"
+    prints "$(fabric '.devices[0].uuid')" as alice srun -Q --gres=gpu:1 gpus-open
+    prints n2 as alice srun -w n2 hostname
+    assert_no_violation
+}
+
 @test "run is a login that passes on streams and exit status" {
     lab_up --stock --nodes 2
     prints 'root ctl /root' lab run -- sh -c 'echo $(id -un) $(hostname) $PWD'
