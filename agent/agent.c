@@ -23,6 +23,7 @@ struct agent {
     struct inventory *inventory;
     struct grants *grants;
     GPtrArray *waiters;
+    json_int_t survey; /* the serial of one that awaits its answer, or 0 */
 };
 
 static bool save(struct agent *agent, struct err *err)
@@ -101,10 +102,25 @@ static bool send_to_broker(void *data, json_t *message)
     return agent->handlers->to_broker(agent->data, message);
 }
 
+/* It reads the bus itself, as the events of an arrival may still be queued. */
+static void answer_survey(struct agent *agent)
+{
+    struct inventory *inventory = agent->inventory;
+
+    if (!agent->survey || inventory->rescan || inventory->rescan_wanted)
+        return;
+    inventory_refresh(inventory);
+    inventory_report_all(inventory);
+    send_to_broker(agent, json_pack("{s:s, s:I}", "op", "surveyed", "serial",
+                                    agent->survey));
+    agent->survey = 0;
+}
+
 static void on_pass(void *data)
 {
     struct agent *agent = data;
 
+    answer_survey(agent);
     grants_advance(agent->grants);
     serve_steps(agent);
 }
@@ -161,6 +177,8 @@ bool agent_obey(struct agent *agent, json_t *message, struct err *err)
         return grants_revoke(agent->grants, message, err);
     if (strcmp(op, "rescan") == 0)
         eject_order_rescan(agent->inventory);
+    else if (strcmp(op, "survey") == 0)
+        agent->survey = json_integer_value(json_object_get(message, "serial"));
     else if (strcmp(op, "synced") == 0)
         grants_synced(agent->grants);
     else

@@ -32,3 +32,24 @@ broker_hotgres_broker_SOURCES = broker/broker.h broker/access.c \
 	broker/main.c broker/server.c broker/workers.c
 broker_hotgres_broker_LDADD = broker/libcore.la broker/libstore.la \
 	broker/fabric/libfabric.la daemon/libdaemon.la
+
+WORLD_FILES = tests/unit/world.h tests/unit/world.c \
+	tests/unit/world_fabric.c tests/unit/world_node.c
+WORLD_LIBS = $(TEST_LIBS) broker/libcore.la broker/fabric/libfabric.la \
+	common/libcommon.la
+BROKER_TESTS = tests/unit/broker_devices.test tests/unit/broker_leases.test \
+	tests/unit/broker_model.test tests/unit/broker_store.test
+check_PROGRAMS += $(BROKER_TESTS)
+TESTS += $(BROKER_TESTS)
+tests_unit_broker_devices_test_SOURCES = tests/unit/broker_devices.c \
+	$(WORLD_FILES)
+tests_unit_broker_devices_test_LDADD = $(WORLD_LIBS)
+tests_unit_broker_leases_test_SOURCES = tests/unit/broker_leases.c \
+	$(WORLD_FILES)
+tests_unit_broker_leases_test_LDADD = $(WORLD_LIBS)
+tests_unit_broker_model_test_SOURCES = tests/unit/broker_model.c \
+	$(WORLD_FILES)
+tests_unit_broker_model_test_LDADD = $(WORLD_LIBS)
+tests_unit_broker_store_test_SOURCES = tests/unit/broker_store.c \
+	$(WORLD_FILES)
+tests_unit_broker_store_test_LDADD = $(WORLD_LIBS) broker/libstore.la

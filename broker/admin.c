@@ -123,10 +123,12 @@ static bool on_drain(struct core *core, struct peer *peer, json_t *message,
 /* A device that is not well where it is starts again from the fabric. */
 static void forgive(struct core *core, struct device *device)
 {
-    const struct sighting *sighting = device->sighting;
+    struct sighting *sighting = device->sighting;
 
     if (sighting && sighting->uuid)
         device_set_uuid(core, device, sighting->uuid);
+    if (sighting)
+        sighting->eject_failed = false;
     text_set(&device->failure, NULL);
     device->vanished = false;
     if (device->wiring == WIRING_PLUGGED && !device_is_granted(device) &&

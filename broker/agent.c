@@ -33,10 +33,12 @@ struct sighting *sighting_find(const struct node *node, const char *address)
 void agent_eject(struct core *core, struct node *node,
                  struct sighting *sighting)
 {
-    if (sighting->eject_sent || sighting->state == SIGHTING_HELD ||
-        sighting->state == SIGHTING_STUCK)
+    if (sighting->eject_sent || sighting->eject_failed ||
+        sighting->state == SIGHTING_HELD || sighting->state == SIGHTING_STUCK)
         return;
     sighting->eject_sent = true;
+    if (sighting->device)
+        sighting->device->survey = 0;
     peer_send(
         core, node->agent,
         json_pack("{s:s, s:s}", "op", "eject", "address", sighting->address));
@@ -75,7 +77,10 @@ static void change_state(struct core *core, struct node *node,
     }
     if (state == SIGHTING_BROKEN && sighting->state == SIGHTING_EJECTING)
         sighting->eject_failed = true;
-    if (state == SIGHTING_HELD)
+    if (state == SIGHTING_READY)
+        sighting->eject_failed = false;
+    if (state == SIGHTING_HELD ||
+        (state != sighting->state && state != SIGHTING_EJECTING))
         sighting->eject_sent = false;
     if (state != SIGHTING_READY)
         sighting->clear_sent = false;
@@ -155,7 +160,7 @@ static void lose_device(struct core *core, struct device *device, bool ejected)
 
     /* The listing will tell whether somebody has moved it. */
     device->vanished = device->vanished || !device->failure;
-    device->ours = false;
+    device->watched = false;
     device_fail(core, device, reason);
     domain_read_back(core, device->stock->domain);
 }
@@ -273,10 +278,19 @@ static bool on_synced(struct core *core, struct peer *peer,
     for (size_t i = 0; i < node->host_count; i++)
         FOR_EACH (struct device, device, node->hosts[i].wired) {
             /* It may have been enumerated at boot, as local devices are. */
-            device->ours = device->let_go = false;
+            device->watched = device->let_go = false;
+            device->survey = 0;
             device_look_for(core, device);
         }
     task_wake(core, &node->task);
+    return true;
+}
+
+static bool on_surveyed(struct core *core, struct peer *peer, json_t *message,
+                        G_GNUC_UNUSED struct err *err)
+{
+    peer->node->surveyed = number_of(message, "serial");
+    task_wake(core, &peer->node->task);
     return true;
 }
 
@@ -292,7 +306,7 @@ static bool on_fault(struct core *core, struct peer *peer, json_t *message,
 }
 
 const struct handler agent_handlers[] = {
-    {"device", on_device}, {"gone", on_gone},     {"released", on_released},
-    {"grant", on_grant},   {"synced", on_synced}, {"fault", on_fault},
-    {NULL, NULL},
+    {"device", on_device},     {"gone", on_gone},     {"released", on_released},
+    {"grant", on_grant},       {"synced", on_synced}, {"fault", on_fault},
+    {"surveyed", on_surveyed}, {NULL, NULL},
 };

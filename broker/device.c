@@ -176,7 +176,7 @@ static void change_host(struct core *core, struct device *device,
     text_set(&device->address, NULL);
     text_set(&device->boot, NULL);
     device->unwanted = device->suspected = device->let_go = false;
-    device->proven = false;
+    device->proven = device->anonymous = false;
 }
 
 void device_set_wiring(struct core *core, struct device *device,
@@ -186,6 +186,7 @@ void device_set_wiring(struct core *core, struct device *device,
     if (host != device->host)
         change_host(core, device, host);
     device->wiring = wiring;
+    device->survey = 0;
     if (wiring != WIRING_LEAVING)
         device->stalled = false;
     if (wiring == WIRING_PLUGGED)

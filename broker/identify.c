@@ -43,7 +43,7 @@ static bool by_port(G_GNUC_UNUSED const struct core *core,
                     const struct device *device)
 {
     return device->host->domain->conf->identify == CONF_IDENTIFY_PORT &&
-           device->port && (sighting->arrived || !device->ours) &&
+           device->port && (sighting->arrived || !device->watched) &&
            (sighting->arrived || !device->uuid) &&
            g_strcmp0(device->port, sighting->port) == 0;
 }
@@ -66,7 +66,8 @@ static bool by_new_arrival(const struct core *core,
                            const struct device *device)
 {
     return by_arrival(core, sighting, device) &&
-           (!sighting->uuid || !device->uuid);
+           (!device->uuid ||
+            (!sighting->uuid && sighting->state != SIGHTING_READY));
 }
 
 bool identify_may_be(const struct core *core, const struct sighting *sighting,
@@ -75,7 +76,7 @@ bool identify_may_be(const struct core *core, const struct sighting *sighting,
     if (!same_kind(core, sighting, device) || owner_of(core, sighting))
         return false;
     return sighting->arrived ||
-           (!device->ours && !(sighting->uuid && device->uuid));
+           (!device->watched && !(sighting->uuid && device->uuid));
 }
 
 static void link_up(struct core *core, struct sighting *sighting,
@@ -86,6 +87,7 @@ static void link_up(struct core *core, struct sighting *sighting,
     sighting->device = device;
     device->sighting = sighting;
     device->let_go = false;
+    device->survey = 0;
     if (device->wiring == WIRING_PLUGGED)
         device->stalled = false;
     if (device->rescans > 0)
@@ -192,13 +194,18 @@ static void check_uuid(struct core *core, const struct sighting *sighting)
 static void mark_suspected(struct core *core, struct device *device)
 {
     bool suspected = false;
+    bool anonymous = false;
 
     if (!device->sighting)
         FOR_EACH (struct sighting, sighting, device->host->node->sightings)
-            suspected = suspected || identify_may_be(core, sighting, device);
-    if (suspected != device->suspected)
+            if (identify_may_be(core, sighting, device)) {
+                suspected = true;
+                anonymous = anonymous || !device->ours || !sighting->arrived;
+            }
+    if (suspected != device->suspected || anonymous != device->anonymous)
         device_touch(core, device);
     device->suspected = suspected;
+    device->anonymous = anonymous;
 }
 
 void identify_all(struct core *core, struct node *node)

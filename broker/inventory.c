@@ -18,11 +18,11 @@ void domain_read_back(struct core *core, struct domain *domain)
 
 static int64_t pause_after_listing(const struct domain *domain)
 {
-    const int64_t took = domain->list_ended - domain->list_began;
+    const int64_t took = MIN(domain->took[0], domain->took[1]);
 
     if (!domain->up)
         return PERIOD_MIN;
-    return domain->urgent ? URGENT_GAP
+    return domain->urgent ? MAX(took, URGENT_GAP)
                           : CLAMP(took * PERIOD_FACTOR, PERIOD_MIN, PERIOD_MAX);
 }
 
@@ -80,7 +80,7 @@ static void follow(struct core *core, struct device *device, struct host *host)
     device_drop_aim(core, device, "it was moved outside hotgres");
     device_set_wiring(core, device, host ? WIRING_PLUGGED : WIRING_UNPLUGGED,
                       host);
-    device->ours = false;
+    device->ours = device->watched = false;
     g_message("%s: found %s%s", device->name, host ? "on " : "unplugged",
               host ? host->node->name : "");
 }
@@ -283,6 +283,8 @@ void core_listed(struct core *core, int fabric,
         domain->known = true;
     }
     domain->listing = false;
+    domain->took[1] = domain->took[0];
+    domain->took[0] = core->now - domain->list_began;
     domain->tried = true;
     domain->list_ended = core->now;
     task_wake(core, &domain->task);

@@ -96,8 +96,7 @@ static bool awaits_stranger(const struct node *node)
 {
     for (size_t i = 0; i < node->host_count; i++)
         FOR_EACH (struct device, other, node->hosts[i].wired)
-            if (!other->uuid && !other->sighting && !other->failure &&
-                (other->ours || !other->suspected))
+            if (!other->uuid && !other->sighting && !other->failure)
                 return true;
     return false;
 }
@@ -131,7 +130,7 @@ static void step_unplugged(struct core *core, struct device *device)
         (int)host->wired->len + host->foreign >= host->capacity ||
         (host->domain->serial && !device->uuid && awaits_stranger(host->node)))
         return;
-    device->ours = true;
+    device->ours = device->watched = true;
     device_set_wiring(core, device, WIRING_ATTACHING, host);
     call(core, device, CORE_ATTACH);
 }
@@ -215,6 +214,41 @@ static void step_plugged(struct core *core, struct device *device)
         device_set_wiring(core, device, WIRING_LEAVING, device->host);
 }
 
+/* Whether the agent has confirmed what it last said of the device. It may only
+ * be slow to report an arrival, and a report may have crossed an order. */
+static bool is_surveyed(struct core *core, struct device *device)
+{
+    struct node *node = device->host->node;
+
+    if (!device->survey &&
+        task_due(core, &device->task, node->rescanned + RESCAN_QUIET)) {
+        device->survey = ++core->serial;
+        peer_send(core, node->agent,
+                  json_pack("{s:s, s:I}", "op", "survey", "serial",
+                            (json_int_t)device->survey));
+    }
+    return device->survey && node->surveyed >= device->survey;
+}
+
+/* Every device that it may be has to leave with it. */
+static void eject_stranger(struct core *core, struct node *node,
+                           struct sighting *sighting)
+{
+    for (size_t i = 0; i < node->host_count; i++)
+        FOR_EACH (struct device, other, node->hosts[i].wired)
+            if (identify_may_be(core, sighting, other) &&
+                (other->wiring == WIRING_ATTACHING || other->anonymous ||
+                 (other->wiring == WIRING_PLUGGED && other->doubts > 0) ||
+                 device_is_granted(other)))
+                return;
+    for (size_t i = 0; i < node->host_count; i++)
+        FOR_EACH (struct device, other, node->hosts[i].wired)
+            if (identify_may_be(core, sighting, other) &&
+                other->wiring == WIRING_PLUGGED)
+                device_set_wiring(core, other, WIRING_LEAVING, other->host);
+    agent_eject(core, node, sighting);
+}
+
 static void step_leaving(struct core *core, struct device *device)
 {
     struct node *node = device->host->node;
@@ -225,8 +259,8 @@ static void step_leaving(struct core *core, struct device *device)
         struct sighting *sighting = device->sighting;
 
         if ((sighting->state == SIGHTING_HELD || sighting->eject_failed) &&
-            device->doubts == 0) {
-            sighting->eject_sent = sighting->eject_failed = false;
+            device->doubts == 0 &&
+            (sighting->eject_failed || is_surveyed(core, device))) {
             device->unwanted = false;
             device_set_wiring(core, device, WIRING_PLUGGED, device->host);
         } else {
@@ -234,11 +268,10 @@ static void step_leaving(struct core *core, struct device *device)
         }
     } else if (device->suspected) {
         FOR_EACH (struct sighting, sighting, node->sightings)
-            if (device->ours && identify_may_be(core, sighting, device))
-                agent_eject(core, node, sighting);
+            if (identify_may_be(core, sighting, device))
+                eject_stranger(core, node, sighting);
     } else if (device->doubts == 0 && may_call(core, device) &&
-               (device->let_go || task_due(core, &device->task,
-                                           node->rescanned + RESCAN_QUIET))) {
+               (device->let_go || is_surveyed(core, device))) {
         call(core, device, CORE_DETACH);
     }
 }
@@ -274,6 +307,9 @@ void device_step(struct core *core, struct device *device)
         device->rest_until = 0;
         device_touch(core, device);
     }
+    if (device->doubts > 0 && !device->calling && !device->problem &&
+        task_due(core, &device->task, device->doubt_until))
+        domain_read_back(core, device->stock->domain);
     steps[device->wiring](core, device);
     device_derive(core, device);
 }

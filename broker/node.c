@@ -11,7 +11,7 @@ enum {
 static bool is_awaited(const struct device *device)
 {
     return device->wiring == WIRING_PLUGGED && !device->sighting &&
-           !device->suspected && !device->failure && !device->problem &&
+           !device->anonymous && !device->failure && !device->problem &&
            !(device->stalled && !device->lease);
 }
 

@@ -56,15 +56,15 @@ static json_t *device_row(const struct core *core, const struct device *d)
 {
     return json_pack(
         "{s:s, s:s, s:s, s:s, s:s?, s:s?, s:s, s:i, s:s?, s:s?, s:s?, s:s?,"
-        " s:i, s:s?, s:s?, s:s?, s:i, s:I, s:I}",
+        " s:i, s:s?, s:s?, s:s?, s:i, s:i, s:I, s:I}",
         "fabric", d->stock->domain->conf->section.name, "id", d->id, "name",
         d->name, "type", core->conf->types[d->stock->type].section.name, "uuid",
         d->uuid, "parent", d->parent_id, "wiring", wiring_names[d->wiring],
         "doubts", d->doubts, "node", d->host ? d->host->node->name : NULL,
         "port", d->port, "address", d->address, "boot", d->boot, "dirty",
         d->dirty, "drain", d->drain, "failure", d->failure, "problem",
-        d->problem, "vanished", d->vanished, "since", (json_int_t)d->since,
-        "used", (json_int_t)d->used);
+        d->problem, "vanished", d->vanished, "ours", d->ours, "since",
+        (json_int_t)d->since, "used", (json_int_t)d->used);
 }
 
 static json_t *lease_row(const struct core *core, const struct hold *hold,
@@ -142,6 +142,7 @@ static void restore_wiring(struct core *core, struct device *device,
     if (host && wiring > WIRING_UNPLUGGED) {
         device->wiring = wiring;
         device->host = host;
+        device->ours = number_of(row, "ours");
         g_ptr_array_add(host->wired, device);
         text_set(&device->port, text_of(row, "port"));
         text_set(&device->address, text_of(row, "address"));

@@ -123,18 +123,30 @@ static const char *obstacle(const struct hold *hold, const struct want *want)
     return lease->trouble ? lease->trouble : "none is free";
 }
 
-static void time_out(struct core *core, const struct hold *hold,
+static char *explain(const struct core *core, const struct hold *hold,
                      const struct want *want)
 {
     const struct lease *lease = want->lease;
-    const struct device *device = lease ? lease->device : NULL;
-    g_autofree char *cause =
-        lease && !lease->host->domain->up
-            ? g_strdup_printf("fabric %s is down: %s",
-                              lease->host->domain->conf->section.name,
-                              lease->host->domain->problem)
-            : g_strconcat(device ? device->name : "", device ? ": " : "",
-                          obstacle(hold, want), NULL);
+
+    if (core->store_problem)
+        return g_strdup_printf("the broker cannot write its store: %s",
+                               core->store_problem);
+    if (lease && !lease->host->domain->up)
+        return g_strdup_printf("fabric %s is down: %s",
+                               lease->host->domain->conf->section.name,
+                               lease->host->domain->problem);
+    if (!lease || !lease->device)
+        return g_strdup(obstacle(hold, want));
+    return g_strdup_printf("%s: %s%s%s", lease->device->name,
+                           obstacle(hold, want),
+                           lease->trouble ? "; before that, " : "",
+                           lease->trouble ? lease->trouble : "");
+}
+
+static void time_out(struct core *core, const struct hold *hold,
+                     const struct want *want)
+{
+    g_autofree char *cause = explain(core, hold, want);
 
     run_fail(core, hold->run, "no %s for %s within %d s: %s",
              core->conf->types[want->type].section.name, hold->node->name,
@@ -146,7 +158,7 @@ static bool check_ready(struct core *core, struct run *run)
 {
     FOR_EACH (struct hold, hold, run->holds)
         for (guint i = 0; !hold->generation && i < hold->wants->len; i++) {
-            if (!obstacle(hold, hold_at(hold, i)))
+            if (!core->store_problem && !obstacle(hold, hold_at(hold, i)))
                 continue;
             if (task_due(core, &run->task, run->deadline))
                 time_out(core, hold, hold_at(hold, i));
@@ -179,15 +191,9 @@ static void try_grant(struct core *core, struct run *run)
 {
     if (!check_ready(core, run))
         return;
-    FOR_EACH (struct hold, hold, run->holds) {
-        if (hold->generation)
-            continue;
-        if (!core->store_problem)
+    FOR_EACH (struct hold, hold, run->holds)
+        if (!hold->generation)
             grant(core, hold);
-        else if (task_due(core, &run->task, run->deadline))
-            run_fail(core, run, "the broker cannot write its store: %s",
-                     core->store_problem);
-    }
 }
 
 static void step_failed(struct core *core, struct run *run)

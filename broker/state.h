@@ -84,6 +84,7 @@ struct domain {
     char *problem;
     bool listing, urgent;
     int64_t list_serial, list_began, list_ended;
+    int64_t took[2]; /* the last two listings, so one stall is not a trend */
 };
 
 /* A node's place in one fabric. */
@@ -139,6 +140,7 @@ struct node {
     GPtrArray *holds; /* the oldest first */
     bool needs_rescan;
     int64_t rescanned;
+    int64_t surveyed; /* the serial of the last survey answered */
 };
 
 enum wiring {
@@ -176,12 +178,15 @@ struct device {
     struct host *host;
     char *port, *address, *boot;
     struct sighting *sighting;
-    bool ours;      /* this broker attached it, rather than found it there */
+    bool ours;      /* hotgres attached it, rather than found it there */
+    bool watched;   /* and its agent has been connected since */
     bool suspected; /* it may be one of its host's unidentified devices */
+    bool anonymous; /* and not all of those can be ejected to find out */
     bool let_go;    /* its agent has said `gone` */
     bool proven;    /* it has been ready on this host */
     int64_t look_until, rescan_at; /* while its agent has not seen it */
     int rescans;
+    int64_t survey; /* the serial of one that asks after it, or 0 */
 
     /* Calls to the fabric. */
     bool calling;

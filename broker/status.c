@@ -58,7 +58,9 @@ const char *device_anchor(const struct device *device)
         return reported(device, "a process holds it");
     if (is_in_state(device, SIGHTING_STUCK))
         return reported(device, "its removal is stuck");
-    if (device->suspected && !device->ours)
+    if (device->sighting && device->sighting->eject_failed)
+        return reported(device, "its removal has failed");
+    if (device->anonymous)
         return "its host has devices of this kind, and nothing tells which of "
                "them it is";
     return device->problem;
@@ -146,7 +148,7 @@ static enum device_state state_of(const struct device *device)
     if (device->wiring == WIRING_LEAVING)
         return STATE_DETACHING;
     if (device->wiring == WIRING_ATTACHING || device->lease ||
-        (device->host && device->ours && !device->address))
+        (device->host && device->watched && !device->address))
         return STATE_ATTACHING;
     if (device_drainer(device))
         return STATE_DRAINED;

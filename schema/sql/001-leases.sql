@@ -33,6 +33,7 @@ CREATE TABLE device (
     failure TEXT,
     problem TEXT,
     vanished INTEGER NOT NULL,
+    ours INTEGER NOT NULL,   -- hotgres attached it, rather than found it there
     since BIGINT NOT NULL,   -- milliseconds since 1970
     used BIGINT NOT NULL,
     PRIMARY KEY (fabric, id)

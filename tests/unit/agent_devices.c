@@ -321,6 +321,16 @@ START_TEST(an_endless_removal_is_stuck_and_holds_up_nothing)
 }
 END_TEST
 
+START_TEST(a_survey_reports_a_device_whose_event_has_not_come)
+{
+    start_with_gpu(NVIDIA_TYPE);
+    mock_plug(GPU2, 0x10de20b0);
+    mock_order("{'op': 'survey', 'serial': 7}");
+    mock_expect("{'op': 'device', 'address': '" GPU2 "'}");
+    mock_expect("{'op': 'surveyed', 'serial': 7}");
+}
+END_TEST
+
 START_TEST(a_removal_waits_for_a_rescan)
 {
     start_with_gpu(NVIDIA_TYPE);
@@ -370,5 +380,6 @@ void add_tests(TCase *tests)
                         LENGTH(holds));
     tcase_add_test(tests, an_endless_removal_is_stuck_and_holds_up_nothing);
     tcase_add_test(tests, a_removal_waits_for_a_rescan);
+    tcase_add_test(tests, a_survey_reports_a_device_whose_event_has_not_come);
     tcase_add_test(tests, slots_are_closed_and_no_real_device);
 }

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The store keeps what it has accepted, whole, and for one broker at a time. */
+#include <glib/gstdio.h>
+#include <signal.h>
+#include <sqlite3.h>
+#include <sys/resource.h>
+
+#include "tests/unit/world.h"
+
+static char *directory, *path;
+
+static void set_up(void)
+{
+    directory = g_dir_make_tmp("hotgres-store-XXXXXX", NULL);
+    path = g_build_filename(directory, "hotgres.db", NULL);
+}
+
+static void tear_down(void)
+{
+    static const char *const suffixes[] = {"", "-wal", "-shm"};
+
+    for (int i = 0; i < LENGTH(suffixes); i++) {
+        g_autofree char *file = g_strconcat(path, suffixes[i], NULL);
+
+        g_unlink(file);
+    }
+    g_rmdir(directory);
+    g_free(directory);
+    g_free(path);
+}
+
+static struct store *open_store(void)
+{
+    g_autoptr(GError) error = NULL;
+    struct store *store = store_open_sqlite(directory, &error);
+
+    ck_assert_msg(store, "%s", error ? error->message : "");
+    return store;
+}
+
+static void collect(void *rows, G_GNUC_UNUSED enum store_table table,
+                    json_t *row)
+{
+    json_array_append(rows, row);
+}
+
+/* Closes the store, and reads it as the next broker would. */
+static json_t *reload(struct store *store)
+{
+    json_t *rows = json_array();
+
+    store->driver->close(store);
+    store = open_store();
+    ck_assert(store->driver->load(store, collect, rows, NULL));
+    store->driver->close(store);
+    return rows;
+}
+
+static bool save(struct store *store, enum store_table table, bool remove,
+                 json_t *row)
+{
+    const struct store_change change = {table, remove, row};
+
+    return store->driver->save(store, &change, 1, NULL);
+}
+
+START_TEST(the_cores_rows_come_back_as_they_were_saved)
+{
+    g_autoptr(json_t) saved = json_array();
+    struct store *store = open_store();
+    const char *key = NULL;
+    json_t *row = NULL;
+
+    begin(2, 8);
+    run_job(1, 1, 0, 0);
+    ask(json_pack("{s:s, s:s, s:s}", "op", "drain", "device", "gpu1", "reason",
+                  "'); DROP TABLE device; -- \xc3\xa9"));
+    ck_assert_int_eq(json_object_size(world.disk[STORE_LEASE]), 1);
+    for (enum store_table table = 0; table < STORE_TABLES; table++)
+        json_object_foreach (world.disk[table], key, row) {
+            ck_assert(save(store, table, false, row));
+            json_array_append(saved, row);
+        }
+    g_autoptr(json_t) loaded = reload(store);
+    ck_assert(json_equal(loaded, saved));
+    world_destroy();
+}
+END_TEST
+
+START_TEST(a_row_is_replaced_or_removed_by_its_key)
+{
+    g_autoptr(json_t) rows =
+        json_of("[{'fabric': 'ee', 'node': 'n1', 'capacity': 8},"
+                " {'fabric': 'ee', 'node': 'n2', 'capacity': 8},"
+                " {'fabric': 'ee', 'node': 'n1', 'capacity': 16},"
+                " {'fabric': 'ee', 'node': 'n2'}]");
+    struct store *store = open_store();
+
+    for (int i = 0; i < 4; i++)
+        ck_assert(save(store, STORE_HOST, i == 3, json_array_get(rows, i)));
+    g_autoptr(json_t) loaded = reload(store);
+    ck_assert_int_eq(json_array_size(loaded), 1);
+    ck_assert(json_equal(json_array_get(loaded, 0), json_array_get(rows, 2)));
+}
+END_TEST
+
+START_TEST(a_failed_save_changes_nothing_and_the_next_works)
+{
+    g_autofree char *huge = g_strnfill(4 << 20, 'x');
+    g_autoptr(json_t) rows = json_of("[{'name': 'a'}, {'name': '%s'},"
+                                     " {'name': 'c'}]",
+                                     huge);
+    const struct store_change changes[] = {
+        {STORE_FABRIC, false, json_array_get(rows, 0)},
+        {STORE_FABRIC, false, json_array_get(rows, 1)},
+    };
+    struct store *store = open_store();
+    struct rlimit limit = {0};
+
+    signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_FSIZE, &limit);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, limit.rlim_max});
+    const bool saved = store->driver->save(store, changes, 2, NULL);
+    setrlimit(RLIMIT_FSIZE, &limit);
+    ck_assert(!saved);
+    ck_assert(save(store, STORE_FABRIC, false, json_array_get(rows, 2)));
+    g_autoptr(json_t) loaded = reload(store);
+    ck_assert_int_eq(json_array_size(loaded), 1);
+    ck_assert_str_eq(text_at(json_array_get(loaded, 0), "name"), "c");
+}
+END_TEST
+
+START_TEST(one_broker_has_it_at_a_time_each_with_a_later_term)
+{
+    g_autoptr(GError) error = NULL;
+    struct store *store = open_store();
+    const int64_t term = store->term;
+
+    ck_assert_ptr_null(store_open_sqlite(directory, &error));
+    ck_assert(g_error_matches(error, STORE_ERROR, STORE_ERROR_LOCKED));
+    store->driver->close(store);
+    store = open_store();
+    ck_assert_int_gt(store->term, term);
+    store->driver->close(store);
+}
+END_TEST
+
+static GBytes *contents(void)
+{
+    char *data = NULL;
+    size_t length = 0;
+
+    ck_assert(g_file_get_contents(path, &data, &length, NULL));
+    return g_bytes_new_take(data, length);
+}
+
+START_TEST(a_newer_format_is_refused_untouched)
+{
+    g_autoptr(GError) error = NULL;
+    sqlite3 *db = NULL;
+
+    json_decref(reload(open_store()));
+    sqlite3_open(path, &db);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, _i, NULL);
+    sqlite3_exec(db, "PRAGMA user_version = 999", NULL, NULL, NULL);
+    sqlite3_close(db);
+    g_autoptr(GBytes) before = contents();
+    ck_assert_ptr_null(store_open_sqlite(directory, &error));
+    ck_assert(g_error_matches(error, STORE_ERROR, STORE_ERROR_NEWER));
+    g_autoptr(GBytes) after = contents();
+    ck_assert(g_bytes_equal(before, after));
+}
+END_TEST
+
+START_TEST(a_file_that_is_no_store_is_named)
+{
+    g_autoptr(GError) error = NULL;
+
+    g_file_set_contents(path, "this is not a database at all", -1, NULL);
+    ck_assert_ptr_null(store_open_sqlite(directory, &error));
+    ck_assert(g_str_has_prefix(error->message, path));
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, the_cores_rows_come_back_as_they_were_saved);
+    tcase_add_test(tests, a_row_is_replaced_or_removed_by_its_key);
+    tcase_add_test(tests, a_failed_save_changes_nothing_and_the_next_works);
+    tcase_add_test(tests, one_broker_has_it_at_a_time_each_with_a_later_term);
+    tcase_add_loop_test(tests, a_newer_format_is_refused_untouched, 0, 2);
+    tcase_add_test(tests, a_file_that_is_no_store_is_named);
+}
