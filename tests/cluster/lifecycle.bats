@@ -12,6 +12,17 @@ busy_count() {
     devices '[.devices[] | select(.state == "busy")] | length'
 }
 
+restart_slurmctld() {
+    as root scontrol shutdown slurmctld
+    wait_for eval '! lab pid slurmctld'
+    lab start slurmctld
+}
+
+restart_slurmd() {
+    lab kill slurmd n1
+    lab start slurmd n1
+}
+
 assert_pool_whole() {
     wait_pool_idle
     prints 8 as carol sh -c 'srun --quiet --gres=gpu:8 gpus-open | wc -l'
@@ -81,8 +92,7 @@ assert_pool_whole() {
     wait_blocked "$next"
     as alice scontrol update job="$job" NodeList=n1
     wait_started "$next"
-    lab kill slurmctld
-    lab start slurmctld
+    restart_slurmctld
     wait_blocked "$(hold bob --gres=gpu:1)"
     prints "$(gpus_of "$job")" devices \
         "[.devices[] | select(.jobs == [$job]).uuid] | sort | join(\" \")"
@@ -117,20 +127,12 @@ assert_pool_whole() {
 
 @test "restarts and reconfigures of slurmctld and slurmd forget no GPU" {
     lab_up --nodes 2 --pool a100:4,h100:4
-    job=$(hold alice -w n1 --gres=gpu:6)
+    job=$(hold alice -w n1 --gres=gpu:a100:4,gpu:h100:2)
     wait_started "$job"
     next=$(hold bob --gres=gpu:3)
-    for event in 'as root scontrol reconfigure' 'as root scontrol shutdown slurmctld' \
-        'lab kill slurmd n1'; do
+    for event in 'as root scontrol reconfigure' restart_slurmctld restart_slurmd; do
         wait_blocked "$next"
         $event
-        case $event in
-        *slurmctld)
-            wait_for eval '! lab pid slurmctld'
-            lab start slurmctld
-            ;;
-        *n1) lab start slurmd n1 ;;
-        esac
         wait_for prints "$(gpus_of "$job")" as alice srun --jobid "$job" --overlap \
             sh -c 'echo $(gpus-open | sort)'
         prints 6 busy_count
@@ -148,7 +150,7 @@ assert_pool_whole() {
     lab fault unseen
     run ! as alice srun --gres=gpu:1 touch ran
     assert_contains "$output" 'hotgres: '
-    run ! as alice salloc --gres=gpu:1 sleep 100
+    run ! as alice salloc --kill-command --gres=gpu:1 sleep 100
     assert_contains "$output" 'hotgres: '
     wait_for prints $'FAILED\nFAILED' as root squeue -h -t all -o %T
     [[ ! -e $HOTGRES_LAB/home/alice/ran ]]

@@ -29,8 +29,13 @@ types_for() {
     as root scontrol reconfigure
     wait_for prints 'a100 a100 a100 a100 a100 a100 a100' types_for --gres=gpu:a100:7
     wait_blocked "$(hold bob -w n1)"
-    prints 't4 t4' types_for --exclusive -w n2
-    prints 'a100 t4 t4' types_for --exclusive -w n2 --gres=gpu:a100:1
+    for case in '|t4 t4' '--gres=gpu:a100:1|a100 t4 t4'; do
+        # shellcheck disable=SC2086 # an option, or none
+        mixed=$(hold alice --exclusive -w n2 ${case%|*})
+        wait_started "$mixed"
+        prints "${case#*|}" types_of "$(gpus_of "$mixed")"
+        finish "$mixed"
+    done
     prints NO job_field "$job" OverSubscribe
 }
 
