@@ -37,7 +37,8 @@ lab_dump() {
         grep -Eiv 'pmix' "$log" | tail -n 25
     done
     echo "--- the cluster"
-    as root timeout 2 squeue --states=all --format='%i %u %T %N %b %r'
+    as root timeout 2 squeue --states=all --format='%i %u %T %N %b %r' |
+        tail -n 30
     as root timeout 2 sinfo --Node --format='%N %T %E'
     lab fabric --verbose | jq -c '.devices[], del(.devices, .others)'
 } 2>&1
