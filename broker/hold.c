@@ -42,6 +42,12 @@ struct want *hold_want(struct hold *hold, int slot, int type, struct host *host)
     return hold_at(hold, hold->wants->len - 1);
 }
 
+bool hold_may_share(const struct hold *hold, const struct hold *other)
+{
+    return other->run->job == hold->run->job ||
+           (!other->ending && !other->run->failure);
+}
+
 void hold_leave_leases(struct core *core, struct hold *hold)
 {
     for (guint i = 0; i < hold->wants->len; i++)

@@ -19,6 +19,10 @@ static struct device *owner_of(const struct core *core,
 static bool same_kind(const struct core *core, const struct sighting *sighting,
                       const struct device *device)
 {
+    /* Its detach may have landed, and another device have taken its place. */
+    if (device->wiring == WIRING_LEAVING && device->doubts > 0 &&
+        owner_of(core, sighting) != device)
+        return false;
     return !sighting->device && !sighting->ghost && !device->sighting &&
            sighting->pci_id == core->conf->types[device->stock->type].pci_id;
 }

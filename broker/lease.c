@@ -46,7 +46,7 @@ bool lease_admits(const struct lease *lease, const struct hold *hold,
     if (lease->lost || lease->stock->type != want->type)
         return false;
     FOR_EACH (struct hold, other, lease->holds)
-        if (!other->ending || other->run->job == hold->run->job)
+        if (hold_may_share(hold, other))
             return true;
     return false;
 }

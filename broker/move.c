@@ -96,7 +96,8 @@ static bool awaits_stranger(const struct node *node)
 {
     for (size_t i = 0; i < node->host_count; i++)
         FOR_EACH (struct device, other, node->hosts[i].wired)
-            if (!other->uuid && !other->sighting && !other->failure)
+            if (!other->uuid && !other->sighting &&
+                (!other->failure || other->wiring == WIRING_LEAVING))
                 return true;
     return false;
 }

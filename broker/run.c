@@ -80,8 +80,8 @@ void run_end(struct core *core, struct run *run)
 static bool is_shared(const struct lease *lease, const struct hold *hold)
 {
     FOR_EACH (struct hold, other, lease->holds)
-        if (other->generation &&
-            (!other->ending || other->run->job == hold->run->job))
+        if (other->generation && hold_may_share(hold, other) &&
+            (other->grant_sent || other->ending))
             return true;
     return false;
 }

@@ -476,6 +476,8 @@ struct hold *hold_get(struct core *core, struct run *run, struct node *node);
 /* Finds or adds the want for a slot. It is valid until the next is added. */
 struct want *hold_want(struct hold *hold, int slot, int type,
                        struct host *host);
+/* Whether the other is of the same job, or of one that goes on. */
+bool hold_may_share(const struct hold *hold, const struct hold *other);
 void hold_leave_leases(struct core *core, struct hold *hold);
 void hold_end(struct core *core, struct hold *hold);
 void hold_free(struct core *core, struct hold *hold);
