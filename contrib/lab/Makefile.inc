@@ -20,4 +20,5 @@ contrib_lab_hotgres_sim_LDADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(MICROHTTPD_LIBS) 
 
 EXTRA_DIST += .clang-format .clang-tidy .gitignore contrib/demo \
 	contrib/install-deps contrib/lab/bin contrib/lab/hotgres-lab \
-	contrib/lab/lib contrib/lab/vm man/hotgres-lab.8 tests/cluster tests/run tests/vm
+	contrib/lab/lib contrib/lab/vm man/hotgres-lab.8 tests/cluster tests/run \
+	tests/slurm_suite tests/vm

@@ -68,11 +68,17 @@ gpu_facts() {
 }
 
 @test "stock answers every request, runs most with GPUs, and refuses some" {
+    local family
     run -1 grep 'status hung' "$REQUESTS.stock"
     prints "$COUNT" count_with 'verdict job'
     (($(count_with 'opens .* [1-9] on node') >= COUNT * 2 / 3))
     (($(count_with 'verdict job status [1-9]') >= COUNT / 16))
     (($(count_with 'verdict test using') > 0))
+    while read -r family; do
+        [[ $family != impossible && $family != test_only ]] || continue
+        echo "$family"
+        grep -Eq "^($(ids "\|$family\|" | paste -sd'|')) device " "$REQUESTS.stock"
+    done < <(cut -d'|' -f3 "$REQUESTS" | sort -u)
 }
 
 @test "hotgres gives the same verdicts, GPUs per node and task, and variables" {

@@ -11,7 +11,7 @@ VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # What Slurm's expect and Python test suites run.
-SUITE_PACKAGES=(bc expect file psmisc python3-jsonpatch python3-pexpect
+SUITE_PACKAGES=(bc expect file procps psmisc python3-jsonpatch python3-pexpect
     python3-pytest python3-requests sudo time)
 # By fabric, and by node.
 declare -gA FABRIC_NODES=() FABRIC_GPUS=()

@@ -1,0 +1,24 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: every-release
+#
+# The tests of expect.bats that use the pool and take a few seconds at most.
+
+load suite
+
+setup_file() {
+    expect_labs_up 4
+}
+
+@test "test1.62" { compare pool; }
+@test "test39.1" { compare pool; }
+@test "test39.2" { compare pool; }
+@test "test39.3" { compare pool; }
+@test "test39.6" { compare pool; }
+@test "test39.7" { compare pool; }
+@test "test39.8" { compare pool; }
+@test "test39.10" { compare pool; }
+@test "test39.15" { compare pool; }
+@test "test39.16" { compare pool; }
+@test "test39.22" { compare pool; }
+@test "test39.23" { compare pool; }
