@@ -59,8 +59,11 @@ static bool write_text(const char *path, int flags, mode_t mode,
     const ssize_t written = write(fd, text, length);
     const int cause = written < 0 ? errno : ENOSPC;
     close(fd);
-    return written == length ||
-           err_set(err, "write %s: %s", path, strerror(cause));
+    if (written == length)
+        return true;
+    err_set(err, "write %s: %s", path, strerror(cause));
+    errno = cause;
+    return false;
 }
 
 bool file_poke(const char *path, const char *text, struct err *err)

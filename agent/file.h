@@ -21,7 +21,7 @@ char *file_read(const char *format, ...) G_GNUC_PRINTF(1, 2);
  * around it; NULL if there is none, or no text. */
 char *file_field(const char *text, const char *key);
 
-/* One write to an attribute of the kernel's. */
+/* One write to an attribute of the kernel's. A failure sets errno too. */
 bool file_poke(const char *path, const char *text, struct err *err);
 
 enum file_kind {

@@ -299,20 +299,34 @@ void inventory_refresh(struct inventory *inventory)
 }
 
 static void take_own_event(struct inventory *inventory, const struct pci *pci,
-                           const char *action, const char *error)
+                           const char *action)
 {
     struct device *device = inventory_find(inventory, pci->address);
 
     if (strcmp(action, "remove") == 0) {
-        if (device)
+        /* The removal's end tells instead: its slot may still have power. */
+        if (device && device->work && device->departure == DEPARTURE_UNDERWAY)
+            device_drop_nodes(device);
+        else if (device)
             inventory_forget(inventory, device);
         return;
     }
     look_at(inventory, pci,
             strcmp(action, "add") == 0 || strcmp(action, "bind") == 0);
-    device = inventory_find(inventory, pci->address);
-    if (device && device->pooled && error && !device->departure)
-        device_fail(device, "the kernel reports a PCIe error (%s)", error);
+}
+
+/* An error on a link may be announced only for the bridge above it. */
+static void take_error(const struct inventory *inventory, const struct pci *pci,
+                       const char *error)
+{
+    for (guint i = 0; i < inventory->devices->len; i++) {
+        struct device *device = inventory->devices->pdata[i];
+
+        if (device->pooled && !device->departure &&
+            pci_is_at_or_below(&device->pci, pci->address))
+            device_fail(device, "the kernel reports a PCIe error at %s (%s)",
+                        pci->address, error);
+    }
 }
 
 void inventory_take_event(struct inventory *inventory, const char *action,
@@ -329,9 +343,11 @@ void inventory_take_event(struct inventory *inventory, const char *action,
     const struct device *device = inventory_find(inventory, pci.address);
     const bool pooled = device && device->pooled;
     if (!parts[last + 1])
-        take_own_event(inventory, &pci, action, error);
+        take_own_event(inventory, &pci, action);
     else if (device)
         look_at(inventory, &pci, false);
+    if (error)
+        take_error(inventory, &pci, error);
     device = inventory_find(inventory, pci.address);
     if (!pooled && !(device && device->pooled) && pci_instance(&pci) &&
         strcmp(action, "change") != 0)

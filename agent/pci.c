@@ -21,7 +21,9 @@ enum {
 };
 
 enum {
-    NODE_DEPTH_MAX = 3 /* as in nvme/nvme0/ng0n1 */
+    NODE_DEPTH_MAX = 3, /* as in nvme/nvme0/ng0n1 */
+    POWER_TRIES = 50,
+    POWER_RETRY_US = 100 * 1000,
 };
 
 bool pci_is_address(const char *text)
@@ -110,6 +112,14 @@ char *pci_port(const struct pci *pci)
     g_autofree char *bridge = find_bridge(pci);
 
     return bridge ? g_strdup(strrchr(bridge, ':') + 1) : NULL;
+}
+
+bool pci_is_at_or_below(const struct pci *pci, const char *address)
+{
+    g_autofree char *path = pci_path(pci, "");
+    g_autofree char *real = realpath(path, NULL);
+
+    return real && strstr(real, address);
 }
 
 bool pci_read_bars(const struct pci *pci, struct pci_bar bars[PCI_BARS],
@@ -343,8 +353,17 @@ bool pci_remove(const struct pci *pci, struct err *err)
     if (pci_has(pci, "physfn"))
         return remove_function(pci, err);
     g_autofree char *power = find_slot_power(pci);
-    if (power)
-        return file_poke(power, "0", err);
+    const uint64_t instance = pci_instance(pci);
+    for (int left = POWER_TRIES; power && left > 0; left--) {
+        if (file_poke(power, "0", err))
+            return true;
+        /* For pciehp a slot is off until it has finished switching it on, well
+         * after the device appears, and no event tells when. One whose device
+         * a rescan has found stays off. */
+        if (errno != ENODEV || pci_instance(pci) != instance)
+            return false;
+        g_usleep(POWER_RETRY_US);
+    }
     return remove_companions(pci, err) && remove_function(pci, err);
 }
 

@@ -43,6 +43,9 @@ uint64_t pci_instance(const struct pci *pci);
 /* Device and function of the bridge above it, or NULL. */
 char *pci_port(const struct pci *pci);
 
+/* Whether the address is its own, or that of a bridge on the way to it. */
+bool pci_is_at_or_below(const struct pci *pci, const char *address);
+
 /* An unused BAR has no size. */
 bool pci_read_bars(const struct pci *pci, struct pci_bar bars[PCI_BARS],
                    struct err *err);

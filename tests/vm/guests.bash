@@ -17,6 +17,7 @@ HOLD_SCRIPT=${HOLD_SCRIPT/sleep 0.1/sleep 0.5}
 guests_up() {
     lab_up --vm "$@"
     on ctl cc -O2 -o /home/memory /mnt/checkout/tests/vm/memory.c
+    on ctl chmod u+s /home/memory
 }
 
 # field DEVICE NAME: of what "hotgres show" knows.
@@ -77,4 +78,14 @@ stand_in() {
 usage() {
     on "$1" sh -c "ls /proc/$2/fd | wc -l
         awk '/^RssAnon/ { print \$2 }' /proc/$2/status" | xargs
+}
+
+# After a failure the lab is in no known state, and each wait would run out.
+setup() {
+    [[ ! -e $BATS_FILE_TMPDIR/failed ]] || skip 'an earlier test has failed'
+}
+
+teardown() {
+    [[ ${BATS_TEST_COMPLETED:-} ]] || : >"$BATS_FILE_TMPDIR/failed"
+    lab_teardown
 }

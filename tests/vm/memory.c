@@ -6,11 +6,14 @@
  *   memory watch FILE            keeps only a mapping, and prints each new
  *                                letter that its first byte shows
  *
- * FILE is /dev/uioN, or the device's resource2 in sysfs. */
+ * FILE is a plain file, or /dev/uioN. The kernel offers the latter's memory in
+ * sysfs and to root alone, so this runs set-uid, and maps it for whoever may
+ * open the node. */
 #include <ctype.h>
 #include <err.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -20,16 +23,30 @@ enum {
     GLANCE_US = 100 * 1000,
 };
 
-/* A uio node has its second BAR at the second page. */
+static int open_memory(const char *path)
+{
+    char resource[64];
+    const uid_t owner = geteuid();
+
+    if (seteuid(getuid()) != 0)
+        err(1, "seteuid");
+    const int fd = open(path, O_RDWR);
+    if (fd < 0 || strncmp(path, "/dev/uio", strlen("/dev/uio")) != 0)
+        return fd;
+    close(fd);
+    const int number = (int)strtol(path + strlen("/dev/uio"), NULL, 10);
+    snprintf(resource, sizeof(resource),
+             "/sys/class/uio/uio%d/device/resource2", number);
+    return seteuid(owner) == 0 ? open(resource, O_RDWR) : -1;
+}
+
 static volatile char *map(const char *path)
 {
-    const int fd = open(path, O_RDWR);
-    const off_t offset = strstr(path, "uio") ? getpagesize() : 0;
+    const int fd = open_memory(path);
 
     if (fd < 0)
         err(1, "%s", path);
-    void *memory =
-        mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+    void *memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         err(1, "map %s", path);
     close(fd);
