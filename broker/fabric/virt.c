@@ -7,6 +7,10 @@
 
 #include "broker/fabric/turns.h"
 
+enum {
+    EJECTION_GRACE_S = 2
+};
+
 GPtrArray *virt_guests(struct hypervisor *hypervisor, GError **error)
 {
     g_autoptr(json_t) replies = hypervisor_guests(hypervisor, error);
@@ -168,45 +172,59 @@ bool virt_attach(const struct fabric *fabric, struct hypervisor *hypervisor,
     return true;
 }
 
+/* One detach. */
+struct removal {
+    struct hypervisor *hypervisor;
+    const char *device, *guest;
+    int64_t ask_after;
+    bool seen, asked, accepted;
+};
+
 /* True once the device is out. A guest that is busy with the port declines the
  * request, so that is made until it has been accepted. */
-static bool try_detach(struct hypervisor *hypervisor, const char *device,
-                       const char *name, int *requests, bool *accepted,
-                       GError **error)
+static bool try_detach(struct removal *r, GError **error)
 {
-    g_autoptr(GPtrArray) guests = virt_guests(hypervisor, error);
+    g_autoptr(GPtrArray) guests = virt_guests(r->hypervisor, error);
     const struct virt_plug *plug = NULL;
 
-    if (!guests || !locate(guests, device, name, &plug, error))
+    if (!guests || !locate(guests, r->device, r->guest, &plug, error))
         return false;
     if (!plug)
         return true;
-    if (!*accepted) {
-        ++*requests;
-        *accepted =
-            hypervisor_unplug(hypervisor, virt_find_guest(guests, name)->name,
-                              plug->alias, error);
+    r->seen = true;
+    if (!r->accepted && g_get_monotonic_time() >= r->ask_after) {
+        r->asked = true;
+        r->accepted = hypervisor_unplug(r->hypervisor,
+                                        virt_find_guest(guests, r->guest)->name,
+                                        plug->alias, error);
+        if (!r->accepted)
+            return false;
     }
-    return *accepted && fabric_fail(error, FABRIC_ERROR_UNKNOWN,
-                                    "%s has not let go of %s", name, device);
+    return fabric_fail(error, FABRIC_ERROR_REFUSED, "%s has not let go of %s",
+                       r->guest, r->device);
 }
 
+/* As a rule the guest has just ejected the device itself, and libvirt is about
+ * to hear so. A request that crosses that event can crash libvirt 9.0, so the
+ * event is given time first. */
 bool virt_detach(const struct fabric *fabric, struct hypervisor *hypervisor,
                  const char *device, const char *guest, GError **error)
 {
-    const int64_t deadline = fabric_deadline(fabric);
+    struct removal removal = {hypervisor, device, guest,
+                              .ask_after =
+                                  g_get_monotonic_time() +
+                                  EJECTION_GRACE_S * G_TIME_SPAN_SECOND};
+    const int64_t deadline =
+        fabric_deadline(fabric) + EJECTION_GRACE_S * G_TIME_SPAN_SECOND;
     g_autoptr(GError) failure = NULL;
-    bool accepted = false;
-    int requests = 0;
     unsigned seen = 0;
 
     do {
         g_clear_error(&failure);
         seen = hypervisor_events();
-        if (try_detach(hypervisor, device, guest, &requests, &accepted,
-                       &failure))
+        if (try_detach(&removal, &failure))
             return true;
-    } while (requests > 0 && hypervisor_await(hypervisor, seen, deadline));
+    } while (removal.seen && hypervisor_await(hypervisor, seen, deadline));
     g_propagate_error(error, g_steal_pointer(&failure));
-    return requests > 0 && fabric_doubt(error);
+    return removal.asked && fabric_doubt(error);
 }

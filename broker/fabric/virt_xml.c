@@ -332,6 +332,12 @@ char *virt_device_xml(const char *id, int bus)
         device = kinds[i]((xmlNode *)document, id);
     if (!device)
         return NULL;
+    /* libvirt's own aliases are used again, so that a late request to unplug
+     * could hit the next device. */
+    g_autofree char *alias =
+        g_strcanon(g_strconcat("ua-hotgres-", id, NULL),
+                   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
+    add(device, "alias", NULL, "name", alias, NULL);
     if (bus)
         add(device, "address", NULL, "type", "pci", "bus", number, "slot", "0",
             "function", "0", NULL);

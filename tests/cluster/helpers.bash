@@ -34,7 +34,7 @@ lab_dump() {
     for log in "$HOTGRES_LAB"/log/*.log; do
         [[ -s $log && $log != */munged-* ]] || continue
         echo "--- ${log##*/}"
-        grep -Eiv 'pmix' "$log" | tail -n 25
+        grep -aEiv 'pmix' "$log" | tail -n 25
     done
     echo "--- the cluster"
     as root timeout 2 squeue --states=all --format='%i %u %T %N %b %r' |

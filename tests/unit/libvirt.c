@@ -206,12 +206,13 @@ static const char *const devices[][2] = {
     {"0000:3b:1f.7",
      "<hostdev mode=\"subsystem\" type=\"pci\" managed=\"yes\"><source>"
      "<address domain=\"0x0000\" bus=\"0x3b\" slot=\"0x1f\" function=\"0x7\"/>"
-     "</source></hostdev>"},
+     "</source><alias name=\"ua-hotgres-0000_3b_1f_7\"/></hostdev>"},
     {UUID, "<hostdev mode=\"subsystem\" type=\"mdev\" model=\"vfio-pci\">"
-           "<source><address uuid=\"" UUID "\"/></source></hostdev>"},
+           "<source><address uuid=\"" UUID "\"/></source>"
+           "<alias name=\"ua-hotgres-" UUID "\"/></hostdev>"},
     {"shmem:r.1:64M", "<shmem name=\"r.1\" role=\"peer\"><model "
                       "type=\"ivshmem-plain\"/><size unit=\"M\">64</size>"
-                      "</shmem>"},
+                      "<alias name=\"ua-hotgres-shmem_r_1_64M\"/></shmem>"},
     {"0000:3b:20.0", NULL},
     {"0000:3b:00.0\n", NULL},
     {"shmem:r:3M", NULL},

@@ -73,7 +73,7 @@ guest_view() {
     hypervisor=$(<"$STATE/hosts/n1/hypervisor")
     for dir in "$STATE"/hosts/n*; do
         node=${dir##*/}
-        guest_virsh "$node" dumpxml "$node" | jq -Rs "{$node: .}"
+        guest_virsh "$node" dumpxml "$node" | jq -Rs "{$node: .}" || exit
     done | jq -s --rawfile pool "$STATE/pool" \
         --rawfile log "$LAB/log/libvirtd-$hypervisor.log" '
         def count($what): [$log | scan("success=yes .* reason=\($what) ")] | length;
