@@ -16,7 +16,7 @@ broker_libstore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS)
 
 # In order. A released migration is never changed: add another.
 MIGRATIONS = schema/sql/001-leases.sql
-EXTRA_DIST += $(MIGRATIONS)
+EXTRA_DIST += $(MIGRATIONS) schema/protocol
 CLEANFILES += broker/migrations.c
 
 broker/migrations.c: $(MIGRATIONS)
@@ -27,6 +27,7 @@ broker/migrations.c: $(MIGRATIONS)
 	    $(SED) 's/[\\"]/\\&/g; s/.*/"&\\n"/' $(srcdir)/$$file && echo , || exit; \
 	done; echo 'NULL};'; } > $@.tmp && mv $@.tmp $@
 
+dist_man_MANS += man/hotgres-broker.8
 sbin_PROGRAMS += broker/hotgres-broker
 broker_hotgres_broker_SOURCES = broker/broker.h broker/access.c \
 	broker/main.c broker/server.c broker/workers.c

@@ -80,8 +80,11 @@ static void change_state(struct core *core, struct node *node,
     if (state == SIGHTING_READY)
         sighting->eject_failed = false;
     if (state == SIGHTING_HELD ||
-        (state != sighting->state && state != SIGHTING_EJECTING))
-        sighting->eject_sent = false;
+        (state != sighting->state && state != SIGHTING_EJECTING &&
+         state != SIGHTING_STUCK && sighting->state != SIGHTING_ARRIVING))
+        sighting->eject_unsure = sighting->eject_sent;
+    if (state == SIGHTING_HELD && !sighting->device)
+        sighting->eject_sent = sighting->eject_unsure = false;
     if (state != SIGHTING_READY)
         sighting->clear_sent = false;
     sighting->state = state;

@@ -219,16 +219,20 @@ void device_fail(struct core *core, struct device *device, const char *reason)
 }
 
 /* Once two devices have failed on a host with no success between them, the
- * host is the likelier cause, and its failures count against no device. */
-void device_blame(struct core *core, struct device *device, const char *reason)
+ * host is the likelier cause, and its failures count against no device. Nor
+ * does failing there again, unless the fabric has refused the device outright.
+ */
+void device_blame(struct core *core, struct device *device, const char *reason,
+                  bool refused)
 {
     struct host *host = device->host;
+    const bool telling = refused || host->suspect != device;
 
     g_warning("%s on %s: %s", device->name, host->node->name, reason);
     if (host->suspect && host->suspect != device)
         host->blind = true;
     host->suspect = device;
-    if (!host->blind && ++device->strikes >= STRIKES_MAX) {
+    if (!host->blind && telling && ++device->strikes >= STRIKES_MAX) {
         g_autofree char *text =
             g_strdup_printf("set aside after %d failures, the last on %s: %s",
                             device->strikes, host->node->name, reason);

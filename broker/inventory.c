@@ -114,7 +114,7 @@ static void read_wiring(struct core *core, struct device *device,
     } else if (device->wiring == WIRING_ATTACHING && !listed->host) {
         if (device->doubts > 0)
             return;
-        device_blame(core, device, "the fabric did not attach it");
+        device_blame(core, device, "the fabric did not attach it", false);
         device_set_wiring(core, device, WIRING_UNPLUGGED, NULL);
     } else if (device->wiring == WIRING_LEAVING && !listed->host) {
         device_set_wiring(core, device, WIRING_UNPLUGGED, NULL);

@@ -45,7 +45,7 @@ static void declined(struct core *core, struct device *device,
 {
     device->doubts--;
     if (error->code == FABRIC_ERROR_REFUSED)
-        device_blame(core, device, error->message);
+        device_blame(core, device, error->message, true);
     else
         device_drop_aim(core, device, error->message);
     device->unread = error->code == FABRIC_ERROR_FOREIGN || device->doubts > 0;
@@ -189,7 +189,8 @@ static void give_up_looking(struct core *core, struct device *device)
         device_touch(core, device);
     } else {
         device_blame(core, device,
-                     "the fabric attached it, but the host never saw it");
+                     "the fabric attached it, but the host never saw it",
+                     false);
     }
 }
 
@@ -250,6 +251,27 @@ static void eject_stranger(struct core *core, struct node *node,
     agent_eject(core, node, sighting);
 }
 
+/* An order is repeated only once it has surely lapsed: a spare one could reach
+ * the next device at that address. */
+static void eject_sighted(struct core *core, struct device *device)
+{
+    struct sighting *sighting = device->sighting;
+
+    if (sighting->eject_unsure) {
+        if (!sighting->eject_failed && !is_surveyed(core, device))
+            return;
+        sighting->eject_unsure = false;
+        sighting->eject_sent = sighting->state == SIGHTING_EJECTING;
+    }
+    if ((sighting->state == SIGHTING_HELD || sighting->eject_failed) &&
+        device->doubts == 0) {
+        device->unwanted = false;
+        device_set_wiring(core, device, WIRING_PLUGGED, device->host);
+    } else {
+        agent_eject(core, device->host->node, sighting);
+    }
+}
+
 static void step_leaving(struct core *core, struct device *device)
 {
     struct node *node = device->host->node;
@@ -257,16 +279,7 @@ static void step_leaving(struct core *core, struct device *device)
     if (!node->synced || device_is_granted(device))
         return;
     if (device->sighting) {
-        struct sighting *sighting = device->sighting;
-
-        if ((sighting->state == SIGHTING_HELD || sighting->eject_failed) &&
-            device->doubts == 0 &&
-            (sighting->eject_failed || is_surveyed(core, device))) {
-            device->unwanted = false;
-            device_set_wiring(core, device, WIRING_PLUGGED, device->host);
-        } else {
-            agent_eject(core, node, sighting);
-        }
+        eject_sighted(core, device);
     } else if (device->suspected) {
         FOR_EACH (struct sighting, sighting, node->sightings)
             if (identify_may_be(core, sighting, device))

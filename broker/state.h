@@ -124,6 +124,7 @@ struct sighting {
     struct device *device; /* NULL until it is identified */
     bool ghost;            /* the fabric has taken its device elsewhere */
     bool clear_sent, eject_sent;
+    bool eject_unsure; /* the order may have lapsed */
     bool eject_failed; /* it broke instead of leaving */
 };
 
@@ -397,7 +398,8 @@ void device_set_wiring(struct core *core, struct device *device,
                        enum wiring wiring, struct host *host);
 void device_look_for(struct core *core, struct device *device);
 void device_fail(struct core *core, struct device *device, const char *reason);
-void device_blame(struct core *core, struct device *device, const char *reason);
+void device_blame(struct core *core, struct device *device, const char *reason,
+                  bool refused);
 void device_drop_aim(struct core *core, struct device *device,
                      const char *reason);
 

@@ -156,6 +156,13 @@ job_output() {
     cat "$HOTGRES_LAB/home/$1/slurm-$2.out"
 }
 
+# Unlike a kill, this lets it save its state.
+restart_slurmctld() {
+    as root scontrol shutdown slurmctld
+    wait_for eval '! lab pid slurmctld'
+    lab start slurmctld
+}
+
 queue_is_empty() {
     prints '' as root squeue --noheader
 }

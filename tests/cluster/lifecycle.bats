@@ -12,12 +12,6 @@ busy_count() {
     devices '[.devices[] | select(.state == "busy")] | length'
 }
 
-restart_slurmctld() {
-    as root scontrol shutdown slurmctld
-    wait_for eval '! lab pid slurmctld'
-    lab start slurmctld
-}
-
 restart_slurmd() {
     lab kill slurmd n1
     lab start slurmd n1

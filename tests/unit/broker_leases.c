@@ -193,6 +193,21 @@ START_TEST(a_fabric_or_host_at_fault_blames_no_device)
 }
 END_TEST
 
+START_TEST(an_unseen_device_is_set_aside_only_if_it_fails_on_other_hosts_too)
+{
+    begin(1, 8);
+    world.units[0].unseen = true;
+    for (int job = 0; job < 3; job++) {
+        const int node = _i ? job : 0;
+
+        slurm_start(job, node == 0, node == 1, node == 2);
+        world_run(ATTACH_TIMEOUT + 1000);
+        end_job(job);
+    }
+    ck_assert_str_eq(listed(0, "state"), _i ? "failed" : "free");
+}
+END_TEST
+
 START_TEST(a_stop_before_the_grant_denies_the_steps)
 {
     begin(1, 8);
@@ -317,6 +332,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_device_that_keeps_failing_is_set_aside);
     tcase_add_loop_test(tests, a_fabric_or_host_at_fault_blames_no_device, 0,
                         2);
+    tcase_add_loop_test(
+        tests,
+        an_unseen_device_is_set_aside_only_if_it_fails_on_other_hosts_too, 0,
+        2);
     tcase_add_test(tests, a_stop_before_the_grant_denies_the_steps);
     tcase_add_test(tests, a_repeat_with_fewer_nodes_releases_the_others);
     tcase_add_loop_test(

@@ -155,12 +155,13 @@ static void trouble_unit(void)
     const int u = roll(UNITS);
     struct unit *unit = &world.units[u];
 
-    unit->needs_rescan = roll(3) == 0;
     unit->refused = roll(8) == 0;
     unit->held = unit->present && !unit_is_granted(u) && roll(6) == 0;
     unit->broken = roll(12) == 0;
-    if (unit->wired == NOWHERE)
+    if (unit->wired == NOWHERE) {
         unit->unseen = roll(5) == 0;
+        unit->needs_rescan = roll(3) == 0;
+    }
     unit_report(u);
 }
 

@@ -70,6 +70,19 @@ static char *key_of(enum store_table table, const json_t *row)
                                                        : "name"));
 }
 
+static void note_sharing(const json_t *lease)
+{
+    const char *id = text_at(lease, "device");
+    const char *key = NULL;
+    json_t *other = NULL;
+    bool leased = false;
+
+    json_object_foreach (world.disk[STORE_LEASE], key, other)
+        leased = leased || strcmp(text_at(other, "device"), id) == 0;
+    if (*id == 'd')
+        world.units[id[1] - '0'].shared = leased;
+}
+
 static bool save(G_GNUC_UNUSED void *data, const struct store_change *changes,
                  size_t count, GError **error)
 {
@@ -84,6 +97,9 @@ static bool save(G_GNUC_UNUSED void *data, const struct store_change *changes,
         g_autofree char *key = key_of(c->table, c->row);
 
         trace(c->remove ? "remove" : "save", c->row);
+        if (c->table == STORE_LEASE && !c->remove &&
+            !json_object_get(world.disk[c->table], key))
+            note_sharing(c->row);
         if (c->remove)
             json_object_del(world.disk[c->table], key);
         else

@@ -34,7 +34,7 @@ struct unit {
     char uuid[16]; /* empty if it carries no identity */
     int wired, port, parent;
     int user;    /* whose data is in it, or 0 */
-    bool shared; /* by several runs, since it was last cleared */
+    bool shared; /* its lease has had several runs, who trust each other */
     bool present, let_go, clean, arrived;
     bool unlisted, unseen, needs_rescan, refused, held, stuck, broken;
 };

@@ -224,7 +224,7 @@ static void take_grant(int node, json_t *grant)
                     unit->user == number_at(grant, "uid") ||
                     (world.nodes[node].boot > 0 && unit->shared),
                 "%s was granted d%d with another user's data", run, u);
-        unit->shared = is_shared(node, slot) || (unit->user && unit->shared);
+
         unit->user = number_at(grant, "uid");
         unit->clean = false;
     }

@@ -1,0 +1,144 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+#
+# Real traffic against schema/protocol, and what the broker refuses to hear.
+
+load helpers
+
+SCHEMAS=$CHECKOUT/schema/protocol
+
+setup_file() {
+    lab_up --nodes 2 --pool a100:2 --hotgres-conf broker.attach_timeout=3 \
+        --hotgres-conf broker.detach_timeout=1 \
+        --slurm-conf SchedulerParameters=bf_interval=1,sched_interval=1
+}
+
+speak() {
+    as "$1" /mnt/checkout/tests/cluster/speak "${@:2}"
+}
+
+# tap HOST DAEMON [NODE]: records what the daemon sends and receives.
+tap() {
+    local pid
+    pid=$(lab pid "${@:2}")
+    on "$1" setsid --fork strace -qq -o "/home/$2.trace" -s 1000000 \
+        -e trace=sendto,recvfrom -p "$pid" </dev/null >/dev/null 2>&1
+    wait_for on "$1" grep -q '^TracerPid:.[1-9]' "/proc/$pid/status"
+}
+
+all_are_connected() {
+    as alice hotgres info --json |
+        jq -e '.controller and .agents.connected == 2'
+}
+
+restart() {
+    lab kill "$@"
+    lab start "$@"
+    wait_for all_are_connected
+}
+
+provoke_every_message() {
+    local job next
+    restart agent n1
+    tap n1 agent n1
+    lab fault needs-rescan times=1
+    job=$(submit alice -w n2 --gres=gpu:1 --exclusive --time=5 --wrap 'sleep 300')
+    wait_for prints 1 devices '[.devices[] | select(.state == "busy")] | length'
+    restart agent n2
+    restart_slurmctld
+    wait_for all_are_connected
+    next=$(submit alice -w n2 --gres=gpu:2 --time=1 --wrap true)
+    wait_for -t 20 prints "gpu0 gpu1" wired_to n2
+    as alice scancel "$job"
+    wait_job "$next" COMPLETED
+
+    as carol hotgres drain gpu0 --reason=fan
+    as carol hotgres resume gpu0
+    as alice hotgres show gpu9 || true
+    lab fault unseen host=n1
+    as alice srun -w n1 --gres=gpu:1 true || true
+    wait_for prints 1 devices '[.devices[] | select(.state == "free")] | length'
+    lab fault clear
+    as alice srun -w n1 --gres=gpu:2 true
+    lab fault stuck-removal
+    as carol hotgres move gpu0 n2 || true
+    wait_for prints n1 as root sinfo --noheader --list-reasons --format=%N
+    lab fault clear
+    speak root sealed '{"op": "hello", "role": "controller"}, {"op": "x"}'
+    speak root sealed \
+        '{"op": "hello", "role": "agent", "node": "n2", "boot": "b"}, {"op": "x"}'
+}
+
+# Prints the payloads of the connections that were seen from their start, each
+# with the name of its link. munged opens a credential again, with a complaint.
+payloads() {
+    # shellcheck disable=SC2016 # for the inner shell
+    jq -r '.credential // empty' "$1" | sort -u | on ctl bash -c \
+        'while read -r c; do unmunge -m /dev/null <<<"$c"; echo; done; true' |
+        jq -cs 'group_by(.channel)[] |
+            (.[] | select(.from == "client" and .seq == 0).messages[0]) as $m |
+            .[] | select(all(.messages[]; .op != "x")) |
+            {link: ($m.role // if $m.op == "step" then "step" else "client" end),
+             payload: .}'
+}
+
+# conforms SCHEMA: whether each line of JSON on standard input does.
+conforms() {
+    local dir=$BATS_TEST_TMPDIR/instances
+    rm -rf "$dir" && mkdir "$dir" && split -l 1 -a 4 - "$dir/"
+    find "$dir" -type f -printf '--instance=%p\n' |
+        xargs /usr/bin/jsonschema --base-uri "file://$SCHEMAS/" "$SCHEMAS/$1.json"
+}
+
+@test "unauthenticated and replayed frames are refused, and change nothing" {
+    local drain='{"op": "drain", "device": "gpu0", "reason": "x"}' how
+    for how in bare forged elsewhere reflected; do
+        assert_equal "$(speak carol "$how" "$drain")" closed
+    done
+    assert_equal "$(devices '.devices[0].state')" free
+    log_has broker 'unauthenticated peer has left: replayed frame'
+    for how in twice resealed; do
+        run -0 speak alice "$how" '{"op": "info"}'
+        assert_contains "${lines[0]}" '"op":"info"'
+        assert_equal "${lines[1]}" closed
+    done
+}
+
+@test "a user can be neither agent, controller nor admin" {
+    assert_contains "$(speak carol sealed \
+        '{"op": "hello", "role": "agent", "node": "n1", "boot": "b"}')" \
+        'only root may act as an agent'
+    assert_contains "$(speak carol sealed '{"op": "hello", "role": "controller"}')" \
+        'only root and slurm may act as the controller'
+    assert_contains "$(speak alice sealed '{"op": "resume", "device": "gpu0"}')" \
+        'permission denied'
+    assert_contains "$(speak root sealed '{"op": "end", "run": "1"}')" \
+        'a client may not send end'
+    run ! log_has broker 'replaced by a newer connection'
+}
+
+@test "a peer that never authenticates is dropped" {
+    assert_equal "$(COMMAND_TIMEOUT=30 speak alice nothing '{}')" closed
+}
+
+@test "every kind of message on every link matches its schema" {
+    local raw=$BATS_TEST_TMPDIR/raw all=$BATS_TEST_TMPDIR/payloads link
+    tap ctl broker
+    provoke_every_message
+    sed -En 's/^(sendto|recvfrom)\([0-9]+, ("\{\\"(hotgres|credential).*"), [0-9]+, .*/\2/p' \
+        "$HOTGRES_LAB"/home/*.trace | jq -j . >"$raw"
+    conforms line <"$raw"
+    payloads "$raw" >"$all"
+    for link in controller agent client step; do
+        jq -c "select(.link == \"$link\").payload" "$all" >"$all.$link"
+        conforms "$link" <"$all.$link"
+        assert_equal "$link: $(jq -rs '[.[].messages[].op] | unique | join(" ")' \
+            "$all.$link")" "$link: $(jq -r '[.["$defs"][] |
+            .properties.op.const // "error"] | unique | join(" ")' \
+            "$SCHEMAS/$link.json")"
+    done
+
+    jq -c 'select(.messages[0].op == "go") | del(.messages[0].devices)' \
+        "$all.step" >"$all.spoiled"
+    run ! conforms step <"$all.spoiled"
+}
