@@ -19,13 +19,14 @@ static bool is_in_group(uid_t uid, const char *name)
     const gid_t primary = user->pw_gid;
 
     getgrouplist(login, primary, NULL, &count);
-    g_autofree gid_t *groups = g_new0(gid_t, count + 1);
-    if (getgrouplist(login, primary, groups, &count) < 0)
-        return false;
-    for (int i = 0; i < count; i++)
-        if (groups[i] == gid)
-            return true;
-    return false;
+    gid_t *groups = g_new0(gid_t, count + 1);
+    bool found = false;
+
+    if (getgrouplist(login, primary, groups, &count) >= 0)
+        for (int i = 0; i < count; i++)
+            found = found || groups[i] == gid;
+    g_free(groups);
+    return found;
 }
 
 bool access_is_admin(const struct conf *conf, uid_t uid)

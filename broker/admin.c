@@ -229,7 +229,7 @@ static bool move_is_over(struct core *core, struct order *order)
 
 static void answer(struct core *core, const struct order *order)
 {
-    if (order->failure)
+    if (order->target && order->failure)
         refuse(core, order->peer, "cannot move %s to %s: %s",
                order->device->name, order->target->node->name, order->failure);
     else

@@ -135,7 +135,7 @@ bool core_receive(struct core *core, struct peer *peer, json_t *message,
                    err_prefix(err, "hello: ");
         peer->kind = PEER_CLIENT;
     }
-    for (const struct handler *h = kinds[peer->kind].handlers; h->op; h++)
+    for (const struct handler *h = kinds[peer->kind].handlers; h && h->op; h++)
         if (strcmp(h->op, op) == 0)
             return h->handle(core, peer, message, err) ||
                    err_prefix(err, "%s: ", op);

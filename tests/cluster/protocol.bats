@@ -37,29 +37,42 @@ restart() {
     wait_for all_are_connected
 }
 
+states_are() {
+    prints "$1" devices '[.devices[].state] | join(" ")'
+}
+
 provoke_every_message() {
-    local job next
+    local job busy next
     restart agent n1
     tap n1 agent n1
-    lab fault needs-rescan times=1
-    job=$(submit alice -w n2 --gres=gpu:1 --exclusive --time=5 --wrap 'sleep 300')
-    wait_for prints 1 devices '[.devices[] | select(.state == "busy")] | length'
+    job=$(submit alice -w n2 --gres=gpu:1 --time=5 --wrap 'sleep 300')
+    wait_for -t 30 states_are 'busy free'
     restart agent n2
     restart_slurmctld
     wait_for all_are_connected
-    next=$(submit alice -w n2 --gres=gpu:2 --time=1 --wrap true)
-    wait_for -t 20 prints "gpu0 gpu1" wired_to n2
-    as alice scancel "$job"
-    wait_job "$next" COMPLETED
 
-    as carol hotgres drain gpu0 --reason=fan
-    as carol hotgres resume gpu0
-    as alice hotgres show gpu9 || true
     lab fault unseen host=n1
     as alice srun -w n1 --gres=gpu:1 true || true
-    wait_for prints 1 devices '[.devices[] | select(.state == "free")] | length'
+    wait_for -t 30 states_are 'busy free'
     lab fault clear
+    as carol hotgres drain gpu1 --reason=fan
+    as carol hotgres resume gpu1
+
+    busy=$(submit bob -w n1 -c 8 --time=5 --wrap 'sleep 300')
+    wait_job "$busy" RUNNING
+    next=$(submit alice -w n1 --gres=gpu:1 --time=1 --wrap true)
+    wait_for -t 30 states_are 'busy warm'
+    as root scancel "$job" "$busy"
+    wait_job "$next" COMPLETED
+
+    as alice hotgres show gpu9 || true
     as alice srun -w n1 --gres=gpu:2 true
+    wait_for -t 30 states_are 'warm warm'
+    lab kill agent n2
+    lab fault move gpu1 n2
+    wait_for prints n2 devices '.devices[1].host'
+    restart agent n2
+    wait_for prints null devices '.devices[1].reason'
     lab fault stuck-removal
     as carol hotgres move gpu0 n2 || true
     wait_for prints n1 as root sinfo --noheader --list-reasons --format=%N
