@@ -41,6 +41,19 @@ states_are() {
     prints "$1" devices '[.devices[].state] | join(" ")'
 }
 
+# The real agent clears a device unasked, so one that does not is played here.
+provoke_clear() {
+    lab kill agent n2
+    lab fault move gpu1 n2
+    wait_for prints n2 devices '.devices[1].host'
+    speak root sealed "$(fabric '.devices[1] |
+        [{op: "hello", role: "agent", node: "n2", boot: "b"},
+         {op: "device", address, pci_id: "10de:20b0", port: null, uuid,
+          state: "ready", clean: false, arrived: true},
+         {op: "synced"}] | map(tojson) | join(",")')"
+    restart agent n2
+}
+
 provoke_every_message() {
     local job busy next
     restart agent n1
@@ -68,11 +81,7 @@ provoke_every_message() {
     as alice hotgres show gpu9 || true
     as alice srun -w n1 --gres=gpu:2 true
     wait_for -t 30 states_are 'warm warm'
-    lab kill agent n2
-    lab fault move gpu1 n2
-    wait_for prints n2 devices '.devices[1].host'
-    restart agent n2
-    wait_for prints null devices '.devices[1].reason'
+    provoke_clear
     lab fault stuck-removal
     as carol hotgres move gpu0 n2 || true
     wait_for prints n1 as root sinfo --noheader --list-reasons --format=%N

@@ -85,7 +85,8 @@ static void start_job(void)
         for (int n = 0; n < NODES; n++)
             taken[n] |= job_slots[job][n];
     for (int n = 0; n < NODES; n++) {
-        slots[n] = roll(2) ? roll(1 << SLOTS) & roll(1 << SLOTS) : 0;
+        slots[n] = roll(2) ? roll(1 << SLOTS) : 0;
+        slots[n] &= roll(1 << SLOTS);
         slots[n] &= shares ? ~0U : ~taken[n];
         const int held = __builtin_popcount(taken[n] | slots[n]);
         total += held > LIMIT ? UNITS + 1 : held;
