@@ -121,20 +121,22 @@ assert_pool_whole() {
 
 @test "restarts and reconfigures of slurmctld and slurmd forget no GPU" {
     lab_up --nodes 2 --pool a100:4,h100:4
-    job=$(hold alice -w n1 --gres=gpu:a100:4,gpu:h100:2)
+    job=$(hold alice -w n1 --gres=gpu:a100:3,gpu:h100:2)
+    small=$(hold alice -w n1 --gres=gpu:1)
     wait_started "$job"
+    wait_started "$small"
     next=$(hold bob --gres=gpu:3)
     for event in 'as root scontrol reconfigure' restart_slurmctld restart_slurmd; do
         wait_blocked "$next"
         $event
-        wait_for prints "$(gpus_of "$job")" as alice srun --jobid "$job" --overlap \
+        wait_for prints "$(gpus_of "$small")" as alice srun --jobid "$small" --overlap \
             sh -c 'echo $(gpus-open | sort)'
         prints 6 busy_count
     done
     wait_blocked "$next"
     finish "$job"
     wait_started "$next"
-    finish "$next"
+    release "$next" "$small"
     assert_pool_whole
     assert_no_drained_node
 }

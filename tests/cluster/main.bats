@@ -45,6 +45,7 @@ END
 @test "a job opens exactly its own GPUs, and nobody else opens any" {
     lab_up --nodes 1
     as alice srun --gres=gpu:8 true
+    wait_pool_idle
     prints '' as alice --on n1 gpus-open
     prints '' as alice srun gpus-open
     job=$(hold alice --gres=gpu:3)

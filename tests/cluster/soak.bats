@@ -100,9 +100,14 @@ ran_at_least() {
     (($(wc -l <"$HOTGRES_LAB/home/log/ran") >= $1))
 }
 
-# Slurm makes a job that it requeued itself wait two minutes.
+# Slurm makes a job that it requeued itself wait two minutes, and holds one that
+# a killed slurmctld forgot and started again.
 hurry_until_empty() {
     local job
+    for job in $(as root squeue -h -t PENDING -o '%A %r' | awk '/launch failed/ { print $1 }'); do
+        grep -q "Job $job already running" "$HOTGRES_LAB"/log/slurmd-*.log &&
+            as root scancel "$job"
+    done
     for job in $(as root squeue -h -t PENDING -o '%A %r' | awk '/BeginTime/ { print $1 }'); do
         as root scontrol update job="$job" StartTime=now
     done
@@ -112,7 +117,7 @@ hurry_until_empty() {
 @test "500 mixed jobs, with every event, never share or lack a GPU" {
     lab_up --slots 4 --pool a100:4,h100:4 --attach-ms 10 --detach-ms 10 \
         --slurm-conf SchedulerParameters=bf_interval=1,batch_sched_delay=0 \
-        --slurm-conf MinJobAge=3600 --slurm-conf KillWait=2 --slurm-conf BatchStartTimeout=2
+        --slurm-conf MinJobAge=3600 --slurm-conf ReturnToService=1 --slurm-conf KillWait=2 --slurm-conf BatchStartTimeout=2
     RANDOM=$SEED
     write_task
     for user in alice bob; do
@@ -125,7 +130,7 @@ hurry_until_empty() {
         wait_for ran_at_least $((progress += 25))
         event "$name"
     done
-    wait_for -t 300 hurry_until_empty
+    wait_for -t 200 hurry_until_empty
     prints '' cat "$HOTGRES_LAB/home/log/wrong"
     ran_at_least "$JOB_COUNT"
     as root squeue -h -t all -o %T | sort | uniq -c >&3
