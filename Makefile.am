@@ -12,9 +12,10 @@ sbin_PROGRAMS =
 noinst_PROGRAMS =
 noinst_LTLIBRARIES =
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 dist_man_MANS =
 BUILT_SOURCES =
-CLEANFILES =
+CLEANFILES = $(EXTRA_PROGRAMS)
 TESTS =
 EXTRA_DIST = autogen.sh docs
 
@@ -29,4 +30,6 @@ include broker/cli/Makefile.inc
 include agent/Makefile.inc
 include slurm_plugin/Makefile.inc
 include contrib/lab/Makefile.inc
+include contrib/replay/Makefile.inc
 include tests/unit/Makefile.inc
+include tests/bench/Makefile.inc
