@@ -24,6 +24,7 @@ enum store_table {
     STORE_HOST,
     STORE_DEVICE,
     STORE_LEASE,
+    STORE_EVENT,
     STORE_TABLES
 };
 

@@ -19,6 +19,7 @@ static const struct {
     [STORE_HOST] = {"host", "fabric = :fabric AND node = :node"},
     [STORE_DEVICE] = {"device", "fabric = :fabric AND id = :id"},
     [STORE_LEASE] = {"lease", "run = :run AND node = :node AND slot = :slot"},
+    [STORE_EVENT] = {"event", "serial = :serial"},
 };
 
 struct sqlite_store {

@@ -36,6 +36,8 @@ CREATE TABLE device (
     ours INTEGER NOT NULL,   -- hotgres attached it, rather than found it there
     since BIGINT NOT NULL,   -- milliseconds since 1970
     used BIGINT NOT NULL,
+    enclosure TEXT,
+    pin TEXT,                -- the node that it must stay on
     PRIMARY KEY (fabric, id)
 );
 
@@ -52,5 +54,22 @@ CREATE TABLE lease (
     device TEXT,             -- its id; null once the lease has lost it
     ending INTEGER NOT NULL,
     failure TEXT,
+    account TEXT,
+    granted BIGINT,          -- milliseconds since 1970
     PRIMARY KEY (run, node, slot)
+);
+
+-- What has happened, up to history_limit rows.
+CREATE TABLE event (
+    serial BIGINT NOT NULL PRIMARY KEY,
+    time BIGINT NOT NULL,    -- milliseconds since 1970
+    action TEXT NOT NULL,
+    device TEXT,             -- its name
+    type TEXT,
+    node TEXT,
+    job BIGINT,
+    uid BIGINT,              -- the job's user, or else the administrator
+    account TEXT,
+    began BIGINT,            -- of the lease that a release ends
+    reason TEXT
 );
