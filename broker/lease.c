@@ -216,6 +216,9 @@ static void review_granted(struct core *core, struct lease *lease)
         lease_lose(core, lease, cause);
     } else if (!device->sighting && !device->suspected) {
         lease_lose(core, lease, "is gone");
+    } else if (!device->sighting &&
+               task_due(core, &lease->host->node->task, device->look_until)) {
+        lease_lose(core, lease, "can no longer be told from other devices");
     }
 }
 
