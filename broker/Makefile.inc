@@ -5,7 +5,7 @@ broker_libcore_la_SOURCES = \
 	broker/controller.c broker/core.c broker/device.c broker/hold.c \
 	broker/identify.c broker/inventory.c broker/lease.c broker/mirror.c \
 	broker/move.c broker/node.c broker/peer.c broker/persist.c \
-	broker/place.c broker/report.c broker/run.c broker/status.c \
+	broker/place.c broker/privacy.c broker/report.c broker/run.c broker/status.c \
 	broker/task.c broker/text.c
 broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS)
 

@@ -70,10 +70,10 @@ static bool on_list(struct core *core, struct peer *peer, json_t *message,
     if (!name)
         report_all_devices(core, peer);
     else if ((device = find_device(core, peer, name)))
-        core->effects->send(peer->link,
-                            json_pack("{s:s, s:[o], s:b}", "op", "devices",
-                                      "devices", report_device(core, device),
-                                      "more", false));
+        core->effects->send(
+            peer->link,
+            json_pack("{s:s, s:[o], s:b}", "op", "devices", "devices",
+                      report_device(core, peer, device), "more", false));
     return true;
 }
 
@@ -235,7 +235,7 @@ static void answer(struct core *core, const struct order *order)
     else
         peer_send(core, order->peer,
                   json_pack("{s:s, s:o}", "op", "done", "device",
-                            report_device(core, order->device)));
+                            report_device(core, order->peer, order->device)));
 }
 
 void order_step(struct core *core, struct order *order)

@@ -61,6 +61,9 @@ void core_set_time(struct core *core, int64_t now);
 struct peer *core_connect(struct core *core, void *link);
 void core_disconnect(struct core *core, struct peer *peer);
 
+/* Says which user the peer has proved to be. */
+void core_vouch(struct peer *peer, uid_t uid);
+
 /* The message is borrowed. False means that the peer must be disconnected. */
 bool core_receive(struct core *core, struct peer *peer, json_t *message,
                   struct err *err);

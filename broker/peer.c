@@ -113,6 +113,7 @@ static bool hello(struct core *core, struct peer *peer, json_t *message,
     peer->kind = PEER_CONTROLLER;
     core->controller = peer;
     core->session++;
+    privacy_learn(core, message);
     return true;
 }
 

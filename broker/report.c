@@ -12,7 +12,8 @@ enum {
 static const char *const state_names[STATES] = {
     "free", "attaching", "busy", "warm", "detaching", "drained", "failed"};
 
-static json_t *jobs_of(const struct lease *lease)
+static json_t *jobs_of(const struct core *core, struct peer *peer,
+                       const struct lease *lease)
 {
     json_t *jobs = json_array();
 
@@ -24,13 +25,15 @@ static json_t *jobs_of(const struct lease *lease)
             repeated =
                 repeated ||
                 json_integer_value(json_array_get(jobs, j)) == hold->run->job;
-        if (!repeated)
+        if (!repeated &&
+            privacy_allows(core, peer, SECRET_JOBS, hold->run->uid))
             json_array_append_new(jobs, json_integer(hold->run->job));
     }
     return jobs;
 }
 
-json_t *report_device(const struct core *core, const struct device *device)
+json_t *report_device(const struct core *core, struct peer *peer,
+                      const struct device *device)
 {
     const struct conf_type *type = &core->conf->types[device->stock->type];
     const struct sighting *sighting = device->sighting;
@@ -39,6 +42,11 @@ json_t *report_device(const struct core *core, const struct device *device)
     device_block(device, &reason);
     if (device->state == STATE_DRAINED && device_drainer(device))
         reason = device_drainer(device)->drain;
+    /* The agent's words name the user and the command. */
+    if (reason && sighting && reason == sighting->reason &&
+        sighting->state == SIGHTING_HELD &&
+        !privacy_allows(core, peer, SECRET_JOBS, -1))
+        reason = "a process holds it";
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:s, s:s?, s:o, s:s, s:s, s:o?, s:s?, s:s?,"
         " s:o?, s:I}",
@@ -46,7 +54,7 @@ json_t *report_device(const struct core *core, const struct device *device)
         type->section.name, "uuid", device->uuid, "state",
         state_names[device->state], "host",
         device->host ? device->host->node->name : NULL, "jobs",
-        jobs_of(device->lease), "fabric",
+        jobs_of(core, peer, device->lease), "fabric",
         device->stock->domain->conf->section.name, "id", device->id, "slot",
         device->lease ? json_integer(device->lease->slot) : NULL, "address",
         device->address, "reason", reason, "link",
@@ -73,7 +81,7 @@ void report_all_devices(struct core *core, struct peer *peer)
 
         for (; next < end; next++)
             json_array_append_new(
-                devices, report_device(core, core->devices->pdata[next]));
+                devices, report_device(core, peer, core->devices->pdata[next]));
         core->effects->send(
             peer->link, json_pack("{s:s, s:o, s:b}", "op", "devices", "devices",
                                   devices, "more", next < core->devices->len));

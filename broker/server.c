@@ -128,6 +128,7 @@ static bool on_message(G_GNUC_UNUSED struct channel *channel, json_t *message,
     const bool hello = connection->standing == STRANGER &&
                        strcmp(wire_op(message), "hello") == 0;
 
+    core_vouch(connection->peer, uid_of(connection));
     if ((!hello && connection->standing != DAEMON &&
          !admit_request(connection, err)) ||
         !core_receive(broker_event(connection->server->broker),

@@ -293,6 +293,9 @@ struct peer {
     json_t *outbox;
     GList talking; /* in the core's queue while data is set */
     int listings;
+    uid_t uid;
+    bool vouched;          /* its uid is known */
+    bool ranked, sees_all; /* the second is known once the first is set */
 };
 
 struct core {
@@ -319,6 +322,7 @@ struct core {
     struct peer *controller;
     bool synced, mirror_afresh, mirror_ack;
     int64_t session, epoch, acked;
+    unsigned public; /* a bit for each enum secret that all may see */
     GPtrArray *changed_domains, *changed_hosts, *changed_devices,
         *hinted_stocks;
 
@@ -500,8 +504,20 @@ void mirror_note_host(struct core *core, struct host *host);
 void mirror_note_device(struct core *core, struct device *device);
 void mirror_publish(struct core *core);
 
+/* privacy.c */
+enum secret {
+    SECRET_JOBS,
+    SECRET_USAGE,
+};
+void privacy_learn(struct core *core, const json_t *hello);
+/* Whether the peer may see the jobs or usage of the user `owner`, or of an
+ * unknown user if that is -1. Whatever shows a job or a user asks here. */
+bool privacy_allows(const struct core *core, struct peer *peer,
+                    enum secret secret, json_int_t owner);
+
 /* report.c */
-json_t *report_device(const struct core *core, const struct device *device);
+json_t *report_device(const struct core *core, struct peer *peer,
+                      const struct device *device);
 json_t *report_info(const struct core *core);
 void report_all_devices(struct core *core, struct peer *peer);
 

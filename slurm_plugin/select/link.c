@@ -42,6 +42,7 @@ struct link {
     json_t *mirror; /* the parts that have come so far */
     json_t *orders; /* what must wait for Slurm's locks */
     bool gained;
+    uint16_t private_data; /* as last read under Slurm's locks */
     int64_t connect_at, reap_at, audit_at;
     int retry_ms, reap_ms;
 };
@@ -109,6 +110,18 @@ static void disconnect(struct link *link, const char *cause)
     pthread_mutex_unlock(&state.lock);
 }
 
+static json_t *hello(const struct link *link)
+{
+    json_t *public = json_array();
+
+    if (!(link->private_data & PRIVATE_DATA_JOBS))
+        json_array_append_new(public, json_string("jobs"));
+    if (!(link->private_data & PRIVATE_DATA_USAGE))
+        json_array_append_new(public, json_string("usage"));
+    return json_pack("{s:s, s:s, s:o}", "op", "hello", "role", "controller",
+                     "public", public);
+}
+
 static bool connect_broker(struct link *link, struct err *err)
 {
     pthread_mutex_lock(&state.lock);
@@ -129,7 +142,7 @@ static bool connect_broker(struct link *link, struct err *err)
     link->trusted = false;
     pthread_mutex_lock(&state.lock);
     json_decref(swap_outbox(json_array()));
-    link_send(json_pack("{s:s, s:s}", "op", "hello", "role", "controller"));
+    link_send(hello(link));
     runs_announce();
     link_send(json_pack("{s:s}", "op", "synced"));
     pthread_mutex_unlock(&state.lock);
@@ -256,6 +269,10 @@ static void work_under_locks(struct link *link, bool wake)
         unsettled = false;
         select_settle();
         nodes_refresh();
+        /* The broker hears of it in the next hello. */
+        if (link->private_data != slurm_conf.private_data)
+            link_reconnect();
+        link->private_data = slurm_conf.private_data;
         json_array_foreach (link->orders, i, order)
             obey(order);
         wake = (runs_reap(true) && state.starved) || whole_queue;
@@ -333,6 +350,7 @@ static void *run_link(__attribute__((unused)) void *unused)
 {
     struct link link = {.mirror = json_array(),
                         .orders = json_array(),
+                        .private_data = UINT16_MAX,
                         .retry_ms = RETRY_FIRST_MS};
 
     while (is_acting())
