@@ -68,7 +68,8 @@ static bool on_list(struct core *core, struct peer *peer, json_t *message,
     if (!name && ++peer->listings > LISTINGS_MAX)
         return err_set(err, "more than %d on one connection", LISTINGS_MAX);
     if (!name)
-        report_all_devices(core, peer);
+        report_all_devices(core, peer,
+                           json_is_true(json_object_get(message, "brief")));
     else if ((device = find_device(core, peer, name)))
         core->effects->send(
             peer->link,

@@ -53,6 +53,8 @@ static void finish(struct batch *batch, const char *flag)
     if (flag)
         json_object_set_new(batch->message, flag, json_true());
     peer_send(batch->core, batch->core->controller, batch->message);
+    /* The wire keeps it as text, so a whole mirror never exists as values. */
+    peer_flush(batch->core, batch->core->controller);
 }
 
 static void add(struct batch *batch, const char *key, json_t *record)

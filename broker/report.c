@@ -32,10 +32,9 @@ static json_t *jobs_of(const struct core *core, struct peer *peer,
     return jobs;
 }
 
-json_t *report_device(const struct core *core, struct peer *peer,
-                      const struct device *device)
+static const char *reason_of(const struct core *core, struct peer *peer,
+                             const struct device *device)
 {
-    const struct conf_type *type = &core->conf->types[device->stock->type];
     const struct sighting *sighting = device->sighting;
     const char *reason = NULL;
 
@@ -47,6 +46,15 @@ json_t *report_device(const struct core *core, struct peer *peer,
         sighting->state == SIGHTING_HELD &&
         !privacy_allows(core, peer, SECRET_JOBS, -1))
         reason = "a process holds it";
+    return reason;
+}
+
+json_t *report_device(const struct core *core, struct peer *peer,
+                      const struct device *device)
+{
+    const struct conf_type *type = &core->conf->types[device->stock->type];
+    const struct sighting *sighting = device->sighting;
+
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:s, s:s?, s:o, s:s, s:s, s:o?, s:s?, s:s?,"
         " s:o?, s:I}",
@@ -57,9 +65,21 @@ json_t *report_device(const struct core *core, struct peer *peer,
         jobs_of(core, peer, device->lease), "fabric",
         device->stock->domain->conf->section.name, "id", device->id, "slot",
         device->lease ? json_integer(device->lease->slot) : NULL, "address",
-        device->address, "reason", reason, "link",
+        device->address, "reason", reason_of(core, peer, device), "link",
         sighting && sighting->link ? json_loads(sighting->link, 0, NULL) : NULL,
         "since", (json_int_t)(device->since / SECOND));
+}
+
+/* What a table shows, at a fraction of the cost of a record. */
+static json_t *report_row(const struct core *core, struct peer *peer,
+                          const struct device *device)
+{
+    return json_pack("[s, s, s, s?, o, s?]", device->name,
+                     core->conf->types[device->stock->type].section.name,
+                     state_names[device->state],
+                     device->host ? device->host->node->name : NULL,
+                     jobs_of(core, peer, device->lease),
+                     reason_of(core, peer, device));
 }
 
 static int compare_names(const void *left, const void *right)
@@ -68,8 +88,11 @@ static int compare_names(const void *left, const void *right)
                       (*(struct device *const *)right)->name);
 }
 
-void report_all_devices(struct core *core, struct peer *peer)
+void report_all_devices(struct core *core, struct peer *peer, bool brief)
 {
+    json_t *(*report)(const struct core *, struct peer *,
+                      const struct device *) =
+        brief ? report_row : report_device;
     guint next = 0;
 
     if (!core->sorted)
@@ -81,7 +104,7 @@ void report_all_devices(struct core *core, struct peer *peer)
 
         for (; next < end; next++)
             json_array_append_new(
-                devices, report_device(core, peer, core->devices->pdata[next]));
+                devices, report(core, peer, core->devices->pdata[next]));
         core->effects->send(
             peer->link, json_pack("{s:s, s:o, s:b}", "op", "devices", "devices",
                                   devices, "more", next < core->devices->len));

@@ -519,7 +519,7 @@ bool privacy_allows(const struct core *core, struct peer *peer,
 json_t *report_device(const struct core *core, struct peer *peer,
                       const struct device *device);
 json_t *report_info(const struct core *core);
-void report_all_devices(struct core *core, struct peer *peer);
+void report_all_devices(struct core *core, struct peer *peer, bool brief);
 
 /* admin.c */
 extern const struct handler admin_handlers[];

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -23,6 +24,9 @@ enum {
     READ_SIZE = 64 * 1024,
 };
 
+#define FRAME_HEAD "{\"credential\":\""
+#define FRAME_TAIL "\"}"
+
 static const char *const side_names[] = {"client", "server"};
 
 struct buffer {
@@ -35,11 +39,18 @@ struct wire {
     enum wire_side side;
     munge_ctx_t sealer, opener;
     char channel[2 * NONCE_LENGTH + 1]; /* the client's nonce, the server's */
-    bool greeted, spoiled;
+    bool greeted;
+    enum {
+        QUEUE_SOUND,
+        QUEUE_UNBUILT,
+        QUEUE_OVERSIZED
+    } health;
+    char oversized[16]; /* that message's op */
     uid_t peer;
     json_int_t sent, received;
     struct buffer in, out;
-    json_t *queue, *inbox;
+    struct buffer queue; /* a message a line: text is far smaller than values */
+    json_t *inbox;
     size_t inbox_next;
 };
 
@@ -133,10 +144,8 @@ struct wire *wire_new(int fd, enum wire_side side, const char *munge_socket,
         /* Decoding overwrites a context's options with the sender's. */
         wire->sealer = munge_context(munge_socket);
         wire->opener = munge_context(munge_socket);
-        wire->queue = json_array();
         wire->inbox = json_array();
-        if (wire->sealer && wire->opener && wire->queue && wire->inbox &&
-            greet(wire))
+        if (wire->sealer && wire->opener && wire->inbox && greet(wire))
             return wire;
     }
     err_set(err, "set up a connection: %s", strerror(errno));
@@ -156,7 +165,7 @@ void wire_free(struct wire *wire)
     munge_ctx_destroy(wire->opener);
     free(wire->in.data);
     free(wire->out.data);
-    json_decref(wire->queue);
+    free(wire->queue.data);
     json_decref(wire->inbox);
     free(wire);
 }
@@ -183,8 +192,18 @@ const char *wire_op(const json_t *message)
 
 void wire_send(struct wire *wire, json_t *message)
 {
-    if (json_array_append_new(wire->queue, message) != 0)
-        wire->spoiled = true;
+    const size_t before = buffer_length(&wire->queue);
+
+    if (json_dump_callback(message, buffer_append, &wire->queue,
+                           JSON_COMPACT) != 0 ||
+        !buffer_add(&wire->queue, "\n")) {
+        wire->health = QUEUE_UNBUILT;
+    } else if (buffer_length(&wire->queue) - before > WIRE_MESSAGE_MAX + 1) {
+        wire->health = QUEUE_OVERSIZED;
+        snprintf(wire->oversized, sizeof(wire->oversized), "%s",
+                 wire_op(message) ? wire_op(message) : "");
+    }
+    json_decref(message);
 }
 
 static const char *munge_cause(munge_ctx_t context, munge_err_t status)
@@ -194,40 +213,32 @@ static const char *munge_cause(munge_ctx_t context, munge_err_t status)
     return detail ? detail : munge_strerror(status);
 }
 
-/* Writes a payload with the queued messages from *next on that fit in it. */
-static bool fill_payload(struct wire *wire, size_t *next,
-                         struct buffer *payload, struct err *err)
+/* Moves as many queued messages as fit into a payload. */
+static bool fill_payload(struct wire *wire, struct buffer *payload)
 {
-    const size_t first = *next;
+    char *first = wire->queue.data + wire->queue.start;
+    const char *end = memrchr(
+        first, '\n', MIN(buffer_length(&wire->queue), WIRE_MESSAGE_MAX + 1));
+    const size_t length = (size_t)(end - first);
     char head[192];
 
+    for (char *c = first; (c = memchr(c, '\n', (size_t)(end - c)));)
+        *c = ',';
     snprintf(head, sizeof(head),
              "{\"channel\":\"%s\",\"from\":\"%s\",\"seq\":%lld,\"messages\":[",
              wire->channel, side_names[wire->side], (long long)wire->sent++);
-    bool ok = buffer_add(payload, head);
-    for (; ok && *next < json_array_size(wire->queue); ++*next) {
-        const json_t *message = json_array_get(wire->queue, *next);
-        const size_t before = payload->end;
-
-        ok = (*next == first || buffer_add(payload, ",")) &&
-             json_dump_callback(message, buffer_append, payload,
-                                JSON_COMPACT) == 0;
-        if (payload->end <= WIRE_MESSAGE_MAX + strlen(head))
-            continue;
-        if (*next == first)
-            return err_set(err, "a %s message is larger than %d bytes",
-                           wire_op(message), WIRE_MESSAGE_MAX);
-        payload->end = before;
-        break;
-    }
-    return (ok && buffer_add(payload, "]}")) || err_set(err, "out of memory");
+    const bool ok = buffer_add(payload, head) &&
+                    buffer_append(first, length, payload) == 0 &&
+                    buffer_add(payload, "]}");
+    buffer_consume(&wire->queue, length + 1);
+    return ok;
 }
 
-static bool seal_frame(struct wire *wire, size_t *next, struct err *err)
+static bool seal_frame(struct wire *wire, struct err *err)
 {
     struct buffer payload = {0};
     char *credential = NULL;
-    bool ok = fill_payload(wire, next, &payload, err);
+    bool ok = fill_payload(wire, &payload) || err_set(err, "out of memory");
 
     if (ok) {
         const munge_err_t status = munge_encode(&credential, wire->sealer,
@@ -236,9 +247,9 @@ static bool seal_frame(struct wire *wire, size_t *next, struct err *err)
             ok = err_set(err, "munge: %s", munge_cause(wire->sealer, status));
     }
     /* A credential is base64 between colons, so it needs no escaping. */
-    if (ok && !(buffer_add(&wire->out, "{\"credential\":\"") &&
+    if (ok && !(buffer_add(&wire->out, FRAME_HEAD) &&
                 buffer_add(&wire->out, credential) &&
-                buffer_add(&wire->out, "\"}\n")))
+                buffer_add(&wire->out, FRAME_TAIL "\n")))
         ok = err_set(err, "out of memory");
     free(credential);
     free(payload.data);
@@ -247,14 +258,14 @@ static bool seal_frame(struct wire *wire, size_t *next, struct err *err)
 
 bool wire_flush(struct wire *wire, struct err *err)
 {
-    if (wire->spoiled)
+    if (wire->health == QUEUE_UNBUILT)
         return err_set(err, "a message could not be built");
-    if (wire->greeted) {
-        for (size_t next = 0; next < json_array_size(wire->queue);)
-            if (!seal_frame(wire, &next, err))
-                return false;
-        json_array_clear(wire->queue);
-    }
+    if (wire->health == QUEUE_OVERSIZED)
+        return err_set(err, "a %s message is larger than %d bytes",
+                       wire->oversized, WIRE_MESSAGE_MAX);
+    while (wire->greeted && buffer_length(&wire->queue) > 0)
+        if (!seal_frame(wire, err))
+            return false;
     while (wire_unsent(wire) > 0) {
         const ssize_t count = send(wire->fd, wire->out.data + wire->out.start,
                                    wire_unsent(wire), MSG_NOSIGNAL);
@@ -362,6 +373,22 @@ static bool accept_frame(struct wire *wire, json_t *line, struct err *err)
     return ok;
 }
 
+/* A frame as seal_frame() writes it skips the parser, which would spend as long
+ * on its base64 as on the messages. munge checks every byte of it. */
+static json_t *parse_line(const char *text, size_t length)
+{
+    const size_t head = strlen(FRAME_HEAD);
+    const size_t tail = strlen(FRAME_TAIL);
+
+    if (length < head + tail || memcmp(text, FRAME_HEAD, head) != 0 ||
+        memchr(text + head, '"', length - head) != text + length - tail ||
+        text[length - 1] != '}' || memchr(text, '\\', length) ||
+        memchr(text, '\0', length))
+        return json_loadb(text, length, 0, NULL);
+    return json_pack("{s:o}", "credential",
+                     json_stringn_nocheck(text + head, length - head - tail));
+}
+
 /* The first `searched` bytes of the input are known to hold no line end. */
 static bool accept_lines(struct wire *wire, size_t searched, struct err *err)
 {
@@ -376,7 +403,7 @@ static bool accept_lines(struct wire *wire, size_t searched, struct err *err)
             return err_set(err, "a line is longer than %zu bytes", limit);
         if (!end)
             break;
-        json_t *line = json_loadb(text, length, 0, NULL);
+        json_t *line = parse_line(text, length);
         const bool ok = wire->greeted ? accept_frame(wire, line, err)
                                       : accept_greeting(wire, line, err);
         json_decref(line);

@@ -24,6 +24,7 @@ static char *format_link(const json_t *link)
     return g_strdup_printf("x%s, %s", width, speed);
 }
 
+/* In the order of a brief row. */
 static const struct column list_columns[] = {
     {"NAME", "name", 0, NULL},
     {"TYPE", "type", 0, NULL},
@@ -52,14 +53,16 @@ static const struct column show_columns[] = {
     {0},
 };
 
-/* Hands each part of the answer to `take`. The name may be NULL, for all. */
+/* Hands each part of the answer to `take`. The name may be NULL, for all; a
+ * table then gets brief rows. */
 static bool ask_list(struct cli *cli, const char *name,
                      void (*take)(void *context, json_t *devices),
                      void *context, GError **error)
 {
     if (!client_open(cli, error))
         return false;
-    json_t *request = json_pack("{ss ss*}", "op", "list", "name", name);
+    json_t *request = json_pack("{ss ss* sb}", "op", "list", "name", name,
+                                "brief", !name && !cli->json);
     for (bool more = true; more;) {
         g_autoptr(json_t) part = client_ask(cli, g_steal_pointer(&request),
                                             "devices", CLIENT_PATIENCE, error);

@@ -67,10 +67,8 @@ char *output_text(const json_t *value)
     return g_string_free(list, false);
 }
 
-static char *cell_text(const struct column *column, const json_t *record)
+static char *cell_text(const struct column *column, const json_t *value)
 {
-    const json_t *value = json_object_get(record, column->key);
-
     return column->format && value && !json_is_null(value)
                ? column->format(value)
                : output_text(value);
@@ -106,8 +104,13 @@ void table_add(struct table *table, const json_t *records)
         struct libscols_line *line = scols_table_new_line(table->cells, NULL);
 
         for (size_t i = 0; table->columns[i].title; i++) {
+            const json_t *value =
+                json_is_array(record)
+                    ? json_array_get(record, i)
+                    : json_object_get(record, table->columns[i].key);
+
             scols_line_refer_data(line, i,
-                                  cell_text(&table->columns[i], record));
+                                  cell_text(&table->columns[i], value));
             if (table->colour && strcmp(table->columns[i].key, "state") == 0)
                 colour_state(scols_line_get_cell(line, i));
         }
@@ -132,7 +135,8 @@ void output_record(const struct column *columns, const json_t *record)
     for (const struct column *column = columns; column->title; column++)
         width = MAX(width, (int)strlen(column->title));
     for (const struct column *column = columns; column->title; column++) {
-        g_autofree char *text = cell_text(column, record);
+        g_autofree char *text =
+            cell_text(column, json_object_get(record, column->key));
 
         output_line(stdout, "%-*s  %s", width, column->title, text);
     }

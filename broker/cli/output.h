@@ -26,6 +26,7 @@ char *output_text(const json_t *value);
 
 /* The columns end with one that has no title, and must outlive the table. */
 struct table *table_new(const struct column *columns);
+/* A record is an object, or an array in the order of the columns. */
 void table_add(struct table *table, const json_t *records);
 void table_print(const struct table *table);
 void table_free(struct table *table);

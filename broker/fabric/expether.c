@@ -88,9 +88,16 @@ static bool list(void *state, struct fabric_inventory *inventory,
                  GError **error)
 {
     const struct expether *ee = state;
-    g_autoptr(json_t) reply = http_get(ee->http, "/devices/detail", error);
+    struct expether_listing *listing = expether_listing_new(inventory);
+    struct reply_records cards = {"devices", expether_listing_add, listing, 0};
+    const bool ok =
+        http_get_records(ee->http, "/devices/detail", &cards, error) &&
+        (cards.count > 0 ||
+         fabric_fail(error, FABRIC_ERROR_DOWN,
+                     "the manager lists no card, not even a host's"));
 
-    return reply && expether_read_listing(reply, inventory, error);
+    expether_listing_finish(listing);
+    return ok;
 }
 
 static char *path_of(const char *pattern, const char *id)

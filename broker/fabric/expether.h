@@ -44,6 +44,9 @@ bool expether_card_linked(const struct expether_card *device,
 char *expether_card_port(const struct expether_card *device,
                          const struct expether_card *host);
 
-/* Fills the inventory from the reply to GET /devices/detail. */
-bool expether_read_listing(const json_t *reply,
-                           struct fabric_inventory *inventory, GError **error);
+/* Fills an inventory from the records of GET /devices/detail, in any order.
+ * Finishing tells each device its host, and frees the listing. */
+struct expether_listing *
+expether_listing_new(struct fabric_inventory *inventory);
+bool expether_listing_add(void *listing, const json_t *record, GError **error);
+void expether_listing_finish(struct expether_listing *listing);

@@ -97,45 +97,66 @@ bool expether_card_link_is(const struct expether_card *device,
 }
 
 /* A card's id is its MAC address, written as 0x020000000a01. */
-static bool has_mac(const struct expether_card *card, const char *mac)
+static bool has_mac(const char *id, const char *mac)
 {
-    if (!mac || g_ascii_strncasecmp(card->id, "0x", 2) != 0)
+    if (!mac || g_ascii_strncasecmp(id, "0x", 2) != 0)
         return false;
-    const char *digit = card->id + 2;
+    const char *digit = id + 2;
     for (; *mac; mac++)
         if (*mac != ':' && g_ascii_tolower(*mac) != g_ascii_tolower(*digit++))
             return false;
     return !*digit;
 }
 
-static bool is_named(const struct expether_card *card, const char *mac)
+static bool is_named(const char *id, const char *own_mac, const char *mac)
 {
-    return has_mac(card, mac) || field_is(card->record, "mac_address", mac);
+    return has_mac(id, mac) || fabric_same_id(own_mac, mac);
 }
 
 bool expether_card_linked(const struct expether_card *device,
                           const struct expether_card *host)
 {
     return expether_card_link_is(device, "up") &&
-           is_named(host, reply_text(device->record, "eesv_mac_address"));
+           is_named(host->id, reply_text(host->record, "mac_address"),
+                    reply_text(device->record, "eesv_mac_address"));
+}
+
+/* A new list of pairs: the name of a port that is up, and the address on it. */
+static char **read_ports(const struct expether_card *host)
+{
+    const json_t *ports = json_object_get(host->record, "downstream_ports");
+    char **pairs = g_new0(char *, 2 * json_array_size(ports) + 1);
+    char **next = pairs;
+
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        const json_t *port = json_array_get(ports, i);
+        const int number = reply_number(port, "downstream_port_id");
+        const char *mac = reply_text(port, "eeio_mac_address");
+
+        /* A port that is down may still carry a departed device's address. */
+        if (field_is(port, "eeio_connection_status", "up") && mac &&
+            number >= 0 && number < PCI_DEVICES_PER_BUS) {
+            *next++ = g_strdup_printf("%02x.0", number);
+            *next++ = g_strdup(mac);
+        }
+    }
+    return pairs;
+}
+
+static char *find_port(char *const *pairs, const char *id, const char *mac)
+{
+    while (*pairs && !is_named(id, mac, pairs[1]))
+        pairs += 2;
+    return g_strdup(*pairs);
 }
 
 char *expether_card_port(const struct expether_card *device,
                          const struct expether_card *host)
 {
-    const json_t *ports = json_object_get(host->record, "downstream_ports");
+    g_auto(GStrv) pairs = read_ports(host);
 
-    for (size_t i = 0; i < json_array_size(ports); i++) {
-        const json_t *port = json_array_get(ports, i);
-        const int number = reply_number(port, "downstream_port_id");
-
-        /* A port that is down may still carry a departed device's address. */
-        if (field_is(port, "eeio_connection_status", "up") &&
-            is_named(device, reply_text(port, "eeio_mac_address")) &&
-            number >= 0 && number < PCI_DEVICES_PER_BUS)
-            return g_strdup_printf("%02x.0", number);
-    }
-    return NULL;
+    return find_port(pairs, device->id,
+                     reply_text(device->record, "mac_address"));
 }
 
 /* Older cards report no usable identity, and a switch hides what is behind. */
@@ -151,32 +172,6 @@ static uint32_t pci_id_of(const json_t *record)
     return (uint32_t)vendor << 16 | (uint32_t)device;
 }
 
-/* Maps a group to its host, or to NULL when several hosts claim it. */
-static GHashTable *index_hosts(struct expether_card *cards, size_t count)
-{
-    GHashTable *hosts = g_hash_table_new(g_int_hash, g_int_equal);
-
-    for (struct expether_card *card = cards; card < cards + count; card++)
-        if (card->is_host && card->group < EXPETHER_GROUP_FREE)
-            g_hash_table_insert(
-                hosts, &card->group,
-                g_hash_table_contains(hosts, &card->group) ? NULL : card);
-    return hosts;
-}
-
-static void add_host(struct fabric_inventory *inventory,
-                     const struct expether_card *card, GHashTable *hosts)
-{
-    struct fabric_host *host = fabric_add_host(inventory, card->id);
-
-    host->limit = expether_card_limit(card);
-    host->problem = expether_card_problem(card);
-    if (!host->problem && !g_hash_table_lookup(hosts, &card->group))
-        host->problem = g_strdup_printf("another host has its ExpEther group, "
-                                        "%d: give each host its own",
-                                        card->group);
-}
-
 /* A device that has left its group is plugged in until its link is down. */
 static char *lingering_host(const struct expether_card *card)
 {
@@ -189,39 +184,89 @@ static char *lingering_host(const struct expether_card *card)
     return fabric_quote(g_string_prepend(id, "0x")->str);
 }
 
-static void add_device(struct fabric_inventory *inventory,
-                       const struct expether_card *card, GHashTable *hosts)
-{
-    struct fabric_device *device = fabric_add_device(inventory, card->id);
-    const struct expether_card *host = g_hash_table_lookup(hosts, &card->group);
+/* What is kept of a record until the listing is whole. */
+struct entry {
+    struct fabric_host *host;
+    struct fabric_device *device;
+    int group;
+    char *mac;    /* of a device */
+    char **ports; /* of a host */
+};
 
-    device->pci_id = pci_id_of(card->record);
-    device->problem = expether_card_problem(card);
-    if (host) {
-        device->host = g_strdup(host->id);
-        device->port = expether_card_port(card, host);
-    } else if (card->group == EXPETHER_GROUP_FREE) {
-        device->host = lingering_host(card);
+struct expether_listing {
+    struct fabric_inventory *inventory;
+    GArray *entries;
+};
+
+struct expether_listing *
+expether_listing_new(struct fabric_inventory *inventory)
+{
+    struct expether_listing *listing = g_new(struct expether_listing, 1);
+
+    listing->inventory = inventory;
+    listing->entries = g_array_new(FALSE, FALSE, sizeof(struct entry));
+    return listing;
+}
+
+bool expether_listing_add(void *data, const json_t *record, GError **error)
+{
+    struct expether_listing *listing = data;
+    struct expether_card card;
+
+    if (!expether_card_read(&card, record, error))
+        return false;
+    struct entry entry = {.group = card.group};
+    if (card.is_host) {
+        entry.host = fabric_add_host(listing->inventory, card.id);
+        entry.host->limit = expether_card_limit(&card);
+        entry.host->problem = expether_card_problem(&card);
+        entry.ports = read_ports(&card);
     } else {
-        device->host = g_strdup_printf("group %d", card->group);
+        entry.device = fabric_add_device(listing->inventory, card.id);
+        entry.device->pci_id = pci_id_of(record);
+        entry.device->problem = expether_card_problem(&card);
+        entry.mac = g_strdup(reply_text(record, "mac_address"));
+        if (card.group == EXPETHER_GROUP_FREE)
+            entry.device->host = lingering_host(&card);
+    }
+    g_array_append_val(listing->entries, entry);
+    return true;
+}
+
+/* `owner` is the only host in the entry's group, or NULL. */
+static void join(const struct entry *entry, const struct entry *owner)
+{
+    struct fabric_device *device = entry->device;
+
+    if (entry->host && !entry->host->problem && !owner) {
+        entry->host->problem = g_strdup_printf(
+            "another host has its ExpEther group, %d: give each host its own",
+            entry->group);
+    } else if (device && owner) {
+        device->host = g_strdup(owner->host->id);
+        device->port = find_port(owner->ports, device->id, entry->mac);
+    } else if (device && entry->group != EXPETHER_GROUP_FREE) {
+        device->host = g_strdup_printf("group %d", entry->group);
     }
 }
 
-bool expether_read_listing(const json_t *reply,
-                           struct fabric_inventory *inventory, GError **error)
+void expether_listing_finish(struct expether_listing *listing)
 {
-    const json_t *records = json_object_get(reply, "devices");
-    const size_t count = json_array_size(records);
-    g_autofree struct expether_card *cards = g_new(struct expether_card, count);
+    g_autoptr(GHashTable) owners = g_hash_table_new(g_int_hash, g_int_equal);
+    g_autoptr(GArray) list = listing->entries;
+    struct entry *entries = (void *)list->data;
 
-    if (count == 0)
-        return fabric_fail(error, FABRIC_ERROR_DOWN,
-                           "the manager lists no card, not even a host's");
-    for (size_t i = 0; i < count; i++)
-        if (!expether_card_read(&cards[i], json_array_get(records, i), error))
-            return false;
-    g_autoptr(GHashTable) hosts = index_hosts(cards, count);
-    for (size_t i = 0; i < count; i++)
-        (cards[i].is_host ? add_host : add_device)(inventory, &cards[i], hosts);
-    return true;
+    for (unsigned i = 0; i < list->len; i++)
+        if (entries[i].host && entries[i].group < EXPETHER_GROUP_FREE)
+            g_hash_table_insert(owners, &entries[i].group,
+                                g_hash_table_contains(owners, &entries[i].group)
+                                    ? NULL
+                                    : &entries[i]);
+    for (unsigned i = 0; i < list->len; i++)
+        join(&entries[i], g_hash_table_lookup(owners, &entries[i].group));
+    for (unsigned i = 0; i < list->len; i++) {
+        g_free(entries[i].mac);
+        g_strfreev(entries[i].ports);
+    }
+    g_free(listing);
 }

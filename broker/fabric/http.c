@@ -29,6 +29,7 @@ struct link {
     CURLM *multi;
     CURL *easy;
     GString *body;
+    struct reply_records *records; /* or NULL */
     bool changes, too_large;
     char fault[CURL_ERROR_SIZE];
 };
@@ -319,12 +320,16 @@ static bool read_reply(const struct http *http, const struct link *link,
     }
     if (link->changes && link->body->len == 0)
         return true;
-    *reply = reply_parse(link->body->str, link->body->len, error);
+    *reply = link->records
+                 ? reply_parse_records(link->body->str, link->body->len,
+                                       link->records, error)
+                 : reply_parse(link->body->str, link->body->len, error);
     return *reply || (link->changes && fabric_doubt(error));
 }
 
 static bool call(struct http *http, const char *method, const char *path,
-                 const json_t *body, json_t **reply, GError **error)
+                 const json_t *body, struct reply_records *records,
+                 json_t **reply, GError **error)
 {
     g_autofree char *url = g_strconcat(http->base, path, NULL);
     g_autofree char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
@@ -337,6 +342,7 @@ static bool call(struct http *http, const char *method, const char *path,
     link->body = g_string_new(NULL);
     link->changes = strcmp(method, "GET") != 0;
     link->too_large = false;
+    link->records = records;
     curl_easy_setopt(link->easy, CURLOPT_URL, url);
     curl_easy_setopt(link->easy, CURLOPT_POSTFIELDS, text);
     if (!text)
@@ -356,15 +362,23 @@ json_t *http_get(struct http *http, const char *path, GError **error)
 {
     json_t *reply = NULL;
 
-    call(http, "GET", path, NULL, &reply, error);
+    call(http, "GET", path, NULL, NULL, &reply, error);
     return reply;
+}
+
+bool http_get_records(struct http *http, const char *path,
+                      struct reply_records *records, GError **error)
+{
+    g_autoptr(json_t) reply = NULL;
+
+    return call(http, "GET", path, NULL, records, &reply, error);
 }
 
 bool http_change(struct http *http, const char *method, const char *path,
                  const json_t *body, json_t **reply, GError **error)
 {
     g_autoptr(json_t) answer = NULL;
-    const bool ok = call(http, method, path, body, &answer, error);
+    const bool ok = call(http, method, path, body, NULL, &answer, error);
 
     if (reply)
         *reply = g_steal_pointer(&answer);

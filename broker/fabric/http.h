@@ -27,6 +27,10 @@ char *http_path(const char *pattern, const char *id);
  * when there is no such thing, and otherwise FABRIC_ERROR_DOWN. */
 json_t *http_get(struct http *http, const char *path, GError **error);
 
+/* The same for a long list. It may fail after some records have been taken. */
+bool http_get_records(struct http *http, const char *path,
+                      struct reply_records *records, GError **error);
+
 /* Sends a change, at most once. The body may be NULL; so may reply, and
  * *reply is NULL when the manager sent no body. The error is DOWN if the
  * request never left, REFUSED if it was declined, and otherwise UNKNOWN. */

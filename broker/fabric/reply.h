@@ -19,6 +19,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
  * nothing of the text. */
 json_t *reply_parse(const char *text, size_t length, GError **error);
 
+/* A list of objects under one key of a reply. As JSON values a large fabric's
+ * would take hundreds of megabytes, so they are lent out one at a time. */
+struct reply_records {
+    const char *key;
+    bool (*take)(void *data, const json_t *record, GError **error);
+    void *data;
+    size_t count; /* taken so far */
+};
+
+/* As reply_parse(), but the result has {} in place of each record. */
+json_t *reply_parse_records(const char *text, size_t length,
+                            struct reply_records *records, GError **error);
+
 /* A field's text; NULL when it is absent, empty or no string. */
 const char *reply_text(const json_t *object, const char *key);
 
