@@ -129,7 +129,8 @@ int select_p_job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes,
                         .mode = mode,
                         .candidates = candidates,
                         .extra = {TEST_EXTRA_ARGUMENTS()}};
-    const bool acting = job->details && enter();
+    /* Slurm sizes a reservation with a job that has no id. */
+    const bool acting = job->details && job->job_id && enter();
     int rc = SLURM_SUCCESS;
 
     if (acting) {

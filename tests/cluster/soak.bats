@@ -52,13 +52,6 @@ write_submissions() {
     done >"$HOTGRES_LAB/home/submit.$1"
 }
 
-# pick STATE: sets JOB to one in that state, if there is any.
-pick() {
-    local jobs
-    mapfile -t jobs < <(as root squeue -h -t "$1" -o %A "${@:2}")
-    ((${#jobs[@]})) && JOB=${jobs[RANDOM % ${#jobs[@]}]}
-}
-
 # A job that is still there when its event comes.
 start_target() {
     JOB=$(submit root --priority=TOP -o /dev/null -t 5 "$@" --gres=gpu:1 \
@@ -66,11 +59,25 @@ start_target() {
     wait_for grep -qx "$JOB" "$HOTGRES_LAB/home/log/ran"
 }
 
+# restart DAEMON HOST, under a running job. Slurm itself loses a launch that is
+# under way, so nothing starts meanwhile.
+restart() {
+    start_target -w "${2/ctl/n1}"
+    as root scontrol update partition=main state=down
+    wait_for prints "$JOB" as root squeue -h -t RUNNING,COMPLETING -o %A
+    on "$2" kill "$(lab pid "$@")"
+    wait_for eval "! lab pid $*"
+    lab start "$@"
+    as root scontrol update partition=main state=up
+    wait_for ran_at_least $(($(wc -l <"$HOTGRES_LAB/home/log/ran") + 10))
+    as root scancel "$JOB"
+}
+
 event() {
     local node=n$((RANDOM % 4 + 1))
     case $1 in
-    cancel) pick RUNNING && as root scancel "$JOB" ;;
-    update) pick PENDING && as root scontrol update job="$JOB" TimeLimit=1 ;;
+    cancel) start_target && as root scancel --quiet --state=RUNNING --partition=main ;;
+    update) as root scontrol update job=$((JOB_COUNT - RANDOM % 50)) TimeLimit=1 ;;
     requeue)
         start_target && as root scontrol requeue "$JOB" && wait_job "$JOB" PENDING &&
             as root scontrol update job="$JOB" StartTime=now+1 &&
@@ -91,8 +98,8 @@ event() {
             as root scontrol update node="$node" state=resume
         ;;
     reconfigure) as root scontrol reconfigure ;;
-    slurmd) lab kill slurmd "$node" && lab start slurmd "$node" ;;
-    slurmctld) lab kill slurmctld && lab start slurmctld ;;
+    slurmd) restart slurmd "$node" ;;
+    slurmctld) restart slurmctld ctl ;;
     esac
 }
 
@@ -100,16 +107,11 @@ ran_at_least() {
     (($(wc -l <"$HOTGRES_LAB/home/log/ran") >= $1))
 }
 
-# Slurm makes a job that it requeued itself wait two minutes, and holds one that
-# a killed slurmctld forgot and started again.
-hurry_until_empty() {
+# Slurm makes the jobs of a DOWN node wait two minutes, so those are cancelled.
+drain_queue() {
     local job
-    for job in $(as root squeue -h -t PENDING -o '%A %r' | awk '/launch failed/ { print $1 }'); do
-        grep -q "Job $job already running" "$HOTGRES_LAB"/log/slurmd-*.log &&
-            as root scancel "$job"
-    done
     for job in $(as root squeue -h -t PENDING -o '%A %r' | awk '/BeginTime/ { print $1 }'); do
-        as root scontrol update job="$job" StartTime=now
+        as root scancel "$job"
     done
     queue_is_empty
 }
@@ -117,7 +119,7 @@ hurry_until_empty() {
 @test "500 mixed jobs, with every event, never share or lack a GPU" {
     lab_up --slots 4 --pool a100:4,h100:4 --attach-ms 10 --detach-ms 10 \
         --slurm-conf SchedulerParameters=bf_interval=1,batch_sched_delay=0 \
-        --slurm-conf MinJobAge=3600 --slurm-conf ReturnToService=1 --slurm-conf KillWait=2 --slurm-conf BatchStartTimeout=2
+        --slurm-conf MinJobAge=3600 --slurm-conf ReturnToService=1 --slurm-conf KillWait=2
     RANDOM=$SEED
     write_task
     for user in alice bob; do
@@ -125,12 +127,12 @@ hurry_until_empty() {
         as "$user" bash -e "/home/submit.$user"
     done
     progress=0
-    for name in time-limit cancel update requeue suspend shrink down reconfigure \
-        slurmd slurmctld cancel down slurmctld requeue reconfigure; do
+    for name in slurmd slurmctld cancel update requeue suspend shrink down \
+        reconfigure slurmctld cancel down requeue reconfigure time-limit; do
         wait_for ran_at_least $((progress += 25))
         event "$name"
     done
-    wait_for -t 200 hurry_until_empty
+    wait_for -t 200 drain_queue
     prints '' cat "$HOTGRES_LAB/home/log/wrong"
     ran_at_least "$JOB_COUNT"
     as root squeue -h -t all -o %T | sort | uniq -c >&3
