@@ -86,13 +86,25 @@ static bool start_by_preempting(const struct test *test,
     return found;
 }
 
+static bool start_elsewhere(const struct test *test, const struct kinds *kinds,
+                            int *blocked)
+{
+    struct test elsewhere = *test;
+
+    elsewhere.nodes = nodes_unshunned(test->nodes);
+    const bool found = elsewhere.nodes && try_kinds(&elsewhere, kinds, blocked);
+    FREE_NULL_BITMAP(elsewhere.nodes);
+    return found;
+}
+
 static bool start_now(const struct test *test, const struct kinds *kinds)
 {
     struct test peaceful = *test;
     int blocked = -1;
 
     peaceful.candidates = NULL;
-    if (try_kinds(&peaceful, kinds, &blocked) ||
+    if (start_elsewhere(&peaceful, kinds, &blocked) ||
+        try_kinds(&peaceful, kinds, &blocked) ||
         start_by_preempting(test, kinds, &blocked))
         return true;
     if (blocked >= 0) {

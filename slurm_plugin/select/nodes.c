@@ -5,12 +5,16 @@
 
 #include <string.h>
 
+enum {
+    SHUN_SECONDS = 600
+};
+
 static struct layout *layouts;
 static uint64_t *type_table;
 static int *indices;
 static int layout_count;
 static bool any_local, any_unregistered;
-static time_t refreshed;
+static time_t refreshed, any_shunned_until;
 static json_t *remembered;
 static unsigned remembered_version;
 
@@ -57,6 +61,30 @@ bool nodes_any_pooled(bitstr_t *nodes)
         if (layouts[i].node >= 0)
             return true;
     return false;
+}
+
+void nodes_shun(int node)
+{
+    any_shunned_until = time(NULL) + SHUN_SECONDS;
+    if (nodes_index(node) >= 0)
+        layouts[nodes_index(node)].shunned_until = any_shunned_until;
+}
+
+bitstr_t *nodes_unshunned(bitstr_t *nodes)
+{
+    const time_t now = time(NULL);
+    bitstr_t *rest = NULL;
+
+    if (any_shunned_until <= now)
+        return NULL;
+    FOR_NODES (i, nodes) {
+        if (layouts[i].shunned_until <= now)
+            continue;
+        if (!rest)
+            rest = bit_copy(nodes);
+        bit_clear(rest, i);
+    }
+    return rest;
 }
 
 uint64_t layout_slots(const struct layout *layout)
@@ -161,8 +189,10 @@ void nodes_reread(int index)
 
     memcpy(before, layout->types, size);
     memset(layout->types, 0, size);
-    *layout = (struct layout){
-        .node = layout->node, .types = layout->types, .registered = true};
+    *layout = (struct layout){.node = layout->node,
+                              .shunned_until = layout->shunned_until,
+                              .types = layout->types,
+                              .registered = true};
     if (!record)
         return;
     FOR_EACH (const gres_state_t, gres, record->gres_list)

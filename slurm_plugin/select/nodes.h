@@ -10,6 +10,7 @@ struct layout {
     bool registered; /* slurmd has told Slurm which GPU is which */
     int local;       /* how many GPUs are its own */
     uint64_t local_gpus;
+    time_t shunned_until;
 
     /* By pool type: on a fabric, its slots; off it, how many GPUs of its own
      * bear the type's name. */
@@ -27,6 +28,13 @@ const struct layout *nodes_layout(int index);
 int nodes_index(int node); /* -1 if Slurm lacks the node */
 bool nodes_have_local_gpus(void);
 bool nodes_any_pooled(bitstr_t *nodes);
+
+/* A run has failed on the node, so for a while it is a job's last choice. */
+void nodes_shun(int node);
+
+/* A copy without the shunned nodes, which is the caller's; NULL if it has none.
+ */
+bitstr_t *nodes_unshunned(bitstr_t *nodes);
 
 uint64_t layout_slots(const struct layout *layout);
 int layout_type(const struct layout *layout, int slot); /* -1: not a slot */

@@ -299,11 +299,14 @@ static bool is_active(const struct run *run, const job_record_t *job)
            job->restart_cnt == run->restarts;
 }
 
-/* Slurm makes a requeued job wait out its old credential: two minutes. */
+/* Slurm makes a requeued job wait out its old credential: two minutes. Ours
+ * waits that long only once it has been requeued again and again. */
 static void hurry_requeued(job_record_t *job)
 {
     if (job && IS_JOB_PENDING(job) && job->details) {
-        job->details->begin_time = time(NULL) + REQUEUE_SECONDS;
+        const int seconds = REQUEUE_SECONDS << MIN(job->restart_cnt / 2, 6);
+
+        job->details->begin_time = time(NULL) + seconds;
         last_job_update = time(NULL);
         link_wake_later(REQUEUE_SECONDS + 1);
     }
@@ -375,6 +378,8 @@ static void fail_job(struct run *run, job_record_t *job, const char *reason)
     xfree(job->system_comment);
     job->system_comment = xstrdup_printf("hotgres: %s", reason);
     last_job_update = time(NULL);
+    for (size_t i = 0; i < run->part_count; i++)
+        nodes_shun(run->parts[i].node);
     run->requeued = job->batch_flag && requeue_unlocked(job);
     slurm_info("hotgres: job %u %s: %s", run->job_id,
                run->requeued ? "is requeued" : "fails", reason);

@@ -129,7 +129,9 @@ assert_pool_whole() {
     for event in 'as root scontrol reconfigure' restart_slurmctld restart_slurmd; do
         wait_blocked "$next"
         $event
-        wait_for prints "$(gpus_of "$small")" as alice srun --jobid "$small" --overlap \
+        # Slurm holds a step for good if it comes before the node registers.
+        COMMAND_TIMEOUT=8 wait_for prints "$(gpus_of "$small")" \
+            as alice srun --jobid "$small" --overlap \
             sh -c 'echo $(gpus-open | sort)'
         prints 6 busy_count
     done
@@ -150,6 +152,16 @@ assert_pool_whole() {
     assert_contains "$output" 'hotgres: '
     wait_for prints $'FAILED\nFAILED' as root squeue -h -t all -o %T
     [[ ! -e $HOTGRES_LAB/home/alice/ran ]]
+    assert_no_drained_node
+}
+
+@test "a job that a node's fault requeued goes to another node" {
+    lab_up --nodes 2 --hotgres-conf broker.attach_timeout=3
+    lab fault unseen host=n1
+    job=$(hold alice --gres=gpu:1)
+    wait_started "$job"
+    prints 'n2 1' as root squeue -h -j "$job" -O 'NodeList: ,RestartCnt:'
+    assert_contains "$(as alice scontrol show job "$job")" 'SystemComment=hotgres: '
     assert_no_drained_node
 }
 

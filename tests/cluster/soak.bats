@@ -128,7 +128,7 @@ drain_queue() {
     done
     progress=0
     for name in slurmd slurmctld cancel update requeue suspend shrink down \
-        reconfigure slurmctld cancel down requeue reconfigure time-limit; do
+        reconfigure slurmctld cancel time-limit down requeue reconfigure; do
         wait_for ran_at_least $((progress += 25))
         event "$name"
     done
