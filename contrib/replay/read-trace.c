@@ -3,6 +3,7 @@
  * from the first job and memory in MiB. It prints all of it or, if any row is
  * wrong, only the cause. */
 #include <csv.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -21,6 +22,11 @@ enum field {
 enum {
     BYTES_MAX = 256 * 1024 * 1024,
     TITLE_ROWS_MAX = 50,
+    BARE = -1,
+    /* The years 2000 and 2100 as spreadsheets count days. */
+    SERIAL_FIRST = 36526,
+    SERIAL_LAST = 73051,
+    SPAN_MAX = 20 * 365 * 86400,
 };
 
 static struct column {
@@ -78,7 +84,8 @@ static char *plain(const char *heading)
     return g_string_free(letters, false);
 }
 
-/* The unit that a heading gives the column, or 0 if it does not name it. */
+/* The unit that a heading gives the column, BARE if it gives none, or 0 if it
+ * does not name the column. */
 static double unit_in(const char *heading, const struct column *column)
 {
     g_auto(GStrv) names = g_strsplit(column->headings, " ", -1);
@@ -89,7 +96,7 @@ static double unit_in(const char *heading, const struct column *column)
             continue;
         const char *rest = word + strlen(*name);
         if (!*rest)
-            return 1;
+            return BARE;
         if (column->unit_of && column->unit_of(rest) > 0)
             return column->unit_of(rest);
     }
@@ -142,7 +149,7 @@ static void read_job(struct reader *r)
         const struct column *column = &columns[field];
         const char *text = cell_of(r, field);
         const char *fault =
-            *text ? column->read(text, &r->spelling, r->unit[field],
+            *text ? column->read(text, &r->spelling, fabs(r->unit[field]),
                                  &job.value[field])
                   : "is empty";
 
@@ -274,6 +281,22 @@ static int compare_jobs(const void *left, const void *right)
     return (a[SUBMIT] > b[SUBMIT]) - (a[SUBMIT] < b[SUBMIT]);
 }
 
+/* The jobs are in order. */
+static void check_times(const struct reader *r)
+{
+    const struct job *jobs = &g_array_index(r->jobs, struct job, 0);
+    const double first = jobs[0].value[SUBMIT];
+    const double last = jobs[r->jobs->len - 1].value[SUBMIT];
+
+    if (r->unit[SUBMIT] == BARE && first >= SERIAL_FIRST && last < SERIAL_LAST)
+        die(0,
+            "submit times such as %g could be a spreadsheet's days: head the "
+            "column \"submit (days)\" or \"submit (s)\"",
+            first);
+    if (last - first > SPAN_MAX)
+        die(0, "the submit times span over 20 years: are they in one unit?");
+}
+
 int main(int argc, char **argv)
 {
     struct reader r = {.cells = g_ptr_array_new_with_free_func(g_free),
@@ -301,6 +324,7 @@ int main(int argc, char **argv)
         rename_column(*rename);
     read_file(&r);
     g_array_sort(r.jobs, compare_jobs);
+    check_times(&r);
     const struct job *jobs = &g_array_index(r.jobs, struct job, 0);
     puts("submit,duration,gpus,cpus,memory");
     for (const struct job *job = jobs; job < jobs + r.jobs->len; job++)

@@ -80,7 +80,8 @@ const char *value_number(const char *text, const struct spelling *how,
     g_autoptr(GString) digits = g_string_new(NULL);
 
     if (!point && !comma)
-        return text[0] == '-' ? "is negative" : "is not a number";
+        return matches("-[\\d.]", text, NULL) ? "is negative"
+                                              : "is not a number";
     if (point && comma && strpbrk(text, how->commas ? "," : ".,"))
         return "has two readings: give --decimal . or --decimal ,";
     for (const char *c = text; *c; c++)

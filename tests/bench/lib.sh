@@ -105,7 +105,7 @@ crowd_start() {
 crowd_listen() {
     sed -u '/^done$/q' <&"${CROWD_OUT[$1]}" >"$WORK/answer"
     grep -qx 'done' "$WORK/answer" ||
-        die "$(tail -n 5 "$WORK/lab-$1/log/crowd.log")"
+        die "$(grep -v -e ' has left: ' -e connected$ "$WORK/lab-$1/log/crowd.log" | tail -n 5)"
     awk -v stem="$WORK/samples/$1-" 'NF == 2 { print $2 >>(stem $1) }' \
         "$WORK/answer"
 }
