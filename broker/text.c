@@ -31,7 +31,7 @@ static guint hash_folded(const void *key)
     guint hash = 5381;
 
     for (const char *c = key; *c; c++)
-        hash = hash * 33 + (unsigned char)g_ascii_tolower(*c);
+        hash = hash * 33 + ((unsigned char)*c | ('a' - 'A'));
     return hash;
 }
 

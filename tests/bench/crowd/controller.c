@@ -17,6 +17,8 @@ struct run {
 static struct channel *channel;
 static GHashTable *runs; /* by name, until released */
 static GArray *waits;
+static json_t *fabrics_up; /* by name */
+static bool mirrored;
 static json_int_t epoch;
 static int jobs, ungranted;
 static struct {
@@ -125,10 +127,16 @@ GArray *controller_lease(int count, int per_second)
 static bool on_message(struct channel *from G_GNUC_UNUSED, json_t *message,
                        void *data G_GNUC_UNUSED, struct err *err G_GNUC_UNUSED)
 {
+    json_t *fabric = NULL;
+    size_t i = 0;
+
     if (strcmp(wire_op(message), "mirror") != 0)
         die("slurmctld was sent %s", json_dumps(message, 0));
+    json_array_foreach (json_object_get(message, "fabrics"), i, fabric)
+        if (json_is_true(json_object_get(fabric, "up")))
+            json_object_set(fabrics_up, text_in(fabric, "name"), json_true());
     epoch = json_integer_value(json_object_get(message, "epoch"));
-    crowd.mirrored |= !json_is_true(json_object_get(message, "more"));
+    mirrored |= !json_is_true(json_object_get(message, "more"));
     if (json_is_true(json_object_get(message, "ack")))
         channel_send(channel,
                      json_pack("{ss sI}", "op", "ack", "epoch", epoch));
@@ -148,6 +156,7 @@ void controller_connect(void)
 
     if (!runs) {
         runs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+        fabrics_up = json_object();
         plan.random = g_rand_new();
         jobs = ungranted = crowd.host_count;
         crowd.granted = on_granted;
@@ -167,10 +176,12 @@ void controller_connect(void)
 void controller_disconnect(void)
 {
     g_clear_pointer(&channel, channel_free);
-    crowd.mirrored = false;
+    mirrored = false;
+    json_object_clear(fabrics_up);
 }
 
 bool controller_is_waiting(void)
 {
-    return ungranted > 0 || !crowd.mirrored;
+    return ungranted > 0 || !mirrored ||
+           (int)json_object_size(fabrics_up) < crowd.fabric_count;
 }

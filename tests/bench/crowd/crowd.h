@@ -36,7 +36,6 @@ struct crowd {
     struct gpu *gpus;
     int host_count, gpu_count, fabric_count;
     int synced, attaches;
-    bool mirrored;
     /* Optional. */
     void (*granted)(const char *run);
     void (*released)(const char *run);
