@@ -38,6 +38,7 @@ slurm_plugin_select_cons_tres_la_SOURCES = $(PLUGIN_FILES) \
 	slurm_plugin/compat/controller.c slurm_plugin/compat/controller.h \
 	slurm_plugin/select/admit.c slurm_plugin/select/admit.h \
 	slurm_plugin/select/exclusive.c slurm_plugin/select/exclusive.h \
+	slurm_plugin/select/hetjob.c slurm_plugin/select/hetjob.h \
 	slurm_plugin/select/limits.c slurm_plugin/select/limits.h \
 	slurm_plugin/select/link.c slurm_plugin/select/link.h \
 	slurm_plugin/select/mask.c slurm_plugin/select/mask.h \

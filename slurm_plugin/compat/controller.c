@@ -21,6 +21,22 @@ bool controller_is_exclusive(const job_record_t *job)
 #endif
 }
 
+job_queue_rec_t controller_queue_entry(job_record_t *job,
+                                       part_record_t *partition,
+                                       uint32_t priority)
+{
+    job_queue_rec_t entry = {.array_task_id = job->array_task_id,
+                             .job_id = job->job_id,
+                             .job_ptr = job,
+                             .part_ptr = partition,
+                             .priority = priority};
+
+#if SLURM_SINCE(24, 11)
+    entry.qos_ptr = job->qos_ptr;
+#endif
+    return entry;
+}
+
 bool controller_spreads_jobs(const job_record_t *job)
 {
 #ifndef CR_LLN

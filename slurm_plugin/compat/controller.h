@@ -58,6 +58,12 @@ int select_p_job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes,
         if (bit_test(bitmap, index))
 
 bool controller_is_exclusive(const job_record_t *job);
+
+/* A job as it stands in the queue of one of its partitions. */
+job_queue_rec_t controller_queue_entry(job_record_t *job,
+                                       part_record_t *partition,
+                                       uint32_t priority);
+
 bool controller_spreads_jobs(const job_record_t *job);
 
 /* Makes the job's request all that its nodes show, as Slurm does for an

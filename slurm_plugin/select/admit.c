@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "slurm_plugin/select/hetjob.h"
 #include "slurm_plugin/select/limits.h"
 #include "slurm_plugin/select/link.h"
 #include "slurm_plugin/select/nodes.h"
@@ -57,8 +58,10 @@ static bool try_kinds(const struct test *test, const struct kinds *kinds,
 
     plans_outlook(&outlook, test->job, false);
     for (size_t i = 0; !found && i < kinds->count; i++) {
-        const struct budget budget = {
-            .kind = kinds->list[i], .view = POOL_NOW, .room = outlook.now};
+        const struct budget budget = {.kind = kinds->list[i],
+                                      .view = POOL_NOW,
+                                      .room = outlook.now,
+                                      .lasting = outlook.lasting};
 
         found = test->candidates ? search(test, &budget, test->nodes)
                                  : steer_search(test, &budget);
@@ -150,13 +153,16 @@ struct forecast {
     bitstr_t *nodes;
     slurm_list *victims;
     int *need;
+    bool idle; /* its devices are free, and it waits for nodes at most */
 };
 
 static void forecast_kind(const struct test *test, struct kind kind,
                           const struct outlook *outlook, struct forecast *best)
 {
-    const struct budget at_once = {kind, POOL_NOW, outlook->now};
-    const struct budget later = {kind, POOL_LATER, outlook->later};
+    const struct budget at_once = {kind, POOL_NOW, outlook->now,
+                                   outlook->lasting};
+    const struct budget later = {kind, POOL_LATER, outlook->later,
+                                 outlook->lasting};
     const bool now_only = test->job->bit_flags & TEST_NOW_ONLY;
 
     if (!search(test, &at_once, test->nodes) &&
@@ -178,7 +184,8 @@ static void forecast_kind(const struct test *test, struct kind kind,
     xfree(best->need);
     FREE_NULL_BITMAP(best->nodes);
     FREE_NULL_LIST(best->victims);
-    *best = (struct forecast){start, fit.nodes, fit.victims, need};
+    *best = (struct forecast){start, fit.nodes, fit.victims, need,
+                              fit.claim.view == POOL_NOW};
     fit.nodes = NULL;
     fit.victims = NULL;
 }
@@ -195,17 +202,20 @@ static bool start_some_time(const struct test *test, const struct kinds *kinds)
     for (size_t i = 0; i < kinds->count; i++)
         if (!best.nodes || best.start > time(NULL))
             forecast_kind(test, kinds->list[i], &outlook, &best);
+    job->start_time = best.nodes ? best.start : before;
+    state.starved |= !best.nodes || best.start > time(NULL);
+    if (!best.nodes)
+        plans_give_up(job);
+    else if (best.idle && plans_is_beyond_window(best.start))
+        plans_drop(job);
+    else
+        plans_record(job, &outlook, best.need);
     plans_outlook_free(&outlook);
     if (lifted)
         preempt_restore();
     FREE_NULL_LIST(lifted);
-    job->start_time = best.nodes ? best.start : before;
-    state.starved |= !best.nodes || best.start > time(NULL);
-    if (!best.nodes) {
-        plans_drop(job, true);
+    if (!best.nodes)
         return false;
-    }
-    plans_record(job, best.start, best.need);
     xfree(best.need);
     FREE_NULL_BITMAP(fit.nodes);
     FREE_NULL_LIST(fit.victims);
@@ -221,7 +231,7 @@ int admit(const struct test *test, slurm_list **victims)
 
     list_kinds(&kinds, &test->request);
     if (test->mode == SELECT_MODE_TEST_ONLY)
-        found = could_ever_run(test);
+        found = could_ever_run(test) && hetjob_could_fit(test->job);
     else if (test->mode == SELECT_MODE_RUN_NOW)
         found = start_now(test, &kinds);
     else

@@ -84,6 +84,7 @@ void link_wake_later(int seconds)
 void link_settle_soon(void)
 {
     unsettled = true;
+    ring();
 }
 
 void link_reconnect(void)

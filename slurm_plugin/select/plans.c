@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Backfill reserves nodes, and knows nothing of the pool. So each start that it
- * plans also reserves devices here, against every job of lower priority in any
+ * plans also reserves devices here, against every job behind it in any
  * partition. The components of a heterogeneous job reserve against each other,
  * and start together. */
 #include "slurm_plugin/select/plans.h"
@@ -11,14 +11,20 @@
 #include "slurm_plugin/select/runs.h"
 #include "slurm_plugin/select/search.h"
 
-/* Backfill renews a plan in each cycle that reaches the job. */
 enum {
-    PLAN_SECONDS = 600
+    TASKS_MAX = 20, /* of an array: as many as backfill plans by default */
+    WINDOW_MINUTES = 1440, /* backfill's default */
 };
 
+/* When it starts is in the job's record. Backfill clears that in each cycle, so
+ * a plan that it has not renewed reserves nothing. */
 struct plan {
-    uint32_t job_id, het_job_id, tier;
-    time_t start, duration, made;
+    uint32_t job_id, het_job_id, priority;
+    part_record_t *partition;
+    bool hopeless; /* a component that does not fit beside the others */
+    time_t start, duration;
+    time_t delays[TASKS_MAX]; /* of each task of an array, after the first */
+    int task_count;
     struct plan *next;
     int need[];
 };
@@ -35,11 +41,6 @@ time_t plans_duration(const job_record_t *job)
         minutes = partition->default_time != NO_VAL ? partition->default_time
                                                     : partition->max_time;
     return minutes >= NO_VAL ? YEAR_SECONDS : (time_t)MAX(minutes, 1) * 60;
-}
-
-static uint32_t tier_of(const job_record_t *job)
-{
-    return job->part_ptr ? job->part_ptr->priority_tier : 0;
 }
 
 static void send_hint(uint32_t job_id, json_t *demand)
@@ -93,60 +94,84 @@ static bool are_siblings(const struct plan *plan, const job_record_t *job)
     return job->het_job_id && plan->het_job_id == job->het_job_id;
 }
 
-void plans_drop(const job_record_t *job, bool whole)
+static struct plan **find_plan(const job_record_t *job)
 {
-    for (struct plan **link = &plans; *link;) {
-        if ((*link)->job_id == job->job_id ||
-            (whole && are_siblings(*link, job)))
-            remove_plan(link);
-        else
-            link = &(*link)->next;
-    }
+    struct plan **link = &plans;
+
+    while (*link && (*link)->job_id != job->job_id)
+        link = &(*link)->next;
+    return link;
 }
 
-void plans_record(const job_record_t *job, time_t start, const int *need)
+void plans_drop(const job_record_t *job)
 {
-    const size_t size = pool_group_count(state.pool) * sizeof(*need);
-    struct plan *plan = NULL;
+    struct plan **link = find_plan(job);
 
-    for (struct plan *other = plans; other; other = other->next) {
-        if (other->job_id == job->job_id)
-            plan = other;
-        else if (are_siblings(other, job))
-            other->start = MAX(other->start, start);
-    }
-    if (!plan) {
-        plan = xmalloc(sizeof(*plan) + size);
-        plan->next = plans;
-        plans = plan;
-    }
+    if (*link)
+        remove_plan(link);
+}
+
+static struct plan *renew_plan(const job_record_t *job)
+{
+    const size_t size =
+        sizeof(struct plan) + pool_group_count(state.pool) * sizeof(int);
+    struct plan **link = find_plan(job);
+
+    if (!*link)
+        *link = xmalloc(size);
+    struct plan *plan = *link;
+    struct plan *next = plan->next;
+    memset(plan, 0, size);
+    plan->next = next;
     plan->job_id = job->job_id;
     plan->het_job_id = job->het_job_id;
-    plan->tier = tier_of(job);
-    plan->start = start;
+    plan->priority = job->priority;
+    plan->partition = job->part_ptr;
     plan->duration = plans_duration(job);
-    plan->made = time(NULL);
-    memcpy(plan->need, need, size);
+    return plan;
+}
+
+void plans_give_up(const job_record_t *job)
+{
+    const struct plan *plan = *find_plan(job);
+
+    if (job->het_job_id)
+        renew_plan(job)->hopeless = true;
+    else if (plan && plan->partition == job->part_ptr)
+        plans_drop(job);
+}
+
+bool plans_is_beyond_window(time_t start)
+{
+    const char *given = xstrcasestr(slurm_conf.sched_params, "bf_window=");
+    const long minutes =
+        given ? strtol(strchr(given, '=') + 1, NULL, 10) : WINDOW_MINUTES;
+
+    return start > time(NULL) + minutes * 60;
 }
 
 /* A job that waits for anything but its turn holds nothing back. */
 static bool waits_for_resources(const job_record_t *job)
 {
-    return job && IS_JOB_PENDING(job) && job->priority > 0 &&
+    return job->start_time && job->priority > 0 &&
            (job->state_reason == WAIT_NO_REASON ||
             job->state_reason == WAIT_PRIORITY ||
             job->state_reason == WAIT_RESOURCES ||
+            job->state_reason == WAIT_RESERVATION ||
             job->state_reason == WAIT_NODE_NOT_AVAIL);
 }
 
-static bool goes_before(const struct plan *plan, const job_record_t *planned,
-                        const job_record_t *job)
+static bool goes_before(const struct plan *plan, job_record_t *planned,
+                        job_record_t *job)
 {
-    if (plan->tier != tier_of(job))
-        return plan->tier > tier_of(job);
-    if (planned->priority != job->priority)
-        return planned->priority > job->priority;
-    return planned->job_id < job->job_id;
+    job_queue_rec_t entries[] = {
+        controller_queue_entry(planned, plan->partition, plan->priority),
+        controller_queue_entry(job, job->part_ptr, job->priority),
+    };
+    job_queue_rec_t *first = &entries[0];
+    job_queue_rec_t *second = &entries[1];
+
+    return sort_job_queue2(&first, &second) < 0;
 }
 
 static void add_event(struct timeline *timeline, time_t time, int group,
@@ -155,6 +180,7 @@ static void add_event(struct timeline *timeline, time_t time, int group,
     const size_t count = timeline->event_count;
 
     if (count > 0 && timeline->events[count - 1].time == time &&
+        (timeline->events[count - 1].change > 0) == (change > 0) &&
         timeline->events[count - 1].group == group) {
         timeline->events[count - 1].change += change;
         return;
@@ -165,44 +191,99 @@ static void add_event(struct timeline *timeline, time_t time, int group,
         (struct timeline_event){.time = time, .group = group, .change = change};
 }
 
-static void add_plan(struct outlook *outlook, int *room,
-                     const struct plan *plan, const job_record_t *planned,
-                     const job_record_t *job)
+static void reserve(struct timeline *timeline, const struct plan *plan,
+                    time_t start)
 {
-    const bool sibling = are_siblings(plan, job);
-    const time_t start = MAX(MAX(plan->start, planned->start_time), time(NULL));
-
-    if (!sibling && !goes_before(plan, planned, job))
-        return;
-    outlook->first = false;
-    for (int group = 0; group < (int)pool_group_count(state.pool); group++) {
-        const int need = plan->need[group];
-
-        if (sibling) {
-            room[group] -= need;
-            outlook->later[group] -= need;
-        } else if (need) {
-            add_event(&outlook->timeline, start, group, -need);
-            add_event(&outlook->timeline, start + plan->duration, group, need);
+    for (int group = 0; group < (int)timeline->group_count; group++) {
+        if (plan->need[group]) {
+            add_event(timeline, start, group, -plan->need[group]);
+            add_event(timeline, start + plan->duration, group,
+                      plan->need[group]);
         }
     }
 }
 
-static void add_plans(struct outlook *outlook, int *room,
-                      const job_record_t *job)
+static int tasks_to_plan(const job_record_t *job)
 {
-    const time_t now = time(NULL);
+    const job_array_struct_t *array = job->array_recs;
+    int64_t tasks = array ? array->task_cnt : 1;
 
+    if (array && array->max_run_tasks)
+        tasks =
+            MIN(tasks, (int64_t)array->max_run_tasks - array->tot_run_tasks);
+    return (int)MAX(MIN(tasks, TASKS_MAX), 1);
+}
+
+/* A job of several partitions keeps the plan that is earliest, or else ranks
+ * highest. */
+void plans_record(job_record_t *job, struct outlook *outlook, const int *need)
+{
+    const struct plan *old = *find_plan(job);
+
+    if (old && old->partition != job->part_ptr &&
+        old->start <= job->start_time && goes_before(old, job, job))
+        return;
+    struct plan *plan = renew_plan(job);
+    memcpy(plan->need, need, pool_group_count(state.pool) * sizeof(*need));
+    plan->start = job->start_time;
+    for (time_t start = plan->start; start != TIMELINE_NEVER;) {
+        plan->delays[plan->task_count++] = start - plan->start;
+        if (plan->task_count == tasks_to_plan(job))
+            break;
+        reserve(&outlook->timeline, plan, start);
+        timeline_sort(&outlook->timeline);
+        start = timeline_fit(&outlook->timeline, start, plan->duration, need);
+    }
+}
+
+/* When all of a job's components start, or 0 if they cannot. */
+static time_t joint_start(const job_record_t *planned)
+{
+    time_t start = planned->start_time;
+
+    for (const struct plan *plan = plans; planned->het_job_id && plan;
+         plan = plan->next) {
+        if (are_siblings(plan, planned) && plan->hopeless)
+            return 0;
+        if (are_siblings(plan, planned))
+            start = MAX(start, plan->start);
+    }
+    return start;
+}
+
+static void add_plan(struct outlook *outlook, int *room,
+                     const struct plan *plan, job_record_t *planned,
+                     job_record_t *job)
+{
+    if (are_siblings(plan, job)) {
+        outlook->first = false;
+        for (size_t group = 0; group < pool_group_count(state.pool); group++) {
+            room[group] -= plan->need[group];
+            outlook->later[group] -= plan->need[group];
+        }
+        return;
+    }
+    const time_t start =
+        waits_for_resources(planned) ? joint_start(planned) : 0;
+    if (!start || !goes_before(plan, planned, job))
+        return;
+    outlook->first = false;
+    for (int task = 0; task < plan->task_count; task++)
+        reserve(&outlook->timeline, plan,
+                MAX(start, time(NULL)) + plan->delays[task]);
+}
+
+static void add_plans(struct outlook *outlook, int *room, job_record_t *job)
+{
     for (struct plan **link = &plans; *link;) {
         struct plan *plan = *link;
-        const job_record_t *planned = find_job_record(plan->job_id);
+        job_record_t *planned = find_job_record(plan->job_id);
 
-        if (!planned || !IS_JOB_PENDING(planned) ||
-            plan->made + PLAN_SECONDS < now) {
+        if (!planned || !IS_JOB_PENDING(planned)) {
             remove_plan(link);
             continue;
         }
-        if (planned != job && waits_for_resources(planned))
+        if (planned != job)
             add_plan(outlook, room, plan, planned, job);
         link = &plan->next;
     }
@@ -265,7 +346,25 @@ time_t plans_port_free(int port, int count, time_t now)
     return MAX(start, now);
 }
 
-void plans_outlook(struct outlook *outlook, const job_record_t *job,
+/* By node, the held slots that stay held until `end`. NULL if no plan wants any
+ * device before then, so that holding one longer costs nothing. */
+static uint64_t *find_lasting(const struct timeline *timeline, time_t now,
+                              time_t end)
+{
+    size_t i = 0;
+
+    while (i < timeline->event_count && timeline->events[i].change > 0)
+        i++;
+    if (i == timeline->event_count || timeline->events[i].time >= end)
+        return NULL;
+    uint64_t *lasting = xcalloc(state.conf->node_count + 1, sizeof(*lasting));
+    for (const struct run *run = runs_first(); run; run = run->next)
+        for (i = 0; i < run->part_count && runs_end_time(run, now) >= end; i++)
+            lasting[run->parts[i].node] |= run->parts[i].slots;
+    return lasting;
+}
+
+void plans_outlook(struct outlook *outlook, job_record_t *job,
                    bool with_timeline)
 {
     const time_t now = time(NULL);
@@ -287,6 +386,8 @@ void plans_outlook(struct outlook *outlook, const job_record_t *job,
     const time_t start = time(NULL);
     timeline_room(&outlook->timeline, start, start + plans_duration(job),
                   outlook->now);
+    outlook->lasting =
+        find_lasting(&outlook->timeline, start, start + plans_duration(job));
     /* What a job frees in the next second is not there yet. */
     for (size_t group = 0; group < outlook->timeline.group_count; group++)
         outlook->now[group] = MIN(outlook->now[group], room[group]);
@@ -301,4 +402,5 @@ void plans_outlook_free(struct outlook *outlook)
     xfree(outlook->timeline.events);
     xfree(outlook->now);
     xfree(outlook->later);
+    xfree(outlook->lasting);
 }

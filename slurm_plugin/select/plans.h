@@ -8,13 +8,14 @@
 /* The pool's room as one job may use it. */
 struct outlook {
     struct timeline timeline; /* empty unless it was asked for, or matters */
-    int *now;   /* by group: free for as long as the job could run */
-    int *later; /* by group: once every other job has ended */
-    bool first; /* no job with a plan goes before this one */
+    int *now;          /* by group: free for as long as the job could run */
+    int *later;        /* by group: once every other job has ended */
+    uint64_t *lasting; /* as in struct budget */
+    bool first;        /* no job with a plan goes before this one */
 };
 
 /* Leaves out runs that are lifted. */
-void plans_outlook(struct outlook *outlook, const job_record_t *job,
+void plans_outlook(struct outlook *outlook, job_record_t *job,
                    bool with_timeline);
 void plans_outlook_free(struct outlook *outlook);
 
@@ -24,11 +25,17 @@ time_t plans_duration(const job_record_t *job);
 /* When a port's host has room for `count` more devices. */
 time_t plans_port_free(int port, int count, time_t now);
 
-/* `need` is by group, and is copied. */
-void plans_record(const job_record_t *job, time_t start, const int *need);
+/* The job will start at its start_time, in its present partition. `need` is by
+ * group, and is copied. The outlook's timeline is spoilt. */
+void plans_record(job_record_t *job, struct outlook *outlook, const int *need);
 
-/* For a heterogeneous job, `whole` drops the plans of all its components. */
-void plans_drop(const job_record_t *job, bool whole);
+/* No start can be foreseen in the job's present partition. */
+void plans_give_up(const job_record_t *job);
+
+/* Whether backfill reserves no nodes for a start so far off. */
+bool plans_is_beyond_window(time_t start);
+
+void plans_drop(const job_record_t *job);
 void plans_clear(void);
 
 /* Tells the broker that the job is next, on the last search's claim. */

@@ -86,7 +86,9 @@ static bool still_fits(const struct test *test)
     struct outlook outlook;
 
     plans_outlook(&outlook, test->job, false);
-    const bool fits = search_recheck(test, outlook.now);
+    const struct budget budget = {
+        .view = POOL_NOW, .room = outlook.now, .lasting = outlook.lasting};
+    const bool fits = search_recheck(test, &budget);
     plans_outlook_free(&outlook);
     return fits;
 }
@@ -94,6 +96,11 @@ static bool still_fits(const struct test *test)
 static int is_same(void *a, void *b)
 {
     return a == b;
+}
+
+static int frees_devices(void *job, void *unused)
+{
+    return !keeps_devices(job, unused);
 }
 
 bool preempt_choose(const struct test *test, slurm_list *jobs)
@@ -114,5 +121,7 @@ bool preempt_choose(const struct test *test, slurm_list *jobs)
     }
     FREE_NULL_LIST(last_first);
     lift_completing(false);
-    return still_fits(test) || (fit.victims && !list_is_empty(fit.victims));
+    /* Slurm starts the job at once unless it has to wait for a victim. */
+    return still_fits(test) ||
+           (fit.victims && list_find_first(fit.victims, frees_devices, NULL));
 }

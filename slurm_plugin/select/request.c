@@ -11,22 +11,19 @@ static uint64_t bounded(uint64_t count)
 }
 
 /* For a field in which 0 and Slurm's NO_VAL both mean "not given". */
-static uint64_t given_or_one(uint32_t value, uint32_t no_value)
+static uint64_t given_or_one(uint32_t value)
 {
-    return value == 0 || value >= no_value ? 1 : value;
+    return value == 0 || value >= NO_VAL ? 1 : value;
 }
 
 static void count_gpus(struct ask *ask, const job_record_t *job, uint64_t nodes)
 {
     const gres_job_state_t *gres = ask->gres;
-    const multi_core_data_t *cores = job->details->mc_ptr;
-    const uint64_t sockets =
-        cores ? given_or_one(cores->sockets_per_node, NO_VAL16) : 1;
     const uint64_t per_task = bounded(gres->gres_per_task);
-    const uint64_t per_node = bounded(
-        MAX(gres->gres_per_node, bounded(gres->gres_per_socket) * sockets));
+    const uint64_t per_node =
+        bounded(MAX(gres->gres_per_node, gres->gres_per_socket));
     const uint64_t node_least = MAX(MAX(per_node, per_task), 1);
-    const uint64_t tasks = given_or_one(job->details->num_tasks, NO_VAL);
+    const uint64_t tasks = given_or_one(job->details->num_tasks);
 
     ask->per_node = (int)per_node;
     ask->node_least = (int)node_least;
@@ -50,7 +47,7 @@ void request_read(struct request *request, const job_record_t *job,
         if (ask.type < 0)
             ask.type = ask.gres->type_name ? ASK_LOCAL : ASK_ANY;
         if (!ask.shared)
-            count_gpus(&ask, job, given_or_one(min_nodes, NO_VAL));
+            count_gpus(&ask, job, given_or_one(min_nodes));
         if (ask.type != ASK_LOCAL)
             request->types |= ask.type >= 0 ? SLOT_BIT(ask.type) : UINT64_MAX;
         request->untyped |= ask.type == ASK_ANY;

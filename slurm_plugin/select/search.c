@@ -35,9 +35,14 @@ void search_reset(void)
                           sizeof(*fit.claim.shares))};
 }
 
-static void start_claim(enum pool_view view, const int *room)
+static const uint64_t *lasting; /* of the claim's budget */
+
+static void start_claim(const struct budget *budget)
 {
-    fit.claim.view = view;
+    const int *room = budget->room;
+
+    lasting = budget->lasting;
+    fit.claim.view = budget->view;
     fit.claim.count = 0;
     memcpy(fit.claim.room, room, pool_group_count(state.pool) * sizeof(*room));
 }
@@ -45,9 +50,9 @@ static void start_claim(enum pool_view view, const int *room)
 /* Shards fit on a GPU that other jobs hold at no cost to the pool. */
 static uint64_t free_of_charge(const struct test *test, int node)
 {
-    return test->request.shared && fit.claim.view != POOL_EVER
-               ? pool_held(state.pool, node)
-               : 0;
+    if (!test->request.shared || fit.claim.view == POOL_EVER)
+        return 0;
+    return lasting ? lasting[node] : pool_held(state.pool, node);
 }
 
 static uint64_t chargeable(const struct search *s, int index, int type)
@@ -132,7 +137,7 @@ static bool rule_out(struct search *s)
     const struct test *test = s->test;
     bitstr_t *required = test->job->details->req_node_bitmap;
 
-    start_claim(s->budget->view, s->budget->room);
+    start_claim(s->budget);
     for (size_t i = 0; i < test->request.count; i++) {
         const struct ask *ask = &test->request.asks[i];
         const int room = pool_supply(s, ask);
@@ -205,7 +210,7 @@ static int most_per_node(const struct request *request, int type)
 /* Each node shows what it could get if it were the job's only one. */
 static void cap_each_node(struct search *s)
 {
-    start_claim(s->budget->view, s->budget->room);
+    start_claim(s->budget);
     FOR_NODES (index, s->open) {
         const int node = nodes_layout(index)->node;
 
@@ -284,18 +289,18 @@ static bool claim_chosen(const struct test *test, int index)
 }
 
 /* Nodes on one fabric go first: they have no choice. */
-static bool claim(const struct test *test, enum pool_view view, const int *room)
+static bool claim(const struct test *test, const struct budget *budget)
 {
     bool backed = true;
 
-    start_claim(view, room);
+    start_claim(budget);
     for (int several = 0; several <= 1; several++) {
         FOR_NODES (index, fit.nodes) {
             const int node = nodes_layout(index)->node;
 
             if (node < 0 || (state.conf->nodes[node].port_count > 1) != several)
                 continue;
-            backed &= view == POOL_EVER
+            backed &= budget->view == POOL_EVER
                           ? claim_estimate(test, test->request.types, index)
                           : claim_chosen(test, index);
         }
@@ -303,9 +308,9 @@ static bool claim(const struct test *test, enum pool_view view, const int *room)
     return backed;
 }
 
-bool search_recheck(const struct test *test, const int *room)
+bool search_recheck(const struct test *test, const struct budget *budget)
 {
-    return claim(test, fit.claim.view, room);
+    return claim(test, budget);
 }
 
 void search_need(int *need)
@@ -348,7 +353,7 @@ static bool narrow_down(struct search *s)
     for (int round = 0; round < ROUNDS_MAX; round++) {
         if (!rule_out(s) || !ask_stock(s))
             return false;
-        if (claim(s->test, budget->view, budget->room))
+        if (claim(s->test, budget))
             return true;
         search_discard(s->test);
         if (round == 0)

@@ -25,6 +25,9 @@ struct budget {
     struct kind kind;
     enum pool_view view;
     const int *room; /* by group */
+
+    /* By node, the held slots that shards may join at no cost; NULL: all. */
+    const uint64_t *lasting;
 };
 
 /* The outcome of the last search. */
@@ -43,8 +46,8 @@ extern struct fit fit;
 bool search(const struct test *test, const struct budget *budget,
             bitstr_t *among);
 
-/* Whether the last choice can be backed from another room. */
-bool search_recheck(const struct test *test, const int *room);
+/* Whether the last choice can be backed from another budget. */
+bool search_recheck(const struct test *test, const struct budget *budget);
 
 /* Adds the claim's devices to need[group]. */
 void search_need(int *need);

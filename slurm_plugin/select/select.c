@@ -74,7 +74,6 @@ static void start_afresh(void)
     if (!loaded)
         slurm_error("hotgres: keeping the last configuration: %s", err.text);
     link_reconnect();
-    plans_clear();
     runs_clear();
     pool_free(state.pool);
     if (loaded) {
@@ -98,7 +97,7 @@ int select_p_reconfigure(void)
         return rc;
     const bool was_acting = link_is_running();
     pthread_mutex_lock(&state.lock);
-    select_settle();
+    plans_clear(); /* they point at partitions */
     if (!was_acting || conf_has_changed())
         start_afresh();
     nodes_reset();
@@ -138,6 +137,8 @@ int select_p_job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes,
         runs_reap(false);
         nodes_refresh();
         request_read(&test.request, job, min_nodes);
+        if (test.request.count == 0 && mode == SELECT_MODE_WILL_RUN)
+            plans_drop(job); /* it may have asked for GPUs before an update */
     }
     if (acting && test.request.count > 0 && nodes_any_pooled(nodes))
         rc = admit(&test, victims);
@@ -176,7 +177,7 @@ int select_p_select_nodeinfo_set(job_record_t *job)
     mask_lift();
     if (job->gres_list_alloc) {
         runs_start(job);
-        plans_drop(job, false);
+        plans_drop(job);
     }
     leave();
     return rc;

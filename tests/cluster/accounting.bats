@@ -8,7 +8,8 @@ load helpers
 load jobs
 
 setup_file() {
-    lab_up --nodes 2 --pool a100:4,h100:4 --accounting
+    lab_up --nodes 2 --pool a100:4,h100:4 --accounting \
+        --slurm-conf PreemptType=preempt/qos --slurm-conf PreemptMode=REQUEUE
 }
 
 accounted() {
@@ -58,4 +59,15 @@ limit() {
     wait_started "$second"
     prints 'h100 h100 h100' types_of "$(gpus_of "$second")"
     finish "$second"
+}
+
+@test "a QOS that may preempt does so, whatever else is pending" {
+    as root sacctmgr -i add qos high preempt=normal
+    as root sacctmgr -i modify user carol set qos+=high
+    first=$(hold carol -t 10 --gres=gpu:8)
+    wait_started "$first"
+    second=$(hold carol -t 60 --gres=gpu:8)
+    wait_for eval "[[ \$(job_field $second StartTime) != N/A ]]"
+    wait_started "$(hold carol --qos=high -t 30 --gres=gpu:8)"
+    prints 1 job_field "$first" RestartCnt
 }

@@ -127,6 +127,8 @@ END
     assert_refused --gpus=7
     assert_refused -n7 --gpus-per-task=1
     assert_refused --gres=gpu:a100:8
+    assert_refused --gres=gpu:4 : -n1 : --gres=gpu:3
+    as alice srun --gpus-per-socket=4 --sockets-per-node=2 true
     prints 1 as alice srun -N1-2 --gres=gpu:4 printenv SLURM_NNODES
     prints 6 as alice sh -c 'srun -N2 --gpus=6 gpus-open | wc -l'
 }

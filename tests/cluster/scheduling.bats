@@ -47,6 +47,73 @@ at() {
     wait_started "$next"
 }
 
+@test "a job of two partitions reserves GPUs at the rank of the higher" {
+    lab_up --slurm-conf 'PartitionName=main Nodes=n[2-3] Default=YES PriorityTier=5' \
+        --slurm-conf 'PartitionName=high Nodes=n1 PriorityTier=10' \
+        --slurm-conf 'PartitionName=low Nodes=n4 PriorityTier=1'
+    wait_started "$(hold bob -p low -c 8 -t 600)"
+    first=$(hold bob -t 5 --gres=gpu:4)
+    wait_started "$first"
+    end=$(at "$first" EndTime)
+    big=$(hold alice -p high,low -t 60 --gres=gpu:8)
+    wait_for prints "$end" at "$big" StartTime
+    wait_for prints "$((end + 3600))" at "$(hold bob -t 30 --gres=gpu:4)" StartTime
+}
+
+@test "a job in a reservation goes before a plan, and an array plans each task" {
+    lab_up
+    as root scontrol create reservation reservationname=r nodes=n4 users=bob \
+        starttime=now duration=600
+    first=$(hold alice -t 5 --gres=gpu:4)
+    wait_started "$first"
+    end=$(at "$first" EndTime)
+    hold alice --array=1-3 -t 60 --gres=gpu:8
+    wait_for prints "$((end + 3 * 3600))" at "$(hold alice -t 60 --gres=gpu:8)" StartTime
+    wait_started "$(hold bob --reservation=r -t 30 --gres=gpu:1)"
+}
+
+@test "shards do not keep a GPU from a job that has planned for it" {
+    lab_up --nodes 2 --shards 4
+    first=$(hold bob -w n2 -t 5 --gres=shard:1)
+    wait_started "$first"
+    big=$(hold alice -w n1 -t 60 --gres=gpu:8)
+    wait_for prints "$(at "$first" EndTime)" at "$big" StartTime
+    long=$(hold bob -t 600 --gres=shard:1)
+    short=$(hold bob -t 1 --gres=shard:1)
+    wait_started "$short"
+    release "$first" "$short"
+    wait_started "$big"
+    prints PENDING job_state "$long"
+}
+
+@test "a job that cannot start, or needs no GPU any more, keeps none idle" {
+    lab_up
+    passes() {
+        local job
+        job=$(hold bob -t 90 --gres=gpu:1)
+        wait_started "$job"
+        finish "$job"
+    }
+    wait_started "$(hold bob -w n4 -c 8)"
+    hold alice -w n4 --gres=gpu:8
+    passes
+
+    wait_started "$(hold bob -w n3 -c 8 -t 5)"
+    updated=$(hold alice -w n3 -t 60 --gres=gpu:8)
+    drained=$(hold alice -w n3 -t 60 --gres=gpu:8)
+    wait_for eval "[[ \$(at $drained StartTime) != N/A ]]"
+    as root scontrol update job="$updated" Gres=gpu:0
+    as root scontrol hold "$drained"
+    passes
+    as root scontrol release "$drained"
+    as root scontrol update node=n3 state=drain reason=test
+    passes
+
+    as root hotgres drain gpu0 --reason=test
+    submit alice -t 60 --gres=gpu:4 : -t 60 --gres=gpu:4 --wrap true
+    passes
+}
+
 @test "a job of higher priority preempts for GPUs on other nodes, and no more than it needs" {
     lab_up --slurm-conf PreemptType=preempt/partition_prio \
         --slurm-conf PreemptMode=REQUEUE \
