@@ -86,7 +86,7 @@ at() {
     prints PENDING job_state "$long"
 }
 
-@test "a job that cannot start, or needs no GPU any more, keeps none idle" {
+@test "a job that cannot start, or needs fewer GPUs now, keeps none idle" {
     lab_up
     passes() {
         local job
@@ -102,7 +102,7 @@ at() {
     updated=$(hold alice -w n3 -t 60 --gres=gpu:8)
     drained=$(hold alice -w n3 -t 60 --gres=gpu:8)
     wait_for eval "[[ \$(at $drained StartTime) != N/A ]]"
-    as root scontrol update job="$updated" Gres=gpu:0
+    as root scontrol update job="$updated" Gres=gpu:1
     as root scontrol hold "$drained"
     passes
     as root scontrol release "$drained"
