@@ -9,6 +9,7 @@
 
 enum {
     CONNECT_TIMEOUT_MS = 3000,
+    ANSWER_S = 30, /* for the first message of a connection */
     RETRY_FIRST_MS = 20,
     RETRY_LAST_MS = 1000,
 };
@@ -40,6 +41,7 @@ static void retry(struct uplink *uplink, const char *cause)
         g_free(uplink->complaint);
         uplink->complaint = g_strdup(cause);
     }
+    g_clear_handle_id(&uplink->timer, g_source_remove);
     uplink->timer = g_timeout_add(
         g_random_int_range(uplink->delay / 2, uplink->delay), dial, uplink);
     uplink->delay = MIN(uplink->delay * 3 / 2, RETRY_LAST_MS);
@@ -56,6 +58,7 @@ static bool on_message(struct channel *channel, json_t *message, void *data,
         return err_set(err, "uid %u is neither root nor %s", peer,
                        uplink->conf->broker.user);
     uplink->trusted = true;
+    g_clear_handle_id(&uplink->timer, g_source_remove);
     if (strcmp(op, "error") == 0) {
         const char *text =
             json_string_value(json_object_get(message, "message"));
@@ -77,6 +80,18 @@ static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
 
     uplink->channel = NULL;
     retry(uplink, cause);
+}
+
+static gboolean on_silence(void *data)
+{
+    struct uplink *uplink = data;
+    struct err err;
+
+    uplink->timer = 0;
+    g_clear_pointer(&uplink->channel, channel_free);
+    err_set(&err, "it has not answered within %d s", ANSWER_S);
+    retry(uplink, err.text);
+    return G_SOURCE_REMOVE;
 }
 
 static bool run_call(void *block, struct err *err)
@@ -106,6 +121,7 @@ static void on_call_over(void *owner, const void *block, const char *failure)
         return;
     }
     uplink->trusted = false;
+    uplink->timer = g_timeout_add_seconds(ANSWER_S, on_silence, uplink);
     uplink->channel = channel_new(wire, &handlers, uplink);
     agent_greet(uplink->agent, uplink->node);
 }

@@ -30,7 +30,7 @@ broker/migrations.c: $(MIGRATIONS)
 dist_man_MANS += man/hotgres-broker.8
 sbin_PROGRAMS += broker/hotgres-broker
 broker_hotgres_broker_SOURCES = broker/broker.h broker/access.c \
-	broker/main.c broker/server.c broker/workers.c
+	broker/main.c broker/quota.c broker/quota.h broker/server.c broker/workers.c
 broker_hotgres_broker_LDADD = broker/libcore.la broker/libstore.la \
 	broker/fabric/libfabric.la daemon/libdaemon.la
 

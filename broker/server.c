@@ -9,16 +9,18 @@
 #include <glib-unix.h>
 #include <sys/socket.h>
 
+#include "broker/quota.h"
 #include "common/net.h"
 #include "daemon/channel.h"
 
 enum {
-    SPARE_STRANGERS = 256, /* beyond one for each node */
     STRANGER_SECONDS = 10,
     CLIENTS_MAX = 256,
     CLIENTS_PER_USER = 32,
     CLIENT_SECONDS = 30, /* beyond attach_timeout, which a move may take */
     CLIENT_REQUESTS = 4096,
+    UNREAD_MAX = 128 * 1024 * 1024, /* bytes of answers */
+    UNREAD_PER_USER = 16 * 1024 * 1024,
     ACCEPTS_PER_TURN = 64,
     BACKLOG = 4096,
 };
@@ -33,6 +35,7 @@ enum standing {
 struct server {
     struct broker *broker;
     GSocket *socket;
+    struct quota *quota;
     guint listener, sweeper;
     GQueue connections[STANDINGS]; /* the longest silent first */
 };
@@ -43,6 +46,7 @@ struct connection {
     struct peer *peer;
     enum standing standing;
     GList link;
+    struct quota_seat seat; /* while it is a stranger */
     int64_t heard;
     int requests;
     char *label; /* of a daemon, for the log */
@@ -59,6 +63,8 @@ static void enrol(struct connection *connection, enum standing standing)
 
     if (connection->link.data)
         g_queue_unlink(&queues[connection->standing], &connection->link);
+    if (standing != STRANGER)
+        quota_unseat(connection->server->quota, &connection->seat);
     connection->link.data = connection;
     connection->standing = standing;
     connection->heard = net_now();
@@ -75,6 +81,7 @@ void server_drop(void *link, const char *cause)
         g_debug("a client has left: %s", cause);
     g_queue_unlink(&connection->server->connections[connection->standing],
                    &connection->link);
+    quota_unseat(connection->server->quota, &connection->seat);
     channel_free(connection->channel);
     g_free(connection->label);
     g_free(connection);
@@ -102,23 +109,55 @@ bool server_permits(void *link, enum core_role role)
     return role == CORE_ROLE_ADMIN ? access_is_admin(conf, uid) : uid == 0;
 }
 
-static bool admit_request(struct connection *connection, struct err *err)
+static bool has_room(const struct connection *connection, struct err *err)
 {
     const GQueue *clients = &connection->server->connections[CLIENT];
+    size_t unread = 0;
+    size_t own_unread = 0;
+    int own = 0;
+
+    for (const GList *i = clients->head; i; i = i->next) {
+        const struct wire *wire =
+            channel_wire(((const struct connection *)i->data)->channel);
+        const bool same_user = wire_peer(wire) == uid_of(connection);
+
+        own += same_user;
+        unread += wire_unsent(wire);
+        own_unread += same_user ? wire_unsent(wire) : 0;
+    }
+    if (connection->standing == STRANGER &&
+        (own >= CLIENTS_PER_USER || clients->length >= CLIENTS_MAX))
+        return err_set(err, "too many connections: try again");
+    return (own_unread <= UNREAD_PER_USER && unread <= UNREAD_MAX) ||
+           err_set(err, "too many answers are unread: try again");
+}
+
+static bool admit_request(struct connection *connection, struct err *err)
+{
     const uid_t uid = uid_of(connection);
-    int same_user = 0;
 
     if (++connection->requests > CLIENT_REQUESTS)
         return err_set(err, "more than %d requests on one connection",
                        CLIENT_REQUESTS);
-    if (connection->standing == STRANGER && uid != 0) {
-        for (const GList *i = clients->head; i; i = i->next)
-            same_user += uid_of(i->data) == uid;
-        if (same_user >= CLIENTS_PER_USER || clients->length >= CLIENTS_MAX)
-            return err_set(err, "too many connections: try again");
-    }
+    if (uid != 0 && !(quota_admit(connection->server->quota, uid, err) &&
+                      has_room(connection, err)))
+        return false;
     enrol(connection, CLIENT);
     return true;
+}
+
+static bool serve_client(struct connection *connection, json_t *message,
+                         struct err *err)
+{
+    struct server *server = connection->server;
+
+    if (!admit_request(connection, err))
+        return false;
+    const int64_t began = quota_clock();
+    const bool ok = core_receive(broker_event(server->broker), connection->peer,
+                                 message, err);
+    quota_charge(server->quota, uid_of(connection), began);
+    return ok;
 }
 
 static bool on_message(G_GNUC_UNUSED struct channel *channel, json_t *message,
@@ -129,11 +168,12 @@ static bool on_message(G_GNUC_UNUSED struct channel *channel, json_t *message,
                        strcmp(wire_op(message), "hello") == 0;
 
     core_vouch(connection->peer, uid_of(connection));
-    if ((!hello && connection->standing != DAEMON &&
-         !admit_request(connection, err)) ||
-        !core_receive(broker_event(connection->server->broker),
-                      connection->peer, message, err)) {
-        g_message("refused uid %u: %s", uid_of(connection), err->text);
+    if (!(hello || connection->standing == DAEMON
+              ? core_receive(broker_event(connection->server->broker),
+                             connection->peer, message, err)
+              : serve_client(connection, message, err))) {
+        quota_log(connection->server->quota, "refused uid %u: %s",
+                  uid_of(connection), err->text);
         return false;
     }
     if (hello) {
@@ -143,6 +183,7 @@ static bool on_message(G_GNUC_UNUSED struct channel *channel, json_t *message,
                                  : g_strdup("slurmctld");
         g_message("%s has connected", connection->label);
         enrol(connection, DAEMON);
+        channel_set_background(connection->channel, false);
     }
     return true;
 }
@@ -153,7 +194,8 @@ static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
     const struct connection *connection = data;
 
     if (connection->standing == STRANGER && uid_of(connection) == (uid_t)-1)
-        g_message("an unauthenticated peer has left: %s", cause);
+        quota_log(connection->server->quota,
+                  "an unauthenticated peer has left: %s", cause);
     disconnect(data, cause);
 }
 
@@ -162,7 +204,6 @@ static void add_connection(struct server *server, int fd)
     static const struct channel_handlers handlers = {.message = on_message,
                                                      .closed = on_closed};
     const struct conf *conf = server->broker->conf;
-    GQueue *strangers = &server->connections[STRANGER];
     struct err err;
 
     net_tune(fd);
@@ -172,12 +213,15 @@ static void add_connection(struct server *server, int fd)
         g_warning("%s", err.text);
         return;
     }
-    if (strangers->length >= conf->node_count + SPARE_STRANGERS)
-        disconnect(strangers->head->data, "too many are unauthenticated");
+    struct connection *surplus = quota_surplus(server->quota);
+    if (surplus)
+        disconnect(surplus, "too many are unauthenticated");
     struct connection *connection = g_new0(struct connection, 1);
     connection->server = server;
     connection->peer = core_connect(server->broker->core, connection);
     connection->channel = channel_new(wire, &handlers, connection);
+    channel_set_background(connection->channel, true);
+    quota_seat(server->quota, &connection->seat, fd, connection);
     enrol(connection, STRANGER);
 }
 
@@ -264,6 +308,7 @@ struct server *server_new(struct broker *broker, GError **error)
     struct server *server = g_new0(struct server, 1);
     server->broker = broker;
     server->socket = socket;
+    server->quota = quota_new(broker->conf->node_count);
     server->sweeper = g_timeout_add_seconds(1, sweep, server);
     sweep(server);
     return server;
@@ -280,5 +325,6 @@ void server_free(struct server *server)
     g_clear_handle_id(&server->listener, g_source_remove);
     g_source_remove(server->sweeper);
     g_object_unref(server->socket);
+    quota_free(server->quota);
     g_free(server);
 }

@@ -3,10 +3,12 @@
 #include "common/pool.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum {
-    DEVICES_MAX = 1 << 20
+    DEVICES_MAX = 1 << 17,
+    NAME_LENGTH_MAX = 400,
 };
 
 struct fabric {
@@ -245,7 +247,7 @@ static struct device *add_device(struct pool *pool, const char *name)
 {
     const size_t count = json_object_size(pool->index);
 
-    if (count == DEVICES_MAX)
+    if (count == DEVICES_MAX || strlen(name) > NAME_LENGTH_MAX)
         return NULL;
     if ((count & (count - 1)) == 0) {
         struct device *grown =

@@ -22,6 +22,9 @@ enum {
     GREETING_MAX = 256,
     FRAME_MAX = 1024 * 1024,
     READ_SIZE = 64 * 1024,
+    /* For a client that has not said hello, which anybody can be. */
+    SMALL_FRAME_MAX = 12 * 1024,
+    SMALL_READ_SIZE = 4 * 1024,
 };
 
 #define FRAME_HEAD "{\"credential\":\""
@@ -40,6 +43,7 @@ struct wire {
     munge_ctx_t sealer, opener;
     char channel[2 * NONCE_LENGTH + 1]; /* the client's nonce, the server's */
     bool greeted;
+    bool introduced; /* the client began with hello, as only daemons may */
     enum {
         QUEUE_SOUND,
         QUEUE_UNBUILT,
@@ -107,6 +111,16 @@ static enum wire_side peer_side(const struct wire *wire)
     return wire->side == WIRE_CLIENT ? WIRE_SERVER : WIRE_CLIENT;
 }
 
+static bool is_confined(const struct wire *wire, enum wire_side sender)
+{
+    return sender == WIRE_CLIENT && !wire->introduced;
+}
+
+static bool is_hello(const json_t *message)
+{
+    return wire_op(message) && strcmp(wire_op(message), "hello") == 0;
+}
+
 static bool greet(struct wire *wire)
 {
     uint64_t random[2];
@@ -127,6 +141,8 @@ static munge_ctx_t munge_context(const char *socket_path)
 {
     munge_ctx_t context = munge_ctx_create();
 
+    if (context)
+        munge_ctx_set(context, MUNGE_OPT_ZIP_TYPE, MUNGE_ZIP_NONE);
     if (context && socket_path)
         munge_ctx_set(context, MUNGE_OPT_SOCKET, socket_path);
     return context;
@@ -190,18 +206,26 @@ const char *wire_op(const json_t *message)
     return json_string_value(json_object_get(message, "op"));
 }
 
+static size_t message_limit(const struct wire *wire)
+{
+    return is_confined(wire, wire->side) ? WIRE_REQUEST_MAX : WIRE_MESSAGE_MAX;
+}
+
 void wire_send(struct wire *wire, json_t *message)
 {
     const size_t before = buffer_length(&wire->queue);
+    const size_t limit = message_limit(wire);
 
     if (json_dump_callback(message, buffer_append, &wire->queue,
                            JSON_COMPACT) != 0 ||
         !buffer_add(&wire->queue, "\n")) {
         wire->health = QUEUE_UNBUILT;
-    } else if (buffer_length(&wire->queue) - before > WIRE_MESSAGE_MAX + 1) {
+    } else if (buffer_length(&wire->queue) - before > limit + 1) {
         wire->health = QUEUE_OVERSIZED;
         snprintf(wire->oversized, sizeof(wire->oversized), "%s",
                  wire_op(message) ? wire_op(message) : "");
+    } else if (wire->side == WIRE_CLIENT && wire->sent == 0 && before == 0) {
+        wire->introduced = is_hello(message);
     }
     json_decref(message);
 }
@@ -217,8 +241,12 @@ static const char *munge_cause(munge_ctx_t context, munge_err_t status)
 static bool fill_payload(struct wire *wire, struct buffer *payload)
 {
     char *first = wire->queue.data + wire->queue.start;
-    const char *end = memrchr(
-        first, '\n', MIN(buffer_length(&wire->queue), WIRE_MESSAGE_MAX + 1));
+    /* The server has yet to see the hello that is in a first frame. */
+    const size_t limit = wire->side == WIRE_CLIENT && wire->sent == 0
+                             ? WIRE_REQUEST_MAX
+                             : message_limit(wire);
+    const char *end =
+        memrchr(first, '\n', MIN(buffer_length(&wire->queue), limit + 1));
     const size_t length = (size_t)(end - first);
     char head[192];
 
@@ -261,8 +289,8 @@ bool wire_flush(struct wire *wire, struct err *err)
     if (wire->health == QUEUE_UNBUILT)
         return err_set(err, "a message could not be built");
     if (wire->health == QUEUE_OVERSIZED)
-        return err_set(err, "a %s message is larger than %d bytes",
-                       wire->oversized, WIRE_MESSAGE_MAX);
+        return err_set(err, "a %s message is larger than %zu bytes",
+                       wire->oversized, message_limit(wire));
     while (wire->greeted && buffer_length(&wire->queue) > 0)
         if (!seal_frame(wire, err))
             return false;
@@ -329,7 +357,7 @@ static bool accept_payload(struct wire *wire, json_t *payload, uid_t uid,
 
     if (json_unpack(payload, "{s:s, s:s, s:I, s:o}", "channel", &channel,
                     "from", &from, "seq", &seq, "messages", &messages) != 0 ||
-        !json_is_array(messages))
+        json_array_size(messages) == 0)
         return err_set(err, "malformed payload");
     if (strcmp(channel, wire->channel) != 0 ||
         strcmp(from, side_names[peer_side(wire)]) != 0 || seq != wire->received)
@@ -338,7 +366,8 @@ static bool accept_payload(struct wire *wire, json_t *payload, uid_t uid,
     if (wire->received++ > 0 && uid != wire->peer)
         return err_set(err, "the peer changed from uid %u to %u", wire->peer,
                        uid);
-    wire->peer = uid;
+    if (wire->side == WIRE_SERVER && seq == 0)
+        wire->introduced = is_hello(json_array_get(messages, 0));
     json_array_foreach (messages, i, message) {
         if (!wire_op(message))
             return err_set(err, "a message has no op");
@@ -346,6 +375,7 @@ static bool accept_payload(struct wire *wire, json_t *payload, uid_t uid,
             return err_set(err, "a message nests deeper than %d levels",
                            WIRE_DEPTH_MAX);
     }
+    wire->peer = uid;
     return json_array_extend(wire->inbox, messages) == 0 ||
            err_set(err, "out of memory");
 }
@@ -361,13 +391,18 @@ static bool accept_frame(struct wire *wire, json_t *line, struct err *err)
         return err_set(err, "a frame has no munge credential");
     const munge_err_t status =
         munge_decode(credential, wire->opener, &text, &length, &uid, NULL);
-    json_t *payload = status == EMUNGE_SUCCESS
-                          ? json_loadb(text, (size_t)length, 0, NULL)
-                          : NULL;
-    const bool ok =
-        status == EMUNGE_SUCCESS
-            ? accept_payload(wire, payload, uid, err)
-            : err_set(err, "munge: %s", munge_cause(wire->opener, status));
+    json_t *payload = NULL;
+    bool ok = false;
+
+    if (status != EMUNGE_SUCCESS) {
+        err_set(err, "munge: %s", munge_cause(wire->opener, status));
+    } else if ((size_t)length > strlen(credential)) {
+        /* It would get round the limits on lines and on reads. */
+        err_set(err, "a credential is compressed");
+    } else {
+        payload = json_loadb(text, (size_t)length, 0, NULL);
+        ok = accept_payload(wire, payload, uid, err);
+    }
     json_decref(payload);
     free(text);
     return ok;
@@ -389,6 +424,13 @@ static json_t *parse_line(const char *text, size_t length)
                      json_stringn_nocheck(text + head, length - head - tail));
 }
 
+static size_t line_limit(const struct wire *wire)
+{
+    if (!wire->greeted)
+        return GREETING_MAX;
+    return is_confined(wire, peer_side(wire)) ? SMALL_FRAME_MAX : FRAME_MAX;
+}
+
 /* The first `searched` bytes of the input are known to hold no line end. */
 static bool accept_lines(struct wire *wire, size_t searched, struct err *err)
 {
@@ -397,7 +439,7 @@ static bool accept_lines(struct wire *wire, size_t searched, struct err *err)
         const size_t have = buffer_length(&wire->in);
         const char *end = memchr(text + searched, '\n', have - searched);
         const size_t length = end ? (size_t)(end - text) : have;
-        const size_t limit = wire->greeted ? FRAME_MAX : GREETING_MAX;
+        const size_t limit = line_limit(wire);
 
         if (length > limit)
             return err_set(err, "a line is longer than %zu bytes", limit);
@@ -419,7 +461,9 @@ bool wire_read(struct wire *wire, struct err *err)
 {
     const size_t searched = buffer_length(&wire->in);
     char data[READ_SIZE];
-    const ssize_t count = recv(wire->fd, data, sizeof(data), 0);
+    const ssize_t count = recv(
+        wire->fd, data,
+        is_confined(wire, peer_side(wire)) ? SMALL_READ_SIZE : READ_SIZE, 0);
 
     if (count == 0)
         return err_set(err, "connection closed");

@@ -13,6 +13,7 @@
 enum {
     WIRE_VERSION = 1,
     WIRE_MESSAGE_MAX = 700 * 1024, /* munge carries under 1 MiB */
+    WIRE_REQUEST_MAX = 8 * 1024,   /* from a client that has not said hello */
     WIRE_DEPTH_MAX = 16,
     WIRE_BACKLOG_MAX = 64 * 1024 * 1024, /* unsent bytes for a slow peer */
 };

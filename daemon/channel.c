@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* All channels share one epoll descriptor and one GSource, so a turn of the
+/* All channels share two epoll descriptors and their GSources, so a turn of the
  * loop costs the same with four peers as with four thousand. */
 #include "daemon/channel.h"
 
@@ -8,7 +8,8 @@
 #include <sys/epoll.h>
 
 enum {
-    EVENTS_PER_TURN = 64
+    EVENTS_PER_TURN = 64,
+    BACKGROUND_TURN_US = 2000,
 };
 
 struct channel {
@@ -16,10 +17,10 @@ struct channel {
     const struct channel_handlers *handlers;
     void *data;
     uint32_t events;
-    bool queued;
+    bool queued, background;
 };
 
-static int poller = -1;
+static int pollers[2] = {-1, -1}; /* indexed by `background` */
 static GQueue to_flush = G_QUEUE_INIT;
 static guint flush_source;
 
@@ -27,7 +28,8 @@ static void watch(struct channel *channel, int operation, uint32_t events)
 {
     struct epoll_event event = {.events = events, .data.ptr = channel};
 
-    if (epoll_ctl(poller, operation, wire_fd(channel->wire), &event) != 0)
+    if (epoll_ctl(pollers[channel->background], operation,
+                  wire_fd(channel->wire), &event) != 0)
         g_error("epoll_ctl: %s", g_strerror(errno));
     channel->events = events;
 }
@@ -134,11 +136,10 @@ static void receive(struct channel *channel)
     }
 }
 
-static gboolean on_events(int fd, G_GNUC_UNUSED GIOCondition condition,
-                          G_GNUC_UNUSED void *unused)
+static int serve(int fd, int most)
 {
     struct epoll_event events[EVENTS_PER_TURN];
-    const int count = epoll_wait(fd, events, EVENTS_PER_TURN, 0);
+    const int count = epoll_wait(fd, events, most, 0);
 
     /* One channel's handler may free another. */
     for (int i = 0; i < count; i++)
@@ -152,7 +153,46 @@ static gboolean on_events(int fd, G_GNUC_UNUSED GIOCondition condition,
             channel_resume(channel);
         g_rc_box_release(channel);
     }
+    return count;
+}
+
+static gboolean on_events(int fd, G_GNUC_UNUSED GIOCondition condition,
+                          G_GNUC_UNUSED void *unused)
+{
+    serve(fd, EVENTS_PER_TURN);
     return G_SOURCE_CONTINUE;
+}
+
+/* epoll puts a descriptor that stays ready at the end of its queue. */
+static gboolean on_background(int fd, G_GNUC_UNUSED GIOCondition condition,
+                              G_GNUC_UNUSED void *unused)
+{
+    const int64_t end = g_get_monotonic_time() + BACKGROUND_TURN_US;
+
+    while (serve(fd, 1) > 0 && g_get_monotonic_time() < end)
+        continue;
+    return G_SOURCE_CONTINUE;
+}
+
+static void join(struct channel *channel, uint32_t events)
+{
+    int *poller = &pollers[channel->background];
+
+    if (*poller < 0) {
+        *poller = epoll_create1(EPOLL_CLOEXEC);
+        g_unix_fd_add(*poller, G_IO_IN,
+                      channel->background ? on_background : on_events, NULL);
+    }
+    watch(channel, EPOLL_CTL_ADD, events);
+}
+
+void channel_set_background(struct channel *channel, bool background)
+{
+    const uint32_t events = channel->events;
+
+    watch(channel, EPOLL_CTL_DEL, 0);
+    channel->background = background;
+    join(channel, events);
 }
 
 struct channel *channel_new(struct wire *wire,
@@ -160,14 +200,10 @@ struct channel *channel_new(struct wire *wire,
 {
     struct channel *channel = g_rc_box_new0(struct channel);
 
-    if (poller < 0) {
-        poller = epoll_create1(EPOLL_CLOEXEC);
-        g_unix_fd_add(poller, G_IO_IN, on_events, NULL);
-    }
     channel->wire = wire;
     channel->handlers = handlers;
     channel->data = data;
-    watch(channel, EPOLL_CTL_ADD, EPOLLIN);
+    join(channel, EPOLLIN);
     channel_resume(channel);
     return channel;
 }

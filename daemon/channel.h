@@ -34,4 +34,9 @@ void channel_free(struct channel *channel);
 void channel_send(struct channel *channel, json_t *message);
 void channel_resume(struct channel *channel);
 
+/* However much the channels in the background send, they take turns with each
+ * other and keep the rest waiting for a few milliseconds and one read at most.
+ */
+void channel_set_background(struct channel *channel, bool background);
+
 const struct wire *channel_wire(const struct channel *channel);

@@ -23,7 +23,9 @@ enum {
     REAP_FIRST_MS = 2,
     AUDIT_MS = 5000,
     REASON_MAX = 1024,
-    PENDING_MAX = 4096, /* messages of one mirror, or orders in one turn */
+    ORDERS_PER_TURN = 256, /* while Slurm's locks are held */
+    MIRROR_WEIGHT_MAX = 128 * 1024 * 1024,
+    ANSWER_MS = 10000, /* for the first message of a connection */
 };
 
 /* Shared with Slurm's threads. */
@@ -40,10 +42,11 @@ struct link {
     char *user, *munge_socket;
     bool trusted, complained;
     json_t *mirror; /* the parts that have come so far */
+    size_t mirror_weight;
     json_t *orders; /* what must wait for Slurm's locks */
     bool gained;
     uint16_t private_data; /* as last read under Slurm's locks */
-    int64_t connect_at, reap_at, audit_at;
+    int64_t connect_at, answer_by, reap_at, audit_at;
     int retry_ms, reap_ms;
 };
 
@@ -104,6 +107,7 @@ static void disconnect(struct link *link, const char *cause)
     wire_free(link->wire);
     link->wire = NULL;
     json_array_clear(link->mirror);
+    link->mirror_weight = 0;
     link->connect_at = net_now() + link->retry_ms;
     link->retry_ms = MIN(2 * link->retry_ms, RETRY_LAST_MS);
     pthread_mutex_lock(&state.lock);
@@ -141,6 +145,7 @@ static bool connect_broker(struct link *link, struct err *err)
         !(link->wire = wire_new(fd, WIRE_CLIENT, link->munge_socket, err)))
         return false;
     link->trusted = false;
+    link->answer_by = net_now() + ANSWER_MS;
     pthread_mutex_lock(&state.lock);
     json_decref(swap_outbox(json_array()));
     link_send(hello(link));
@@ -172,10 +177,26 @@ static void apply_mirror(struct link *link)
     }
     pthread_mutex_unlock(&state.lock);
     json_array_clear(link->mirror);
+    link->mirror_weight = 0;
     if (link->complained)
         slurm_info("hotgres: connected to the broker");
     link->complained = false;
     link->retry_ms = RETRY_FIRST_MS;
+}
+
+/* About how many bytes of memory jansson spends on it. */
+static size_t weigh(json_t *value)
+{
+    size_t weight = json_is_object(value) || json_is_array(value) ? 256 : 64;
+    const char *key = NULL;
+    json_t *child = NULL;
+    size_t i = 0;
+
+    json_object_foreach (value, key, child)
+        weight += 80 + strlen(key) + weigh(child);
+    json_array_foreach (value, i, child)
+        weight += weigh(child);
+    return weight + json_string_length(value);
 }
 
 static bool receive(struct link *link, json_t *message, struct err *err)
@@ -190,7 +211,7 @@ static bool receive(struct link *link, json_t *message, struct err *err)
     if (strcmp(op, "error") == 0)
         return err_set(err, "it refuses us: %s", text ? text : "");
     const bool mirror = strcmp(op, "mirror") == 0;
-    if (mirror && json_array_size(link->mirror) == PENDING_MAX)
+    if (mirror && (link->mirror_weight += weigh(message)) > MIRROR_WEIGHT_MAX)
         return err_set(err, "its mirror has no end");
     json_array_append(mirror ? link->mirror : link->orders, message);
     if (mirror && !json_is_true(json_object_get(message, "more")))
@@ -208,6 +229,9 @@ static bool exchange(struct link *link, bool readable, struct err *err)
         ok = receive(link, message, err);
         json_decref(message);
     }
+    if (ok && !link->trusted && link->answer_by <= net_now())
+        return err_set(err, "it has not answered within %d s",
+                       ANSWER_MS / 1000);
     json_t *messages = swap_outbox(json_array());
     json_array_foreach (messages, i, message)
         wire_send(link->wire, json_incref(message));
@@ -248,6 +272,14 @@ static void obey(json_t *order)
         drain(json_string_value(json_object_get(order, "node")), reason);
 }
 
+static void obey_some(json_t *orders)
+{
+    for (int i = 0; i < ORDERS_PER_TURN && json_array_size(orders) > 0; i++) {
+        obey(json_array_get(orders, 0));
+        json_array_remove(orders, 0);
+    }
+}
+
 static bool is_acting(void)
 {
     return !stopping && !slurmctld_config.shutdown_time;
@@ -261,8 +293,6 @@ static void work_under_locks(struct link *link, bool wake)
                                     .part = READ_LOCK,
                                     .fed = READ_LOCK};
     const bool whole_queue = wake || link->gained;
-    json_t *order = NULL;
-    size_t i = 0;
 
     lock_slurmctld(locks);
     pthread_mutex_lock(&state.lock);
@@ -274,8 +304,7 @@ static void work_under_locks(struct link *link, bool wake)
         if (link->private_data != slurm_conf.private_data)
             link_reconnect();
         link->private_data = slurm_conf.private_data;
-        json_array_foreach (link->orders, i, order)
-            obey(order);
+        obey_some(link->orders);
         wake = (runs_reap(true) && state.starved) || whole_queue;
         state.starved &= !wake;
         if (wake)
@@ -283,7 +312,6 @@ static void work_under_locks(struct link *link, bool wake)
     }
     pthread_mutex_unlock(&state.lock);
     unlock_slurmctld(locks);
-    json_array_clear(link->orders);
     link->gained = false;
     if (wake && is_acting())
         schedule(whole_queue);
@@ -317,7 +345,9 @@ static int do_chores(struct link *link)
         link->reap_at = net_now() + link->reap_ms;
     }
     saved_store();
-    int64_t until = now + TICK_MS;
+    /* Orders that are left wait a moment, for others to get the locks. */
+    int64_t until =
+        json_array_size(link->orders) > 0 ? net_now() + 2 : now + TICK_MS;
     until = reaping ? MIN(until, link->reap_at) : until;
     until = link->wire ? until : MIN(until, link->connect_at);
     return (int)MAX(until - net_now(), 0);
@@ -330,7 +360,7 @@ static void turn(struct link *link)
     eventfd_t rings = 0;
     struct err err;
 
-    if (link->wire) {
+    if (link->wire && json_array_size(link->orders) == 0) {
         events[1].fd = wire_fd(link->wire);
         events[1].events = wire_unsent(link->wire) ? POLLIN | POLLOUT : POLLIN;
     }
