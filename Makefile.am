@@ -33,3 +33,4 @@ include contrib/lab/Makefile.inc
 include contrib/replay/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/bench/Makefile.inc
+include tests/fuzz/Makefile.inc

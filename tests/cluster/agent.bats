@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: sanitize
 # The agent among its real peers, with the simulator playing the kernel.
 # shellcheck disable=SC2016 # commands for a shell in the lab
 # shellcheck disable=SC2030,SC2031 # each test sets its own job

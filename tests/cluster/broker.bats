@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: sanitize
 #
 # The broker among real daemons: its restarts, a host's limit, and a fabric that
 # misbehaves.

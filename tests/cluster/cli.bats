@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: sanitize
 #
 # The hotgres command, against a real broker. The tests share a lab.
 

@@ -25,7 +25,15 @@ lab_up() {
 
 # Leaves alone a lab that the caller's environment names.
 lab_down() {
-    [[ ${HOTGRES_LAB:-} != "$BATS_RUN_TMPDIR"/* ]] || lab down
+    [[ ${HOTGRES_LAB:-} != "$BATS_RUN_TMPDIR"/* ]] || lab_finish
+}
+
+# A daemon that a sanitizer has stopped fails the test, missed or not.
+lab_finish() {
+    local found=0
+    ! grep -as -A 30 -E 'ERROR: [A-Za-z]+Sanitizer|: runtime error: ' \
+        "$HOTGRES_LAB"/log/*.log || found=1
+    lab down && ((!found))
 }
 
 lab_dump() {
@@ -45,7 +53,7 @@ lab_dump() {
 
 lab_teardown() {
     [[ ${BATS_TEST_COMPLETED:-}${BATS_TEST_SKIPPED:-} ]] || lab_dump || true
-    [[ ${HOTGRES_LAB:-} != "$BATS_TEST_TMPDIR"/* ]] || lab down
+    [[ ${HOTGRES_LAB:-} != "$BATS_TEST_TMPDIR"/* ]] || lab_finish
 }
 
 teardown() {

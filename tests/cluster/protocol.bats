@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: sanitize
 #
 # Real traffic against schema/protocol, and what the broker refuses to hear.
 

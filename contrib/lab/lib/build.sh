@@ -107,6 +107,8 @@ build_update() {
         fi
         (($#)) || return 0
         ((STOCK)) || cp "$BUILD_OUTPUT.tar" "$1/product.tar"
+        ((STOCK)) || [[ ! ${HOTGRES_OVERLAY:-} || $SYSTEM != / ]] ||
+            tar -rf "$1/product.tar" -C "$HOTGRES_OVERLAY" --mode=a+rX .
         tar -cf "$1/lab.tar" --mode=755 --owner=0 --group=0 \
             --transform='s|.*/|usr/bin/|' -C "$BUILD" "$SIMULATOR" \
             -C "$LAB_SOURCE" bin/gpus-open bin/lab-daemon
