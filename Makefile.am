@@ -27,6 +27,8 @@ include daemon/Makefile.inc
 include broker/fabric/Makefile.inc
 include broker/Makefile.inc
 include broker/cli/Makefile.inc
+include broker/cli/site/Makefile.inc
+include contrib/packaging/Makefile.inc
 include agent/Makefile.inc
 include slurm_plugin/Makefile.inc
 include contrib/lab/Makefile.inc

@@ -102,5 +102,5 @@ int main(int argc, char **argv)
     g_clear_pointer(&parts.uplink, uplink_free);
     g_clear_pointer(&parts.uevents, uevents_free);
     conf_free(conf);
-    return started ? EXIT_SUCCESS : EXIT_FAILURE;
+    return service_end(started);
 }

@@ -124,5 +124,5 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s: %s\n", g_get_prgname(), error->message);
     }
     stop(&broker);
-    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+    return service_end(!error);
 }

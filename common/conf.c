@@ -462,12 +462,16 @@ struct conf *conf_read(FILE *file, const char *path, struct err *err)
     return NULL;
 }
 
-struct conf *conf_load(const char *path, struct err *err)
+const char *conf_path(const char *path)
 {
     if (!path)
         path = secure_getenv("HOTGRES_CONF");
-    if (!path)
-        path = SYSCONFDIR "/hotgres/hotgres.conf";
+    return path ? path : SYSCONFDIR "/hotgres/hotgres.conf";
+}
+
+struct conf *conf_load(const char *path, struct err *err)
+{
+    path = conf_path(path);
     FILE *file = fopen(path, "re");
     if (!file) {
         err_set(err, "%s: %s", path, strerror(errno));

@@ -112,6 +112,7 @@ extern const char *const conf_class_names[];
 struct conf *conf_load(const char *path, struct err *err);
 struct conf *conf_read(FILE *file, const char *path, struct err *err);
 void conf_free(struct conf *conf);
+const char *conf_path(const char *path); /* what conf_load() would open */
 
 /* Each returns an index, or -1. The name may be NULL. */
 int conf_find_fabric(const struct conf *conf, const char *name);

@@ -196,6 +196,14 @@ uid_t wire_peer(const struct wire *wire)
     return wire->peer;
 }
 
+time_t wire_peer_clock(const struct wire *wire)
+{
+    time_t sealed = 0;
+
+    munge_ctx_get(wire->opener, MUNGE_OPT_ENCODE_TIME, &sealed);
+    return sealed;
+}
+
 size_t wire_unsent(const struct wire *wire)
 {
     return buffer_length(&wire->out);

@@ -35,6 +35,8 @@ int wire_fd(const struct wire *wire);
 /* The user that sealed the messages, once one has arrived. It cannot change
  * during a connection. The caller decides whether to trust that user. */
 uid_t wire_peer(const struct wire *wire);
+/* When the peer sealed the last frame, by its own clock. */
+time_t wire_peer_clock(const struct wire *wire);
 
 /* Queues a message and takes its reference. NULL, as a failed json_pack()
  * gives, makes the next flush fail. */

@@ -3,7 +3,7 @@
  * whatever text the message quotes. */
 #include "daemon/daemon.h"
 
-#include <glib-unix.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "hotgres-config.h"
@@ -41,6 +41,7 @@ struct conf *daemon_start(int argc, char **argv, const char *summary,
         {0},
     };
 
+    service_begin(argv);
     g_option_context_set_summary(options, summary);
     g_option_context_add_main_entries(options, common, NULL);
     if (entries)
@@ -56,27 +57,15 @@ struct conf *daemon_start(int argc, char **argv, const char *summary,
     }
     g_log_set_default_handler(write_log, NULL);
     signal(SIGPIPE, SIG_IGN);
-    struct conf *conf = conf_load(path, &err);
+    struct conf *conf = service_load(path, &err);
     if (!conf) {
         fprintf(stderr, "%s: %s\n", g_get_prgname(), err.text);
-        exit(1);
+        exit(service_end(false));
     }
     return conf;
 }
 
-static gboolean on_signal(void *loop)
-{
-    g_main_loop_quit(loop);
-    return G_SOURCE_CONTINUE;
-}
-
 void daemon_run(void)
 {
-    g_autoptr(GMainLoop) loop = g_main_loop_new(NULL, FALSE);
-    const guint term = g_unix_signal_add(SIGTERM, on_signal, loop);
-    const guint interrupt = g_unix_signal_add(SIGINT, on_signal, loop);
-
-    g_main_loop_run(loop);
-    g_source_remove(term);
-    g_source_remove(interrupt);
+    service_run();
 }

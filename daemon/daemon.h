@@ -4,7 +4,7 @@
 
 #include <glib.h>
 
-#include "common/conf.h"
+#include "daemon/service.h"
 
 /* Parses the command line (-f, -v, -V and the entries, which may be NULL), sets
  * up logging and returns the configuration, which is the caller's. Exits with
@@ -12,5 +12,6 @@
 struct conf *daemon_start(int argc, char **argv, const char *summary,
                           const GOptionEntry *entries);
 
-/* Runs the default main context until SIGTERM or SIGINT. */
+/* Runs the default main context until SIGTERM, SIGINT or a reload. After it,
+ * main() stops everything and returns service_end(). */
 void daemon_run(void);

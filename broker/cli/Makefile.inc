@@ -6,7 +6,8 @@ broker_cli_hotgres_SOURCES = \
 	broker/cli/output.c broker/cli/output.h \
 	broker/cli/devices.c broker/cli/info.c
 broker_cli_hotgres_CPPFLAGS = $(AM_CPPFLAGS) $(SMARTCOLS_CFLAGS)
-broker_cli_hotgres_LDADD = common/libcommon.la $(GLIB_LIBS) $(SMARTCOLS_LIBS)
+broker_cli_hotgres_LDADD = broker/cli/site/libsite.la \
+	common/libcommon.la $(GLIB_LIBS) $(SMARTCOLS_LIBS)
 
 dist_man_MANS += man/hotgres.1 man/hotgres.conf.5
 EXTRA_DIST += schema/cli

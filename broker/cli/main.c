@@ -8,11 +8,13 @@
 
 #include "broker/cli/cli.h"
 #include "broker/cli/output.h"
+#include "broker/cli/site/site.h"
 #include "hotgres-config.h"
 
 static const struct cli_command *const commands[] = {
     &info_command,  &list_command,   &show_command,
     &drain_command, &resume_command, &move_command,
+    &setup_command, &check_command,  &selftest_command,
 };
 
 G_DEFINE_QUARK(cli_error, cli_error)

@@ -122,6 +122,8 @@ int gres_p_node_config_load(slurm_list *records, node_config_load_t *config)
     return rc;
 }
 
+/* After an upgrade a new slurmstepd reads what an old slurmd packs. So a field
+ * may only be added at the end, and must be optional to its reader. */
 void gres_p_send_stepd(buf_t *buffer)
 {
     STOCK(gres_p_send_stepd)(buffer);

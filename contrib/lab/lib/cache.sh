@@ -35,7 +35,8 @@ in_system() {
     "$LAB_SOURCE/lib/in-system" "$@"
 }
 
-cache_fill_system() {
+# cache_bootstrap ROOT SUITE: a minimal Debian that starts no service.
+cache_bootstrap() {
     local root=$1 suite=$2 mirror
     "$CHECKOUT/contrib/install-deps"
     # shellcheck disable=SC2016 # apt's own variables
@@ -50,6 +51,11 @@ cache_fill_system() {
     printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"
     chmod +x "$root/usr/sbin/policy-rc.d"
     cp /etc/hosts "$root/etc/hosts"
+}
+
+cache_fill_system() {
+    local root=$1
+    cache_bootstrap "$@"
     in_system "$root" "$CHECKOUT:/mnt" -- /mnt/contrib/install-deps --no-tests
     in_system "$root" -- apt-get clean
 }

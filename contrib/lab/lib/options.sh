@@ -7,7 +7,7 @@
 
 NODES=4 SLOTS=8 ATTACH_MS=0 DETACH_MS=0 HOST_LIMIT=16 SHARDS=0
 FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0 CORES=0
-VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
+ROOT='' VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # What Slurm's expect and Python test suites run.
@@ -148,6 +148,7 @@ options_parse() {
         --hotplug) HOTPLUG=${2:-} ;;
         --driver) DRIVER=${2:-} ;;
         --slurm) SLURM=${2:-} ;;
+        --root) ROOT=$(realpath -e "${2:-}") ;;
         --pool) pool=${2:-} ;;
         --reach) reach=${2:-} ;;
         --add-fabric) fabrics+=("${2:-}") ;;

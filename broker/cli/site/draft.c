@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Drafts hotgres.conf from what the fabric lists. Which node has which board is
+ * never guessed: a wrong pair would send a job's GPUs to another host. */
+#include <gio/gio.h>
+#include <string.h>
+
+#include "broker/cli/client.h"
+#include "broker/cli/site/hostlist.h"
+#include "broker/cli/site/site.h"
+
+#define SURVEY PKGLIBEXECDIR "/hotgres-survey"
+#define FABRIC_NAME "pool"
+
+static const char *driver_of(const struct draft *draft)
+{
+    if (draft->driver)
+        return draft->driver;
+    return g_str_has_prefix(draft->url, "http") ? "expether" : "libvirt";
+}
+
+static const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+static json_t *survey(const struct draft *draft, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    g_autofree char *said = NULL;
+    g_autofree char *complaint = NULL;
+    g_autoptr(GSubprocess) child = g_subprocess_new(
+        G_SUBPROCESS_FLAGS_STDOUT_PIPE | G_SUBPROCESS_FLAGS_STDERR_PIPE,
+        &failure, SURVEY, driver_of(draft), draft->url, or_empty(draft->user),
+        or_empty(draft->password_file), or_empty(draft->ca_file), NULL);
+
+    if (!child || !g_subprocess_communicate_utf8(child, NULL, NULL, &said,
+                                                 &complaint, &failure)) {
+        cli_fail(error, CLI_FAILED, "%s; it comes with hotgres-broker",
+                 failure->message);
+        return NULL;
+    }
+    json_t *inventory = json_loads(said, 0, NULL);
+    if (!inventory)
+        cli_fail(error, CLI_FAILED, "cannot list the fabric at %s: %s",
+                 draft->url, g_strchomp(complaint));
+    return inventory;
+}
+
+/* Refuses what would not be read back as the same one value. */
+static bool put(GString *text, const char *key, const char *value,
+                GError **error)
+{
+    if (!value)
+        return true;
+    if (strpbrk(key, "\r\n") ||
+        g_regex_match_simple("[\\r\\n]|(^|\\s)[#;]", value, G_REGEX_RAW, 0))
+        return cli_fail(error, CLI_USAGE,
+                        "\"%s\" cannot be a value in hotgres.conf", value);
+    g_string_append_printf(text, "%s = %s\n", key, value);
+    return true;
+}
+
+static char *list_keys(const json_t *object)
+{
+    GString *text = g_string_new(NULL);
+    const char *key = NULL;
+    const json_t *value = NULL;
+
+    json_object_foreach ((json_t *)object, key, value)
+        g_string_append_printf(text, "%s%s", text->len ? ", " : "", key);
+    return g_string_free(text->len ? text : g_string_append(text, "none"),
+                         false);
+}
+
+/* Splits NAME=ID, where the fabric must list the id. */
+static char **split_pair(const char *option, const char *pair,
+                         const json_t *listed, GError **error)
+{
+    g_auto(GStrv) parts = g_strsplit(pair, "=", 2);
+    g_autofree char *known = list_keys(listed);
+    const char *key = NULL;
+    const json_t *value = NULL;
+
+    if (g_strv_length(parts) == 2)
+        json_object_foreach ((json_t *)listed, key, value)
+            if (g_ascii_strcasecmp(key, parts[1]) == 0)
+                return g_steal_pointer(&parts);
+    cli_fail(error, CLI_USAGE,
+             "%s takes NAME=ID, not \"%s\"; the fabric's ids are: %s", option,
+             pair, known);
+    return NULL;
+}
+
+static bool put_hosts_in_order(GString *text, const char *nodes, json_t *hosts,
+                               GError **error)
+{
+    g_autoptr(GPtrArray) names = site_hostlist_expand(nodes);
+    const char *id = NULL;
+    const json_t *value = NULL;
+    guint i = 0;
+
+    if (!names || names->len != json_object_size(hosts))
+        return cli_fail(error, CLI_USAGE,
+                        "--nodes needs a hostlist of %zu nodes, one for each "
+                        "host of the fabric, not \"%s\"",
+                        json_object_size(hosts), nodes);
+    json_object_foreach (hosts, id, value)
+        if (!put(text, names->pdata[i++], id, error))
+            return false;
+    return true;
+}
+
+static bool put_hosts(GString *text, const struct draft *draft, json_t *hosts,
+                      GError **error)
+{
+    g_autofree char *known = list_keys(hosts);
+
+    g_string_append(text, "\n[hosts " FABRIC_NAME "]\n");
+    if (!draft->nodes == !draft->hosts)
+        return cli_fail(error, CLI_USAGE,
+                        "say which node is which, either with --host NODE=ID "
+                        "or with --nodes in this order: %s",
+                        known);
+    if (draft->nodes)
+        return put_hosts_in_order(text, draft->nodes, hosts, error);
+    for (char **pair = draft->hosts; *pair; pair++) {
+        g_auto(GStrv) parts = split_pair("--host", *pair, hosts, error);
+
+        if (!parts || !put(text, parts[0], parts[1], error))
+            return false;
+    }
+    return true;
+}
+
+static bool put_types(GString *text, const struct draft *draft,
+                      const json_t *models, GError **error)
+{
+    g_autofree char *known = list_keys(models);
+
+    if (!draft->types)
+        return cli_fail(error, CLI_USAGE,
+                        "name the GPUs with --type NAME=ID; the fabric has "
+                        "devices with these PCI ids: %s",
+                        known);
+    for (char **pair = draft->types; *pair; pair++) {
+        g_auto(GStrv) parts = split_pair("--type", *pair, models, error);
+
+        if (!parts)
+            return false;
+        g_string_append_printf(text, "\n[type %s]\npci_id = %s\n",
+                               g_strdelimit(parts[0], "]\r\n", '?'), parts[1]);
+    }
+    return true;
+}
+
+char *draft_conf(const struct draft *draft, const struct site *site,
+                 GError **error)
+{
+    g_autoptr(GString) text = g_string_new("[broker]\n");
+    g_autofree char *user = site_value(site, SITE_SLURM, "SlurmUser");
+    g_autofree char *host =
+        g_strndup(g_get_host_name(), strcspn(g_get_host_name(), "."));
+
+    if (!put(text, "host", host, error) ||
+        !put(text, "slurm_user", user, error))
+        return NULL;
+    g_string_append(text, "\n[fabric " FABRIC_NAME "]\n");
+    if (!put(text, "driver", driver_of(draft), error) ||
+        !put(text, "url", draft->url, error) ||
+        !put(text, "user", draft->user, error) ||
+        !put(text, "password_file", draft->password_file, error) ||
+        !put(text, "ca_file", draft->ca_file, error))
+        return NULL;
+    g_autoptr(json_t) found = survey(draft, error);
+    if (!found ||
+        !put_hosts(text, draft, json_object_get(found, "hosts"), error) ||
+        !put_types(text, draft, json_object_get(found, "models"), error))
+        return NULL;
+    return g_strdup(text->str);
+}

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* hotgres selftest runs two real jobs on each node. The first must be able to
+ * open its pool GPUs. The second asks for none while they are still plugged in,
+ * and must be able to open none. Nodes take turns, to spare the pool. */
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <gio/gio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "broker/cli/client.h"
+#include "broker/cli/output.h"
+#include "broker/cli/site/hostlist.h"
+#include "broker/cli/site/site.h"
+#include "common/paths.h"
+
+#define PROBE_WORD "hotgres-probe "
+
+enum {
+    OPEN_DIRECTORIES = 16
+};
+
+static int gpus = 1, patience = 60;
+static char *type, *partition;
+static gboolean inside;
+
+static const GOptionEntry options[] = {
+    {"gpus", 0, 0, G_OPTION_ARG_INT, &gpus, "GPUs for each node's job (1)",
+     "N"},
+    {"type", 0, 0, G_OPTION_ARG_STRING, &type,
+     "Their type (the first in hotgres.conf)", "NAME"},
+    {"partition", 'p', 0, G_OPTION_ARG_STRING, &partition,
+     "The jobs' partition", "NAME"},
+    {"wait", 0, 0, G_OPTION_ARG_INT, &patience,
+     "How long a job may wait in the queue (60)", "SECONDS"},
+    {"in-job", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &inside, NULL, NULL},
+    {0},
+};
+
+/* nftw() passes nothing to its callback. */
+static json_t *guard;
+static int reachable;
+
+static bool guard_lists(const char *list, const char *first, const char *last,
+                        dev_t number)
+{
+    const json_t *entry = NULL;
+    size_t i = 0;
+
+    json_array_foreach (json_object_get(guard, list), i, entry)
+        if (json_integer_value(json_object_get(entry, "major")) ==
+                major(number) &&
+            json_integer_value(json_object_get(entry, first)) <=
+                minor(number) &&
+            json_integer_value(json_object_get(entry, last)) >= minor(number))
+            return true;
+    return false;
+}
+
+static int try_node(const char *path, const struct stat *status, int kind,
+                    G_GNUC_UNUSED struct FTW *place)
+{
+    if (kind != FTW_F || !S_ISCHR(status->st_mode) ||
+        !guard_lists("ranges", "first", "last", status->st_rdev) ||
+        guard_lists("exempt", "minor", "minor", status->st_rdev))
+        return 0;
+    const int fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    /* Any other error comes from the driver, so the kernel let it through. */
+    reachable +=
+        fd >= 0 || (errno != EPERM && errno != EACCES && errno != ENOENT);
+    if (fd >= 0)
+        close(fd);
+    return 0;
+}
+
+/* Inside a job: prints how many pool devices it can open, and its UUIDs. */
+static bool probe(GError **error)
+{
+    const char *uuids = g_getenv("HOTGRES_GPUS");
+    json_error_t failure;
+
+    guard = json_load_file(GUARD_FILE, 0, &failure);
+    if (!guard)
+        return cli_fail(error, CLI_FAILED, "%s", failure.text);
+    nftw("/dev", try_node, OPEN_DIRECTORIES, FTW_PHYS | FTW_MOUNT);
+    json_decref(guard);
+    printf(PROBE_WORD "%d %s\n", reachable, uuids ? uuids : "");
+    return true;
+}
+
+/* Returns all that the job and srun said, or why it could not be started. */
+static char *run_job(const char *node, int count)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *where = g_strconcat("--nodelist=", node, NULL);
+    g_autofree char *limit = g_strdup_printf("--immediate=%d", patience);
+    g_autofree char *gres =
+        count ? g_strdup_printf("--gres=gpu:%s:%d", type, count)
+              : g_strdup("--gres=none");
+    g_autoptr(GSubprocessLauncher) launcher = g_subprocess_launcher_new(
+        G_SUBPROCESS_FLAGS_STDOUT_PIPE | G_SUBPROCESS_FLAGS_STDERR_MERGE);
+    char *said = NULL;
+
+    if (partition)
+        g_subprocess_launcher_setenv(launcher, "SLURM_PARTITION", partition,
+                                     true);
+    g_autoptr(GSubprocess) srun = g_subprocess_launcher_spawn(
+        launcher, &error, "srun", "--job-name=hotgres-selftest", "--ntasks=1",
+        "--time=10", "--chdir=/", where, limit, gres, self, "selftest",
+        "--in-job", node, NULL);
+    if (!srun ||
+        !g_subprocess_communicate_utf8(srun, NULL, NULL, &said, NULL, &error))
+        return g_strdup(error->message);
+    return said;
+}
+
+/* Returns what is wrong, or NULL. The job's UUIDs are added to `uuids`. */
+static char *judge_job(const char *node, int count, json_t *uuids)
+{
+    g_autofree char *said = run_job(node, count);
+    char *rest = strstr(said, PROBE_WORD);
+
+    if (!rest)
+        return g_strdup_printf("the job with %d GPUs did not run: %s", count,
+                               g_strdelimit(g_strchomp(said), "\n", ' '));
+    const long opened = strtol(rest + strlen(PROBE_WORD), &rest, 10);
+    rest[strcspn(rest, "\n")] = '\0';
+    g_auto(GStrv) given = g_strsplit(g_strstrip(rest), ",", -1);
+    for (char **uuid = given; *uuid; uuid++)
+        json_array_append_new(uuids, json_string(*uuid));
+    /* One device may have several nodes. */
+    if ((int)g_strv_length(given) == count &&
+        (count ? opened >= count : opened == 0))
+        return NULL;
+    return g_strdup_printf("a job that asked for %d GPUs was given %u, and "
+                           "could open %ld device nodes",
+                           count, g_strv_length(given), opened);
+}
+
+static json_t *test_node(const char *node)
+{
+    json_t *uuids = json_array();
+    g_autofree char *reason = judge_job(node, gpus, uuids);
+
+    if (!reason)
+        reason = judge_job(node, 0, uuids);
+    return json_pack("{ss sb so ss?}", "node", node, "passed", !reason, "gpus",
+                     uuids, "reason", reason);
+}
+
+static GPtrArray *choose_nodes(struct cli *cli, GError **error)
+{
+    struct err err;
+
+    if (!(cli->conf = conf_load(cli->conf_path, &err))) {
+        cli_fail(error, CLI_FAILED, "%s", err.text);
+        return NULL;
+    }
+    if (!type && cli->conf->type_count > 0)
+        type = cli->conf->types[0].section.name;
+    if (conf_find_type(cli->conf, type) < 0) {
+        cli_fail(error, CLI_FAILED, "%s has no [type %s]", cli->conf->path,
+                 type ? type : "NAME");
+        return NULL;
+    }
+    g_autoptr(GPtrArray) nodes = site_hostlist_expand(cli->arguments[0]);
+    if (!nodes)
+        cli_fail(error, CLI_USAGE, "\"%s\" is no hostlist, such as n[1-4]",
+                 cli->arguments[0]);
+    for (guint i = 0; nodes && i < nodes->len; i++)
+        if (conf_find_node(cli->conf, nodes->pdata[i]) < 0) {
+            cli_fail(error, CLI_FAILED, "%s is in no [hosts] section of %s",
+                     (char *)nodes->pdata[i], cli->conf->path);
+            return NULL;
+        }
+    return g_steal_pointer(&nodes);
+}
+
+static bool run_selftest(struct cli *cli, GError **error)
+{
+    g_autoptr(json_t) document = json_pack("{s[]}", "nodes");
+    guint failed = 0;
+
+    if (inside)
+        return probe(error);
+    if (gpus < 1 || gpus > SLOT_MAX || patience < 1)
+        return cli_fail(error, CLI_USAGE,
+                        "--gpus takes 1 to %d, and --wait 1 or more", SLOT_MAX);
+    g_autoptr(GPtrArray) nodes =
+        site_hostlist_load(error) ? choose_nodes(cli, error) : NULL;
+    if (!nodes)
+        return false;
+    for (guint i = 0; i < nodes->len; i++) {
+        json_t *result = test_node(nodes->pdata[i]);
+        const bool passed = json_is_true(json_object_get(result, "passed"));
+        g_autofree char *detail =
+            output_text(json_object_get(result, passed ? "gpus" : "reason"));
+
+        failed += !passed;
+        json_array_append_new(json_object_get(document, "nodes"), result);
+        if (!cli->json)
+            output_line(stdout, "%s %s: %s", (char *)nodes->pdata[i],
+                        passed ? "passed" : "failed", detail);
+        fflush(stdout);
+    }
+    if (cli->json)
+        output_json(document);
+    return failed == 0 || cli_fail(error, CLI_FAILED, "%u of %u nodes failed",
+                                   failed, nodes->len);
+}
+
+const struct cli_command selftest_command = {
+    .name = "selftest",
+    .arguments = "NODES",
+    .summary = "Run real jobs that test each node's GPUs and confinement",
+    .examples = "  hotgres selftest 'n[1-4]'\n"
+                "  hotgres selftest n1 --gpus 8 --type a100",
+    .options = options,
+    .run = run_selftest,
+};
