@@ -54,3 +54,9 @@ tests_unit_broker_model_test_LDADD = $(WORLD_LIBS)
 tests_unit_broker_store_test_SOURCES = tests/unit/broker_store.c \
 	$(WORLD_FILES)
 tests_unit_broker_store_test_LDADD = $(WORLD_LIBS) broker/libstore.la
+
+check_PROGRAMS += tests/unit/broker_privacy.test
+TESTS += tests/unit/broker_privacy.test
+tests_unit_broker_privacy_test_SOURCES = tests/unit/broker_privacy.c \
+	$(WORLD_FILES)
+tests_unit_broker_privacy_test_LDADD = $(WORLD_LIBS)

@@ -25,6 +25,12 @@ void _ck_assert_failed(const char *file, int line, const char *expression,
     abort();
 }
 
+/* Waiting for the disk would take most of the time. */
+int fsync(G_GNUC_UNUSED int fd)
+{
+    return 0;
+}
+
 static bool to_broker(G_GNUC_UNUSED void *data, json_t *message)
 {
     fuzz_take(message);

@@ -163,7 +163,8 @@ END_TEST
 
 START_TEST(a_reply_past_a_limit_is_refused)
 {
-    script("GET", 200, "");
+    mock.method = "GET";
+    mock.status = 200;
     mock.body = _i ? g_strnfill(REPLY_VALUES_MAX + 1, ',')
                    : g_strnfill(REPLY_BYTES_MAX + 1, ' ');
     ck_assert_ptr_null(fabric_list(fabric, &error));
