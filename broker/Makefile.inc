@@ -7,6 +7,8 @@ broker_libcore_la_SOURCES = \
 	broker/move.c broker/node.c broker/peer.c broker/persist.c \
 	broker/place.c broker/privacy.c broker/report.c broker/run.c broker/status.c \
 	broker/task.c broker/text.c
+broker_libcore_la_SOURCES += broker/history.h broker/history.c \
+	broker/metrics.c broker/query.c
 broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS)
 
 broker_libstore_la_SOURCES = broker/store.h broker/store_sqlite.c
@@ -33,6 +35,8 @@ broker_hotgres_broker_SOURCES = broker/broker.h broker/access.c \
 	broker/main.c broker/quota.c broker/quota.h broker/server.c broker/workers.c
 broker_hotgres_broker_LDADD = broker/libcore.la broker/libstore.la \
 	broker/fabric/libfabric.la daemon/libdaemon.la
+broker_hotgres_broker_SOURCES += broker/exporter.c
+broker_hotgres_broker_LDADD += $(MICROHTTPD_LIBS)
 
 WORLD_FILES = tests/unit/world.h tests/unit/world.c \
 	tests/unit/world_fabric.c tests/unit/world_node.c

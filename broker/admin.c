@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Answers `hotgres`. A change is answered once it is durable, slurmctld has
  * acknowledged it and, for a move, the device is warm on its new host. */
-#include "broker/state.h"
+#include "broker/history.h"
 
 enum {
-    LISTINGS_MAX = 4, /* of the whole pool, on one connection */
+    LISTINGS_MAX = 4, /* of the whole pool or history, on one connection */
 };
 
 /* A refused request leaves the connection open, so this returns true. */
@@ -59,14 +59,53 @@ static bool on_info(struct core *core, struct peer *peer,
     return true;
 }
 
+static bool may_list(struct peer *peer, struct err *err)
+{
+    return ++peer->listings <= LISTINGS_MAX ||
+           err_set(err, "more than %d on one connection", LISTINGS_MAX);
+}
+
+static bool on_history(struct core *core, struct peer *peer, json_t *message,
+                       struct err *err)
+{
+    if (!may_list(peer, err))
+        return false;
+    query_history(core, peer, message);
+    return true;
+}
+
+static bool on_usage(struct core *core, struct peer *peer, json_t *message,
+                     struct err *err)
+{
+    if (!may_list(peer, err))
+        return false;
+    query_usage(core, peer, message);
+    return true;
+}
+
+static bool on_ping(struct core *core, struct peer *peer,
+                    G_GNUC_UNUSED json_t *message, struct err *err)
+{
+    if (!may_list(peer, err))
+        return false;
+    json_t *away = json_array();
+    for (size_t i = 0; i < core->conf->node_count; i++)
+        if (!core->nodes[i].synced)
+            json_array_append_new(away, json_string(core->nodes[i].name));
+    core->effects->send(peer->link,
+                        json_pack("{s:s, s:s?, s:o}", "op", "pong", "store",
+                                  core->store_problem, "away", away));
+    return true;
+}
+
 static bool on_list(struct core *core, struct peer *peer, json_t *message,
                     struct err *err)
 {
     const char *name = text_of(message, "name");
     const struct device *device = NULL;
 
-    if (!name && ++peer->listings > LISTINGS_MAX)
-        return err_set(err, "more than %d on one connection", LISTINGS_MAX);
+    if (!name && !may_list(peer, err))
+        return false;
     if (!name)
         report_all_devices(core, peer,
                            json_is_true(json_object_get(message, "brief")));
@@ -102,6 +141,24 @@ void order_free(void *order)
     g_free(order);
 }
 
+/* Answers a request that has passed its checks, if it is only a trial. The host
+ * is where the device would go, or NULL. */
+static bool is_dry_run(struct core *core, struct peer *peer,
+                       const json_t *message, const struct device *device,
+                       const struct host *host)
+{
+    if (!json_is_true(json_object_get(message, "dry_run")))
+        return false;
+    const struct device *victim =
+        host && host != device->host ? place_victim(host) : NULL;
+
+    peer_send(core, peer,
+              json_pack("{s:s, s:o, s:s*}", "op", "done", "device",
+                        report_device(core, peer, device), "displaces",
+                        victim ? victim->name : NULL));
+    return true;
+}
+
 static bool on_drain(struct core *core, struct peer *peer, json_t *message,
                      G_GNUC_UNUSED struct err *err)
 {
@@ -113,6 +170,13 @@ static bool on_drain(struct core *core, struct peer *peer, json_t *message,
     if (!reason || !*reason || strlen(reason) > TEXT_MAX)
         return refuse(core, peer, "a drain needs a reason of 1 to %d bytes",
                       TEXT_MAX);
+    if (is_dry_run(core, peer, message, device, NULL))
+        return true;
+    if (json_is_true(json_object_get(message, "unplug")) && device->host &&
+        !device->lease)
+        device->unwanted = true;
+    if (g_strcmp0(device->drain, reason) != 0)
+        history_order(core, ACTION_DRAINED, peer, device, device->host, reason);
     const struct order *order = order_new(core, peer, device);
     if (!device->drain)
         device->drain_epoch = order->epoch;
@@ -143,8 +207,10 @@ static bool on_resume(struct core *core, struct peer *peer, json_t *message,
 {
     struct device *device = device_to_change(core, peer, message);
 
-    if (!device)
+    if (!device || is_dry_run(core, peer, message, device, device->pin))
         return true;
+    history_order(core, ACTION_RESUMED, peer, device, device->host,
+                  text_of(message, "reason"));
     if (device->failure)
         forgive(core, device);
     text_set(&device->drain, NULL);
@@ -154,12 +220,12 @@ static bool on_resume(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
-static int count_pinned(const struct host *host)
+static int count_immovable(const struct host *host)
 {
     int count = host->foreign;
 
     FOR_EACH (struct device, device, host->wired)
-        count += device->lease || device_anchor(device);
+        count += device->lease || device_pin(device) || device_anchor(device);
     return count;
 }
 
@@ -174,37 +240,120 @@ static const char *why_not_move(const struct device *device,
         return "it is already being moved";
     if (!host)
         return "that node is not on its fabric";
+    if (device->pin && device->pin != host)
+        return "it is pinned: unpin it first";
     if (!host->domain->up)
         return "its fabric is down";
     if (!host_is_up(host))
         return host->problem ? host->problem : "that node's agent is away";
-    if (device->host != host && count_pinned(host) >= host->capacity)
+    if (device->host != host && count_immovable(host) >= host->capacity)
         return "that node is full of devices that are in use";
     return device_block(device, &reason) > BLOCK_DRAINED ? reason : NULL;
+}
+
+/* It refuses the request when it returns NULL. */
+static const struct node *find_node(struct core *core, const struct peer *peer,
+                                    const json_t *message)
+{
+    g_autofree char *name = NULL;
+
+    text_set(&name, text_of(message, "node"));
+    const struct node *node = node_find(core, name);
+    if (!node)
+        refuse(core, peer, "no [hosts] section has the node %s",
+               name ? name : "");
+    return node;
+}
+
+static void start_move(struct core *core, struct order *order,
+                       struct host *host)
+{
+    order->device->move = order;
+    order->target = order->device->aim = host;
+    device_touch(core, order->device);
+    g_message("%s is to move to %s", order->device->name, host->node->name);
 }
 
 static bool on_move(struct core *core, struct peer *peer, json_t *message,
                     G_GNUC_UNUSED struct err *err)
 {
     struct device *device = device_to_change(core, peer, message);
-    g_autofree char *name = NULL;
+    const struct node *node = device ? find_node(core, peer, message) : NULL;
 
-    if (!device)
-        return true;
-    text_set(&name, text_of(message, "node"));
-    const struct node *node = node_find(core, name);
     if (!node)
-        return refuse(core, peer, "no [hosts] section has the node %s",
-                      name ? name : "");
+        return true;
     struct host *host = host_find(node, device->stock->domain);
     const char *obstacle = why_not_move(device, host);
     if (obstacle)
         return refuse(core, peer, "cannot move %s to %s: %s", device->name,
                       node->name, obstacle);
-    device->move = order_new(core, peer, device);
-    device->move->target = device->aim = host;
-    device_touch(core, device);
-    g_message("%s is to move to %s", device->name, node->name);
+    if (is_dry_run(core, peer, message, device, host))
+        return true;
+    history_order(core, ACTION_MOVED, peer, device, host,
+                  text_of(message, "reason"));
+    start_move(core, order_new(core, peer, device), host);
+    return true;
+}
+
+static const char *why_not_pin(const struct core *core,
+                               const struct device *device,
+                               const struct host *host)
+{
+    int pins = 0;
+
+    if (!host)
+        return "that node is not on its fabric";
+    if (device->parent || device->functions)
+        return "it is a function of a device, or has functions";
+    if (device->move)
+        return "it is being moved";
+    FOR_EACH (struct device, other, core->devices)
+        pins += other != device && other->pin == host;
+    return pins + host->foreign >= host->capacity
+               ? "that node has no room for another pinned device"
+               : NULL;
+}
+
+/* A device that cannot move now goes as soon as it can. */
+static bool on_pin(struct core *core, struct peer *peer, json_t *message,
+                   G_GNUC_UNUSED struct err *err)
+{
+    struct device *device = device_to_change(core, peer, message);
+    const struct node *node = device ? find_node(core, peer, message) : NULL;
+
+    if (!node)
+        return true;
+    struct host *host = host_find(node, device->stock->domain);
+    const char *obstacle = why_not_pin(core, device, host);
+    if (obstacle)
+        return refuse(core, peer, "cannot pin %s to %s: %s", device->name,
+                      node->name, obstacle);
+    if (is_dry_run(core, peer, message, device, host))
+        return true;
+    history_order(core, ACTION_PINNED, peer, device, host,
+                  text_of(message, "reason"));
+    struct order *order = order_new(core, peer, device);
+    if (device->pin != host)
+        device->pin_epoch = order->epoch;
+    device->pin = host;
+    device_drop_aim(core, device, NULL);
+    if (device_pin(device) && !why_not_move(device, host))
+        start_move(core, order, host);
+    return true;
+}
+
+static bool on_unpin(struct core *core, struct peer *peer, json_t *message,
+                     G_GNUC_UNUSED struct err *err)
+{
+    struct device *device = device_to_change(core, peer, message);
+
+    if (!device || is_dry_run(core, peer, message, device, NULL))
+        return true;
+    if (device->pin)
+        history_order(core, ACTION_UNPINNED, peer, device, device->pin,
+                      text_of(message, "reason"));
+    device->pin = NULL;
+    order_new(core, peer, device);
     return true;
 }
 
@@ -231,8 +380,10 @@ static bool move_is_over(struct core *core, struct order *order)
 static void answer(struct core *core, const struct order *order)
 {
     if (order->target && order->failure)
-        refuse(core, order->peer, "cannot move %s to %s: %s",
-               order->device->name, order->target->node->name, order->failure);
+        refuse(core, order->peer, "cannot move %s to %s%s: %s",
+               order->device->name, order->target->node->name,
+               order->device->pin ? " yet, though it is pinned" : "",
+               order->failure);
     else
         peer_send(core, order->peer,
                   json_pack("{s:s, s:o}", "op", "done", "device",
@@ -258,5 +409,7 @@ void order_step(struct core *core, struct order *order)
 
 const struct handler admin_handlers[] = {
     {"info", on_info},     {"list", on_list}, {"drain", on_drain},
-    {"resume", on_resume}, {"move", on_move}, {NULL, NULL},
+    {"resume", on_resume}, {"move", on_move}, {"pin", on_pin},
+    {"unpin", on_unpin},   {"ping", on_ping}, {"history", on_history},
+    {"usage", on_usage},   {NULL, NULL},
 };

@@ -11,6 +11,7 @@ struct broker {
     struct core *core;
     struct workers *workers;
     struct server *server;
+    struct exporter *exporter;
     GSource *turn;
     int64_t clock_offset; /* from the monotonic clock to the core's, in ms */
 };
@@ -25,6 +26,10 @@ void workers_call(struct workers *workers, const struct core_call *call);
 
 struct server *server_new(struct broker *broker, GError **error);
 void server_free(struct server *server);
+
+/* NULL if metrics are off, or cannot be served, which it logs. */
+struct exporter *exporter_new(struct broker *broker);
+void exporter_free(struct exporter *exporter);
 
 /* The effects of the same names; a link is one of the server's connections. */
 void server_send(void *link, json_t *message);

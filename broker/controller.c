@@ -20,6 +20,7 @@ void controller_leave(struct core *core)
 {
     core->controller = NULL;
     core->synced = false;
+    g_clear_pointer(&core->waiting, json_decref);
     clear_hints(core);
     wake_orders(core);
 }
@@ -87,8 +88,11 @@ static bool on_run(struct core *core, G_GNUC_UNUSED struct peer *peer,
         !check_demand(demand, err))
         return false;
     struct run *run = run_get(core, name, job, uid);
+    g_autofree char *account = NULL;
 
+    text_set(&account, text_of(message, "account"));
     run->epoch = number_of(message, "epoch");
+    run->account = g_intern_string(account);
     run->session = core->session;
     run->ended = false;
     core->serial++;
@@ -221,8 +225,20 @@ static bool on_hint(struct core *core, G_GNUC_UNUSED struct peer *peer,
     return true;
 }
 
+static bool on_waiting(struct core *core, G_GNUC_UNUSED struct peer *peer,
+                       json_t *message, struct err *err)
+{
+    json_t *demand = json_object_get(message, "demand");
+
+    if (!json_is_array(demand) || json_array_size(demand) > CONF_TYPES_MAX + 1)
+        return err_set(err, "demand is not a list with an entry to a type");
+    json_decref(core->waiting);
+    core->waiting = json_incref(demand);
+    return true;
+}
+
 const struct handler controller_handlers[] = {
-    {"run", on_run},         {"stop", on_stop},     {"end", on_end},
-    {"handled", on_handled}, {"synced", on_synced}, {"ack", on_ack},
-    {"hint", on_hint},       {NULL, NULL},
+    {"run", on_run},         {"stop", on_stop},       {"end", on_end},
+    {"handled", on_handled}, {"synced", on_synced},   {"ack", on_ack},
+    {"hint", on_hint},       {"waiting", on_waiting}, {NULL, NULL},
 };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Builds the core from the configuration, and ends each turn in the one order
  * that is safe: decide, save, and only then act. */
-#include "broker/state.h"
+#include "broker/history.h"
 
 struct domain *domain_find(struct core *core, const char *name)
 {
@@ -181,6 +181,7 @@ void core_free(struct core *core)
         node_clear(&core->nodes[i]);
     for (size_t i = 0; i < core->conf->fabric_count; i++)
         domain_clear(core, &core->domains[i]);
+    history_clear(core);
     g_sequence_free(core->timers);
     g_free(core->domains);
     g_free(core->nodes);
@@ -198,6 +199,7 @@ void core_free(struct core *core)
     g_ptr_array_unref(core->unsaved_devices);
     g_ptr_array_unref(core->unsaved_holds);
     g_array_unref(core->calls);
+    json_decref(core->waiting);
     g_free(core->store_problem);
     g_free(core);
 }
@@ -209,6 +211,8 @@ void core_set_time(struct core *core, int64_t now)
 
 int64_t core_settle(struct core *core)
 {
+    if (!core->started)
+        history_start(core);
     const int64_t next = task_run_all(core);
     const bool was_failing = core->store_problem;
     const bool durable = persist_commit(core);

@@ -74,6 +74,9 @@ void core_listed(struct core *core, int fabric,
 void core_called(struct core *core, const struct core_call *call,
                  const char *port, const GError *error);
 
+/* New text in Prometheus's format. */
+char *core_metrics(const struct core *core);
+
 /* Does all that can be done now, with one save at most. Returns when to call
  * it again if no event comes first. */
 int64_t core_settle(struct core *core);

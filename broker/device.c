@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The changes that can be made to a device. Each keeps the indexes right, marks
  * the record for the store, and wakes what depends on it. */
-#include "broker/state.h"
+#include "broker/history.h"
 
 enum {
     STRIKES_MAX = 3,
@@ -54,6 +54,7 @@ void device_free(void *data)
     g_free(device->id);
     g_free(device->uuid);
     g_free(device->parent_id);
+    g_free(device->enclosure);
     g_free(device->port);
     g_free(device->address);
     g_free(device->boot);
@@ -182,11 +183,14 @@ static void change_host(struct core *core, struct device *device,
 void device_set_wiring(struct core *core, struct device *device,
                        enum wiring wiring, struct host *host)
 {
+    history_wiring(core, device, wiring, host);
     device_touch(core, device);
     if (host != device->host)
         change_host(core, device, host);
     device->wiring = wiring;
     device->survey = 0;
+    if (wiring != WIRING_PLUGGED)
+        device->attach_began = wiring == WIRING_ATTACHING ? core->now : 0;
     if (wiring != WIRING_LEAVING)
         device->stalled = false;
     if (wiring == WIRING_PLUGGED)
@@ -213,6 +217,7 @@ void device_fail(struct core *core, struct device *device, const char *reason)
         return;
     text_set(&device->failure, reason);
     g_warning("%s has failed: %s", device->name, device->failure);
+    history_device(core, ACTION_FAILED, device, reason);
     device->dirty = true;
     persist_device(core, device);
     device_drop_aim(core, device, reason);

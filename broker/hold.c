@@ -22,6 +22,7 @@ struct hold *hold_get(struct core *core, struct run *run, struct node *node)
     hold->node = node;
     hold->wants = g_array_new(FALSE, FALSE, sizeof(struct want));
     hold->born = core->serial;
+    hold->began = core->now;
     g_ptr_array_add(run->holds, hold);
     g_ptr_array_add(node->holds, hold);
     if (!run->failure)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Keeps the devices' records in step with the fabric's listings. A listing says
  * nothing about a device for which a call was out while it was being made. */
-#include "broker/state.h"
+#include "broker/history.h"
 
 enum {
     PERIOD_MIN = 750,
@@ -62,6 +62,8 @@ static void set_problem(struct core *core, struct device *device,
     if (!text_set(&device->problem, problem))
         return;
     g_message("%s: %s", device->name, problem ? problem : "back in the pool");
+    history_device(core, problem ? ACTION_FAILED : ACTION_BACK, device,
+                   problem);
     persist_device(core, device);
     device_touch(core, device);
 }
@@ -135,6 +137,8 @@ static void read_device(struct core *core, struct device *device,
     g_autofree char *elsewhere = NULL;
 
     if (text_set(&device->parent_id, listed->parent))
+        persist_device(core, device);
+    if (listed->enclosure && text_set(&device->enclosure, listed->enclosure))
         persist_device(core, device);
     if (device->calling || device->call_serial > domain->list_serial)
         return;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A slot has one lease at a time, and a device one lease. Before its grant a
  * lease may change devices freely; afterwards it can only lose its device. */
-#include "broker/state.h"
+#include "broker/history.h"
 
 enum {
     RELEASE_GRACE = 2 * SECOND /* then slurmctld stops counting on the device */
@@ -146,6 +146,8 @@ void lease_leave(struct core *core, struct hold *hold, struct want *want)
     if (!lease)
         return;
     g_ptr_array_remove(lease->holds, hold);
+    if (hold->generation)
+        history_lease(core, ACTION_RELEASED, hold, lease);
     if (hold->generation && lease->device)
         lease->device->used = core->now;
     lease->lost = lease->lost && lease_is_granted(lease);

@@ -89,12 +89,14 @@ static bool start(struct broker *broker, GError **error)
                                      error) ||
         !(broker->server = server_new(broker, error)))
         return false;
+    broker->exporter = exporter_new(broker);
     take_turn(broker);
     return true;
 }
 
 static void stop(struct broker *broker)
 {
+    g_clear_pointer(&broker->exporter, exporter_free);
     g_clear_pointer(&broker->server, server_free);
     g_clear_pointer(&broker->workers, workers_free);
     core_free(broker->core);

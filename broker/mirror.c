@@ -89,12 +89,13 @@ static void add_device(struct batch *batch, const struct device *device)
     const struct shown *shown = &device->shown;
 
     add(batch, "devices",
-        json_pack("{s:s, s:s, s:s, s:s?, s:o, s:b}", "name", device->name,
+        json_pack("{s:s, s:s, s:s, s:s?, s:o, s:b, s:o*}", "name", device->name,
                   "fabric", shown->stock->domain->conf->section.name, "type",
                   batch->core->conf->types[shown->stock->type].section.name,
                   "host", shown->host ? shown->host->node->name : NULL, "slot",
                   shown->slot < 0 ? json_null() : json_integer(shown->slot),
-                  "usable", shown->usable));
+                  "usable", shown->usable, "pinned",
+                  shown->pinned ? json_true() : NULL));
 }
 
 static void send_mirror(struct core *core)

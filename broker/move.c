@@ -71,6 +71,7 @@ void core_called(struct core *core, const struct core_call *request,
         succeeded(core, device, request->verb, port);
         return;
     }
+    domain->errors++;
     if (error->code != FABRIC_ERROR_REFUSED)
         g_warning("%s: %s", device->name, error->message);
     if (error->code == FABRIC_ERROR_UNKNOWN) {
@@ -157,6 +158,10 @@ static void heed_sighting(struct core *core, struct device *device)
             device->host->suspect = NULL;
             device->host->blind = false;
         }
+        if (device->attach_began)
+            metrics_observe(&core->tally.attaches,
+                            core->now - device->attach_began);
+        device->attach_began = 0;
         device->proven = true;
     }
     if (device_is_granted(device))

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Turns the core's state into rows and back. A run is stored from its grant on:
  * until then it holds nothing, and slurmctld will name it again. */
-#include "broker/state.h"
+#include "broker/history.h"
 
 static const char *const wiring_names[] = {"unplugged", "attaching", "plugged",
                                            "leaving", NULL};
@@ -56,7 +56,7 @@ static json_t *device_row(const struct core *core, const struct device *d)
 {
     return json_pack(
         "{s:s, s:s, s:s, s:s, s:s?, s:s?, s:s, s:i, s:s?, s:s?, s:s?, s:s?,"
-        " s:i, s:s?, s:s?, s:s?, s:i, s:i, s:I, s:I}",
+        " s:i, s:s?, s:s?, s:s?, s:i, s:i, s:I, s:I, s:s?, s:s?}",
         "fabric", d->stock->domain->conf->section.name, "id", d->id, "name",
         d->name, "type", core->conf->types[d->stock->type].section.name, "uuid",
         d->uuid, "parent", d->parent_id, "wiring", wiring_names[d->wiring],
@@ -64,7 +64,8 @@ static json_t *device_row(const struct core *core, const struct device *d)
         "port", d->port, "address", d->address, "boot", d->boot, "dirty",
         d->dirty, "drain", d->drain, "failure", d->failure, "problem",
         d->problem, "vanished", d->vanished, "ours", d->ours, "since",
-        (json_int_t)d->since, "used", (json_int_t)d->used);
+        (json_int_t)d->since, "used", (json_int_t)d->used, "enclosure",
+        d->enclosure, "pin", d->pin ? d->pin->node->name : NULL);
 }
 
 static json_t *lease_row(const struct core *core, const struct hold *hold,
@@ -73,13 +74,14 @@ static json_t *lease_row(const struct core *core, const struct hold *hold,
     const struct run *run = hold->run;
 
     return json_pack(
-        "{s:s, s:s, s:i, s:I, s:I, s:I, s:s, s:s, s:s?, s:i, s:s?}", "run",
-        run->name, "node", hold->node->name, "slot", lease->slot, "job",
+        "{s:s, s:s, s:i, s:I, s:I, s:I, s:s, s:s, s:s?, s:i, s:s?, s:s?, s:I}",
+        "run", run->name, "node", hold->node->name, "slot", lease->slot, "job",
         run->job, "uid", run->uid, "generation", (json_int_t)hold->generation,
         "type", core->conf->types[lease->stock->type].section.name, "fabric",
         lease->host->domain->conf->section.name, "device",
         lease->device ? lease->device->id : NULL, "ending", hold->ending,
-        "failure", run->failure);
+        "failure", run->failure, "account", run->account, "granted",
+        (json_int_t)hold->began);
 }
 
 /* Adds the rows of what has been marked, as it is now. */
@@ -177,7 +179,11 @@ static void restore_device(struct core *core, struct domain *domain,
     device->vanished = number_of(row, "vanished");
     device->since = number_of(row, "since");
     device->used = number_of(row, "used");
+    text_set(&device->enclosure, text_of(row, "enclosure"));
+    device->pin = host_find(node_find(core, text_of(row, "pin")), domain);
     restore_wiring(core, device, row);
+    if (device->pin)
+        device_touch(core, device);
 }
 
 static void restore_lease(struct core *core, struct host *host,
@@ -199,6 +205,8 @@ static void restore_lease(struct core *core, struct host *host,
         id ? g_hash_table_lookup(host->domain->devices, id) : NULL;
 
     hold->generation = number_of(row, "generation");
+    hold->began = number_of(row, "granted");
+    run->account = g_intern_string(text_of(row, "account"));
     hold->ending = number_of(row, "ending");
     lease_join(core, hold, want);
     if (device && !device->lease && !want->lease->device) {
@@ -212,6 +220,11 @@ static void restore_lease(struct core *core, struct host *host,
 void core_restore(void *data, enum store_table table, json_t *row)
 {
     struct core *core = data;
+
+    if (table == STORE_EVENT) {
+        history_restore(core, row);
+        return;
+    }
     struct domain *domain = domain_find(
         core, text_of(row, table == STORE_FABRIC ? "name" : "fabric"));
     struct host *host =

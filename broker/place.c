@@ -1,13 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Chooses devices for leases: one that is warm on the host or about to be, then
- * a free one, then the longest idle elsewhere. Hints get what no lease wants.
- */
+/* Chooses devices for leases: one that is pinned to the host, one that is warm
+ * there or about to be, then a free one, then the longest idle elsewhere. Hints
+ * get what no lease wants. */
 #include "broker/state.h"
 
 enum {
     HINT_IDLE = 500,     /* ms that a device is left to its host's next job */
     HINT_SCAN_MAX = 256, /* devices of the shelf that a hint considers */
 };
+
+/* Whether a device that is pinned to the lease's host is idle, or soon will be.
+ * Then the lease must take that: slurmctld may have promised the rest
+ * elsewhere.
+ */
+static bool pin_is_coming(const struct lease *lease)
+{
+    GPtrArray *const lists[] = {lease->host->wired, lease->host->inbound};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        FOR_EACH (struct device, device, lists[i])
+            if (device_pin(device) == lease->host &&
+                device->stock == lease->stock && device->block == BLOCK_NONE &&
+                !device->stalled &&
+                (!device->lease || lease_is_ending(device->lease)))
+                return true;
+    return false;
+}
 
 /* How well a device that is on the host, or coming, suits; 0 is not at all. */
 static int warmth(const struct core *core, const struct lease *lease,
@@ -16,7 +34,7 @@ static int warmth(const struct core *core, const struct lease *lease,
     const char *reason = NULL;
 
     if (device->stock != lease->stock || !device_is_idle(core, device) ||
-        device_drainer(device))
+        device_drainer(device) || (device->pin && device->pin != lease->host))
         return 0;
     const enum block block = device_block(device, &reason);
     const bool here =
@@ -36,10 +54,12 @@ static void take_warm(struct core *core, struct lease *lease)
     GPtrArray *const lists[] = {lease->host->wired, lease->host->inbound};
     struct device *best = NULL;
     int best_warmth = 0;
+    const bool pinned = pin_is_coming(lease);
 
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         FOR_EACH (struct device, device, lists[i]) {
-            const int score = warmth(core, lease, device);
+            const int score =
+                pinned && !device->pin ? 0 : warmth(core, lease, device);
 
             if (score > best_warmth) {
                 best = device;
@@ -74,11 +94,12 @@ static struct device *least_needed(const struct host *host)
     struct device *least = NULL;
 
     FOR_EACH (struct device, device, host->inbound)
-        if (!device->lease && !device->move)
+        if (!device->lease && !device->move && !device_pin(device))
             return device;
     FOR_EACH (struct device, device, host->wired)
         if (stays(device) && !device->lease && !device->move &&
-            !device_anchor(device) && !device_in_doubt(device) &&
+            !device_pin(device) && !device_anchor(device) &&
+            !device_in_doubt(device) &&
             (!least || worth(device) < worth(least)))
             least = device;
     return least;
@@ -91,6 +112,11 @@ static int spare_room(const struct host *host)
     FOR_EACH (struct device, device, host->wired)
         room -= stays(device);
     return room;
+}
+
+const struct device *place_victim(const struct host *host)
+{
+    return spare_room(host) > 0 ? NULL : least_needed(host);
 }
 
 void place_make_room(struct core *core, struct host *host)
@@ -120,7 +146,8 @@ static bool warm_is_coming(const struct lease *lease)
     return slots != 0;
 }
 
-/* A drained device serves a run that was admitted before slurmctld knew. */
+/* A drained or pinned device serves a run that was admitted before slurmctld
+ * knew. */
 static struct device *pick(const struct lease *lease)
 {
     const struct stock *stock = lease->stock;
@@ -130,9 +157,11 @@ static struct device *pick(const struct lease *lease)
         struct device *device = g_sequence_get(i);
         const struct device *drainer = device_drainer(device);
 
-        if (drainer && stock->releasing > 0)
+        if ((drainer || device->pin) && stock->releasing > 0)
             break;
-        if (!drainer || lease->epoch < drainer->drain_epoch)
+        if ((!drainer || lease->epoch < drainer->drain_epoch) &&
+            (!device->pin || device->pin == lease->host ||
+             lease->epoch < device->pin_epoch))
             return device;
     }
     return NULL;
@@ -168,8 +197,8 @@ static struct device *pick_for_hint(struct core *core, struct stock *stock)
         struct device *device = g_sequence_get(i);
 
         if (device->block == BLOCK_NONE && !device->hinted && !device->aim &&
-            !device->strikes && !device->parent && !device->functions &&
-            !is_hinted(stock, device->host) &&
+            !device->strikes && !device->pin && !device->parent &&
+            !device->functions && !is_hinted(stock, device->host) &&
             (!device->host ||
              task_due(core, &stock->task, device->used + HINT_IDLE)))
             return device;
@@ -207,7 +236,8 @@ void stock_step(struct core *core, struct stock *stock)
         struct device *device = NULL;
 
         if (!host_is_up(lease->host) || !lease_wants_device(lease) ||
-            warm_is_coming(lease) || !(device = pick(lease)) ||
+            warm_is_coming(lease) || pin_is_coming(lease) ||
+            !(device = pick(lease)) ||
             (!stock->domain->up && device->host != lease->host))
             continue;
         lease_bind(core, lease, device);

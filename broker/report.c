@@ -9,7 +9,7 @@ enum {
     DEVICES_PER_MESSAGE = 200 /* fits even if all their texts are longest */
 };
 
-static const char *const state_names[STATES] = {
+const char *const report_states[STATES] = {
     "free", "attaching", "busy", "warm", "detaching", "drained", "failed"};
 
 static json_t *jobs_of(const struct core *core, struct peer *peer,
@@ -30,6 +30,23 @@ static json_t *jobs_of(const struct core *core, struct peer *peer,
             json_array_append_new(jobs, json_integer(hold->run->job));
     }
     return jobs;
+}
+
+static json_t *uids_of(const struct core *core, struct peer *peer,
+                       const struct lease *lease)
+{
+    json_t *uids = json_array();
+
+    FOR_EACH (struct hold, hold, lease->holds) {
+        const json_int_t uid = hold->run->uid;
+        bool repeated = false;
+
+        for (size_t i = 0; i < json_array_size(uids); i++)
+            repeated |= json_integer_value(json_array_get(uids, i)) == uid;
+        if (!repeated && privacy_allows(core, peer, SECRET_JOBS, uid))
+            json_array_append_new(uids, json_integer(uid));
+    }
+    return uids;
 }
 
 static const char *reason_of(const struct core *core, struct peer *peer,
@@ -57,17 +74,19 @@ json_t *report_device(const struct core *core, struct peer *peer,
 
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:s, s:s?, s:o, s:s, s:s, s:o?, s:s?, s:s?,"
-        " s:o?, s:I}",
+        " s:o?, s:I, s:s*, s:s*, s:o*}",
         "name", device->name, "class", conf_class_names[type->class], "type",
         type->section.name, "uuid", device->uuid, "state",
-        state_names[device->state], "host",
+        report_states[device->state], "host",
         device->host ? device->host->node->name : NULL, "jobs",
         jobs_of(core, peer, device->lease), "fabric",
         device->stock->domain->conf->section.name, "id", device->id, "slot",
         device->lease ? json_integer(device->lease->slot) : NULL, "address",
         device->address, "reason", reason_of(core, peer, device), "link",
         sighting && sighting->link ? json_loads(sighting->link, 0, NULL) : NULL,
-        "since", (json_int_t)(device->since / SECOND));
+        "since", (json_int_t)(device->since / SECOND), "enclosure",
+        device->enclosure, "pin", device->pin ? device->pin->node->name : NULL,
+        "uids", device->lease ? uids_of(core, peer, device->lease) : NULL);
 }
 
 /* What a table shows, at a fraction of the cost of a record. */
@@ -76,7 +95,7 @@ static json_t *report_row(const struct core *core, struct peer *peer,
 {
     return json_pack("[s, s, s, s?, o, s?]", device->name,
                      core->conf->types[device->stock->type].section.name,
-                     state_names[device->state],
+                     report_states[device->state],
                      device->host ? device->host->node->name : NULL,
                      jobs_of(core, peer, device->lease),
                      reason_of(core, peer, device));
@@ -118,7 +137,7 @@ static json_t *report_stock(const struct core *core, const struct stock *stock)
 
     for (int i = 0; i < STATES; i++)
         if (stock->states[i] > 0)
-            json_object_set_new(states, state_names[i],
+            json_object_set_new(states, report_states[i],
                                 json_integer(stock->states[i]));
     return json_pack("{s:s, s:s, s:s, s:i, s:o}", "fabric",
                      stock->domain->conf->section.name, "type",
@@ -144,9 +163,10 @@ json_t *report_info(const struct core *core)
                 json_array_append_new(types,
                                       report_stock(core, &domain->stocks[j]));
     }
-    return json_pack("{s:s, s:s, s:b, s:{s:i, s:i}, s:o, s:o}", "op", "info",
-                     "version", PACKAGE_VERSION, "controller", core->synced,
-                     "agents", "connected", core->agents, "configured",
-                     (int)core->conf->node_count, "fabrics", fabrics, "types",
-                     types);
+    return json_pack("{s:s, s:s, s:b, s:{s:i, s:i}, s:o, s:o, s:o}", "op",
+                     "info", "version", PACKAGE_VERSION, "controller",
+                     core->synced, "agents", "connected", core->agents,
+                     "configured", (int)core->conf->node_count, "fabrics",
+                     fabrics, "types", types, "waiting",
+                     core->waiting ? json_incref(core->waiting) : json_array());
 }

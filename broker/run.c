@@ -2,7 +2,7 @@
 /* A run is granted on all its nodes at once or on none, and by its deadline it
  * is either granted or failed with the cause. Its steps are denied only after
  * slurmctld has had the chance to requeue the job. */
-#include "broker/state.h"
+#include "broker/history.h"
 
 struct run *run_get(struct core *core, const char *name, json_int_t job,
                     json_int_t uid)
@@ -45,6 +45,7 @@ void run_fail(struct core *core, struct run *run, const char *format, ...)
     va_end(args);
     text_set(&run->failure, reason);
     g_warning("job %lld: %s", run->job, run->failure);
+    history_abort(core, run);
     run->deadline = core->now + CONTROLLER_WAIT;
     FOR_EACH (struct hold, hold, run->holds)
         persist_hold(core, hold);
@@ -172,10 +173,13 @@ static void grant(struct core *core, struct hold *hold)
     g_autoptr(GString) names = g_string_new(NULL);
 
     hold->generation = ++core->serial;
+    metrics_observe(&core->tally.grants, core->now - hold->began);
+    hold->began = core->now;
     persist_hold(core, hold);
     for (guint i = 0; i < hold->wants->len; i++) {
         struct lease *lease = hold_at(hold, i)->lease;
 
+        history_lease(core, ACTION_LEASED, hold, lease);
         lease->moved = false;
         lease->device->dirty = true;
         persist_device(core, lease->device);

@@ -56,6 +56,37 @@ enum device_state {
     STATES
 };
 
+/* What the history tells of. */
+enum action {
+    ACTION_LEASED,
+    ACTION_RELEASED,
+    ACTION_ABORTED,
+    ACTION_ATTACHED,
+    ACTION_DETACHED,
+    ACTION_FAILED,
+    ACTION_BACK,
+    ACTION_DRAINED,
+    ACTION_RESUMED,
+    ACTION_MOVED,
+    ACTION_PINNED,
+    ACTION_UNPINNED,
+    ACTIONS
+};
+
+enum {
+    HISTOGRAM_BOUNDS = 13
+};
+
+struct histogram {
+    long long within[HISTOGRAM_BOUNDS], count, sum;
+};
+
+/* Counts for the metrics, since the core was made. */
+struct tally {
+    int64_t events[ACTIONS];
+    struct histogram attaches, grants;
+};
+
 /* One fabric's devices of one type. */
 struct stock {
     struct task task;
@@ -82,6 +113,7 @@ struct domain {
     bool known, up, tried, changed;
     bool serial; /* devices without a UUID go to a host one at a time */
     char *problem;
+    int64_t errors; /* of attach and detach calls */
     bool listing, urgent;
     int64_t list_serial, list_began, list_ended;
     int64_t took[2]; /* the last two listings, so one stall is not a trend */
@@ -163,12 +195,12 @@ struct shown {
     const struct stock *stock;
     const struct host *host;
     int slot;
-    bool usable;
+    bool usable, pinned;
 };
 
 struct device {
     struct task task;
-    char *name, *id, *uuid, *parent_id;
+    char *name, *id, *uuid, *parent_id, *enclosure;
     struct stock *stock;
     struct device *parent;
     GPtrArray *functions; /* NULL if it has none */
@@ -194,14 +226,17 @@ struct device {
     bool unread; /* nothing is known until the next listing */
     int doubts;  /* calls that may yet take effect, the current one included */
     int64_t doubt_until, call_serial, rest_until;
+    int64_t attach_began; /* 0 unless this broker made the call */
 
     /* Where it should be. */
     struct lease *lease;
     struct order *move;
     struct host *aim;     /* of a move or a hint */
     struct host *heading; /* whose inbound list has it */
-    bool unwanted;        /* to be unplugged */
-    bool hinted;          /* moved on a hint since its last lease */
+    struct host *pin;     /* see device_pin() */
+    int64_t pin_epoch;
+    bool unwanted; /* to be unplugged */
+    bool hinted;   /* moved on a hint since its last lease */
 
     /* Its health. */
     bool dirty;
@@ -252,6 +287,7 @@ struct hold {
     GArray *wants;
     int64_t generation;    /* 0 until it is granted */
     int64_t born, renewed; /* serials of `run` messages */
+    int64_t began;         /* to wait, and from its grant on, to hold */
     bool ending, unsaved;
     bool grant_sent, deny_sent, revoke_sent; /* to the present agent */
 };
@@ -260,6 +296,7 @@ struct run {
     struct task task;
     char *name;
     json_int_t job, uid, epoch;
+    const char *account; /* interned, or NULL */
     GPtrArray *holds;
     int64_t deadline; /* to be granted, or once failed, to be denied */
     int64_t session;  /* of the last controller that named it */
@@ -325,6 +362,10 @@ struct core {
     unsigned public; /* a bit for each enum secret that all may see */
     GPtrArray *changed_domains, *changed_hosts, *changed_devices,
         *hinted_stocks;
+
+    json_t *waiting; /* slurmctld's last word on pending jobs, or NULL */
+    GQueue events;   /* the oldest first */
+    struct tally tally;
 
     GArray *changes; /* struct store_change */
     GPtrArray *unsaved_devices, *unsaved_holds;
@@ -418,6 +459,8 @@ enum block device_block(const struct device *device, const char **reason);
 bool device_is_idle(const struct core *core, const struct device *device);
 bool device_is_ready(const struct device *device, const struct host *host);
 bool device_is_granted(const struct device *device);
+/* The host that it is pinned to, unless it is failed or drained. */
+struct host *device_pin(const struct device *device);
 /* Where it should be wired, or NULL. */
 struct host *device_target(const struct device *device);
 /* The devices that cannot be plugged in while this one is. */
@@ -464,6 +507,8 @@ bool lease_wants_device(const struct lease *lease);
 /* place.c */
 void place_on_node(struct core *core, struct node *node);
 void place_make_room(struct core *core, struct host *host);
+/* The device that would leave if another came to the host, or NULL. */
+const struct device *place_victim(const struct host *host);
 void stock_step(struct core *core, struct stock *stock);
 
 /* run.c */
@@ -515,7 +560,11 @@ void privacy_learn(struct core *core, const json_t *hello);
 bool privacy_allows(const struct core *core, struct peer *peer,
                     enum secret secret, json_int_t owner);
 
+/* metrics.c */
+void metrics_observe(struct histogram *histogram, int64_t duration);
+
 /* report.c */
+extern const char *const report_states[STATES];
 json_t *report_device(const struct core *core, struct peer *peer,
                       const struct device *device);
 json_t *report_info(const struct core *core);

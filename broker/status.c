@@ -129,12 +129,20 @@ bool device_is_ready(const struct device *device, const struct host *host)
            is_in_state(device, SIGHTING_READY) && !fault(device);
 }
 
+struct host *device_pin(const struct device *device)
+{
+    return device->failure || device->problem || device->drain ? NULL
+                                                               : device->pin;
+}
+
 struct host *device_target(const struct device *device)
 {
     if (device->lease)
         return device->lease->host;
     if (device->aim && (!device->move || device->move->acked))
         return device->aim;
+    if (device_pin(device) && !device->unwanted)
+        return device->pin;
     return device->unwanted || device->wiring == WIRING_LEAVING ? NULL
                                                                 : device->host;
 }
@@ -169,10 +177,11 @@ static int compare_shelved(const void *left, const void *right,
 }
 
 /* Free devices come first, then those that are leaving anyway, then the longest
- * idle; after them those that have failed before, and last the drained. */
+ * idle; after them those that have failed before, and last the drained and the
+ * pinned. */
 static int rank_of(const struct device *device, enum block block)
 {
-    if (block == BLOCK_DRAINED)
+    if (block == BLOCK_DRAINED || device->pin)
         return 4;
     if (device->strikes > 0)
         return 3;
@@ -217,22 +226,34 @@ static void count(struct core *core, struct device *device)
         device->since = core->now;
 }
 
+/* A pinned device that a job has on another host counts for nobody. */
+static struct shown shown_of(const struct device *device, enum block block)
+{
+    const struct host *pin = device_pin(device);
+    const struct lease *lease = device->lease;
+    const struct host *aim = pin ? pin : device->aim;
+    const struct host *host = aim && !lease ? aim : device_target(device);
+
+    return (struct shown){
+        .stock = device->stock,
+        .host = host,
+        .slot = lease ? lease->slot : -1,
+        .usable = block == BLOCK_NONE && (!pin || pin == host),
+        .pinned = pin != NULL,
+    };
+}
+
 void device_derive(struct core *core, struct device *device)
 {
     const char *reason = NULL;
     const enum block block = device_block(device, &reason);
     const struct shown was = device->shown;
-    const struct shown now = {
-        .stock = device->stock,
-        .host =
-            device->aim && !device->lease ? device->aim : device_target(device),
-        .slot = device->lease ? device->lease->slot : -1,
-        .usable = block == BLOCK_NONE,
-    };
+    const struct shown now = shown_of(device, block);
 
     device->shown = now;
     if (now.stock != was.stock || now.host != was.host ||
-        now.slot != was.slot || now.usable != was.usable)
+        now.slot != was.slot || now.usable != was.usable ||
+        now.pinned != was.pinned)
         mirror_note_device(core, device);
     /* A lease elsewhere, or a rival, may have been counting on it. */
     if (block != device->block)

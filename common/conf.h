@@ -92,6 +92,10 @@ struct conf_broker {
     int port;
     int attach_timeout, detach_timeout; /* seconds */
     enum conf_switch steering;
+    int history_limit; /* events */
+    enum conf_switch metrics;
+    char *metrics_address;
+    int metrics_port;
 };
 
 struct conf {

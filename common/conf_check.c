@@ -3,6 +3,7 @@
  * defined once, and no id in a fabric is given twice. */
 #include "common/conf_check.h"
 
+#include <arpa/inet.h>
 #include <pwd.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -213,14 +214,30 @@ static bool check_types(const struct conf *conf, uint64_t named,
     return true;
 }
 
+static bool check_metrics(const struct conf *conf, struct err *err)
+{
+    const struct conf_broker *broker = &conf->broker;
+    struct in6_addr address;
+
+    if (inet_pton(AF_INET, broker->metrics_address, &address) != 1 &&
+        inet_pton(AF_INET6, broker->metrics_address, &address) != 1)
+        return conf_refuse(conf, broker->section.line, err,
+                           "metrics_address must be an IPv4 or IPv6 address");
+    if (broker->metrics == CONF_ON && broker->metrics_port == broker->port)
+        return conf_refuse(conf, broker->section.line, err,
+                           "port and metrics_port are both %d", broker->port);
+    return true;
+}
+
 bool conf_check(struct conf *conf, struct err *err)
 {
     uint64_t named = 0;
 
     if (!conf->broker.section.line)
         return conf_refuse(conf, 1, err, "there is no [broker] section");
-    if (!check_ports(conf, err) || !build_nodes(conf, err) ||
-        !check_devices(conf, &named, err) || !check_types(conf, named, err))
+    if (!check_metrics(conf, err) || !check_ports(conf, err) ||
+        !build_nodes(conf, err) || !check_devices(conf, &named, err) ||
+        !check_types(conf, named, err))
         return false;
     if (conf->fabric_count > 0 && conf->type_count == 0)
         return conf_refuse(conf, conf->fabrics[0].section.line, err,

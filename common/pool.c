@@ -16,24 +16,28 @@ struct fabric {
 };
 
 struct group {
-    int total, usable;
-    int held; /* slots of jobs, less those that have an unusable device */
+    int total, pinned;
+    int usable; /* and not pinned */
+    int held; /* slots of jobs, less those with an unusable or pinned device */
 };
 
 /* One port's devices of one type. */
 struct stock {
     int present, held;
+    int pinned, pinned_held;
 };
 
 struct port {
     int limit;
     int slots; /* that jobs hold */
+    int pinned;
     bool up;
 };
 
 struct slot {
     int holders, port, type;
     int spoiled; /* unusable devices that the mirror shows leased to it */
+    int pinned;  /* the same for usable ones that are pinned */
 };
 
 struct node {
@@ -43,7 +47,7 @@ struct node {
 
 struct device {
     int fabric, type, port, slot; /* the last two may be -1 */
-    bool usable;
+    bool usable, pinned;          /* pinned implies usable, and a port */
 };
 
 struct pool {
@@ -132,7 +136,10 @@ static void count_slot(struct pool *pool, const struct slot *slot, int sign)
     pool->ports[slot->port].slots += sign;
     if (slot->spoiled)
         return;
-    pool->groups[pool_group(pool, slot->port, slot->type)].held += sign;
+    if (slot->pinned)
+        stock_of(pool, slot->port, slot->type)->pinned_held += sign;
+    else
+        pool->groups[pool_group(pool, slot->port, slot->type)].held += sign;
     stock_of(pool, slot->port, slot->type)->held += sign;
 }
 
@@ -191,7 +198,7 @@ int pool_slot_group(const struct pool *pool, int node, int slot)
 {
     const struct slot *s = &pool->nodes[node].slots[slot];
 
-    return s->spoiled ? -1 : pool_group(pool, s->port, s->type);
+    return s->spoiled || s->pinned ? -1 : pool_group(pool, s->port, s->type);
 }
 
 static void count_device(struct pool *pool, const struct device *d, int sign)
@@ -199,9 +206,13 @@ static void count_device(struct pool *pool, const struct device *d, int sign)
     struct group *group = &pool->groups[group_index(pool, d->fabric, d->type)];
 
     group->total += sign;
-    group->usable += d->usable ? sign : 0;
+    group->usable += d->usable && !d->pinned ? sign : 0;
     if (d->port < 0)
         return;
+    const int pinned = d->pinned ? sign : 0;
+    group->pinned += pinned;
+    pool->ports[d->port].pinned += pinned;
+    stock_of(pool, d->port, d->type)->pinned += pinned;
     stock_of(pool, d->port, d->type)->present += d->usable ? sign : 0;
     if (d->slot < 0)
         return;
@@ -209,6 +220,7 @@ static void count_device(struct pool *pool, const struct device *d, int sign)
         &pool->nodes[pool->conf->ports[d->port].node].slots[d->slot];
     count_slot(pool, slot, -1);
     slot->spoiled += d->usable ? 0 : sign;
+    slot->pinned += pinned;
     if (sign > 0)
         slot->port = d->port;
     count_slot(pool, slot, +1);
@@ -266,12 +278,16 @@ static struct device *add_device(struct pool *pool, const char *name)
 static bool update_device(struct pool *pool, const json_t *record)
 {
     const char *name = text_of(record, "name");
+    const int port = port_of(pool, record, "host");
+    const bool pinned = flag_of(record, "pinned");
+    const bool usable = flag_of(record, "usable") && (!pinned || port >= 0);
     const struct device new = {
         .fabric = conf_find_fabric(pool->conf, text_of(record, "fabric")),
         .type = conf_find_type(pool->conf, text_of(record, "type")),
-        .port = port_of(pool, record, "host"),
+        .port = port,
         .slot = number_of(record, "slot", SLOT_MAX - 1),
-        .usable = flag_of(record, "usable"),
+        .usable = usable,
+        .pinned = usable && pinned,
     };
 
     if (!name || new.fabric < 0 || new.type < 0)
@@ -281,8 +297,9 @@ static bool update_device(struct pool *pool, const json_t *record)
                                   : add_device(pool, name);
     if (!device)
         return false;
-    const bool gained =
-        !place || device->usable != new.usable || !pool->fabrics[new.fabric].up;
+    const bool gained = !place || device->usable != new.usable ||
+                        device->pinned || new.pinned ||
+                        !pool->fabrics[new.fabric].up;
     if (place)
         count_device(pool, device, -1);
     *device = new;
@@ -405,6 +422,11 @@ int pool_warm(const struct pool *pool, int node, int type)
     return warm;
 }
 
+int pool_pinned(const struct pool *pool, int group)
+{
+    return pool->groups[group].pinned;
+}
+
 void pool_room(const struct pool *pool, enum pool_view view, int *room)
 {
     for (size_t i = 0; i < pool_group_count(pool); i++) {
@@ -433,12 +455,59 @@ int pool_port_room(const struct pool *pool, enum pool_view view, int port)
     return view == POOL_NOW ? limit - p->slots : limit;
 }
 
+static int idle_pins(const struct pool *pool, int port, int type)
+{
+    const struct stock *stock = stock_of(pool, port, type);
+
+    return MAX(stock->pinned - stock->pinned_held, 0);
+}
+
+/* The port's pinned devices of a type that the claim could still take. A slot
+ * counts against its group until the mirror shows that it has got a pinned
+ * device, so whatever the group lacks may be among these. */
+static int spare_pins(const struct pool *pool, const struct pool_claim *claim,
+                      enum pool_view view, int port, int type)
+{
+    if (pool->ports[port].pinned == 0 || claim->view == POOL_EVER ||
+        !pool->live)
+        return 0;
+    const struct group *group = &pool->groups[pool_group(pool, port, type)];
+    int spare = view == POOL_NOW ? idle_pins(pool, port, type) +
+                                       MIN(group->usable - group->held, 0)
+                                 : stock_of(pool, port, type)->pinned;
+
+    for (size_t i = 0; i < claim->count; i++)
+        if (claim->shares[i].port == port && claim->shares[i].type == type)
+            spare -= claim->shares[i].pinned;
+    return MAX(spare, 0);
+}
+
+/* The room on a host that idle pinned devices of other types take up. */
+static int pinned_aside(const struct pool *pool, const struct pool_claim *claim,
+                        int port, int type)
+{
+    int count = 0;
+
+    if (pool->ports[port].pinned == 0 || claim->view == POOL_EVER)
+        return 0;
+    for (int other = 0; other < (int)pool->conf->type_count; other++)
+        if (other != type)
+            count += claim->view == POOL_NOW
+                         ? idle_pins(pool, port, other)
+                         : stock_of(pool, port, other)->pinned;
+    for (size_t i = 0; i < claim->count; i++)
+        if (claim->shares[i].port == port && claim->shares[i].type != type)
+            count -= claim->shares[i].pinned;
+    return count;
+}
+
 /* What one port could add to the claim. */
 static int offer(const struct pool *pool, const struct pool_claim *claim,
                  int port, int type)
 {
     const struct conf_port *ports = pool->conf->ports;
-    int host = pool_port_room(pool, claim->view, port);
+    int host = pool_port_room(pool, claim->view, port) -
+               pinned_aside(pool, claim, port, type);
     int most = POOL_UNBOUNDED;
 
     /* A fabric that is down can give a host only what it has already. */
@@ -453,15 +522,21 @@ static int offer(const struct pool *pool, const struct pool_claim *claim,
         host -= share->port == port ? share->count : 0;
         most -= share->port == port && share->type == type ? share->count : 0;
     }
-    return MIN(MIN(host, most), claim->room[pool_group(pool, port, type)]);
+    const int room = MAX(claim->room[pool_group(pool, port, type)], 0) +
+                     spare_pins(pool, claim, claim->view, port, type);
+    return MIN(MIN(host, most), room);
 }
 
+/* Idle pinned devices go first, as in the broker, and busy ones last. */
 static void add_share(const struct pool *pool, struct pool_claim *claim,
                       struct pool_share share)
 {
     const struct conf_port *ports = pool->conf->ports;
+    int *room = &claim->room[pool_group(pool, share.port, share.type)];
+    const int idle = spare_pins(pool, claim, POOL_NOW, share.port, share.type);
 
-    claim->room[pool_group(pool, share.port, share.type)] -= share.count;
+    share.pinned = MAX(MIN(share.count, idle), share.count - MAX(*room, 0));
+    *room -= share.count - share.pinned;
     for (size_t i = claim->count; i-- > 0;) {
         struct pool_share *old = &claim->shares[i];
 
@@ -469,6 +544,7 @@ static void add_share(const struct pool *pool, struct pool_claim *claim,
             break;
         if (old->port == share.port && old->type == share.type) {
             old->count += share.count;
+            old->pinned += share.pinned;
             return;
         }
     }
@@ -489,7 +565,7 @@ int pool_take(const struct pool *pool, struct pool_claim *claim, int node,
             const int offered = offer(pool, claim, p, type);
             const int room = claim->room[pool_group(pool, p, type)];
 
-            if (offered > 0 && room > best_room) {
+            if (offered > 0 && (best.count == 0 || room > best_room)) {
                 best.port = p;
                 best.count = MIN(offered, count - taken);
                 best_room = room;
@@ -508,6 +584,7 @@ void pool_claim_reset(const struct pool *pool, struct pool_claim *claim)
     while (claim->count > 0) {
         const struct pool_share *share = &claim->shares[--claim->count];
 
-        claim->room[pool_group(pool, share->port, share->type)] += share->count;
+        claim->room[pool_group(pool, share->port, share->type)] +=
+            share->count - share->pinned;
     }
 }

@@ -47,7 +47,7 @@ void pool_release(struct pool *pool, int node, int slot);
 uint64_t pool_held(const struct pool *pool, int node);
 
 /* Where a held slot's device comes from. Its group is -1 if the device will not
- * be usable when the slot is released. */
+ * be usable on every node when the slot is released. */
 int pool_slot_holders(const struct pool *pool, int node, int slot);
 int pool_slot_type(const struct pool *pool, int node, int slot);
 int pool_slot_port(const struct pool *pool, int node, int slot);
@@ -56,7 +56,10 @@ int pool_slot_group(const struct pool *pool, int node, int slot);
 /* Idle devices that are plugged into the node. */
 int pool_warm(const struct pool *pool, int node, int type);
 
-/* Fills room[group] with the devices that a job could get. */
+/* The group's usable devices that only one node each can get. */
+int pool_pinned(const struct pool *pool, int group);
+
+/* Fills room[group] with the devices that a job could get on any node. */
 void pool_room(const struct pool *pool, enum pool_view view, int *room);
 
 /* How many more devices the port's host can take. */
@@ -64,6 +67,7 @@ int pool_port_room(const struct pool *pool, enum pool_view view, int port);
 
 struct pool_share {
     int port, type, count;
+    int pinned; /* of the count; these take nothing from the room */
 };
 
 /* Devices set aside for one job. The caller owns both arrays; `shares` needs

@@ -50,6 +50,7 @@ slurm_plugin_select_cons_tres_la_SOURCES = $(PLUGIN_FILES) \
 	slurm_plugin/select/saved.c slurm_plugin/select/saved.h \
 	slurm_plugin/select/search.c slurm_plugin/select/search.h \
 	slurm_plugin/select/select.c slurm_plugin/select/state.h \
+	slurm_plugin/select/waiting.c slurm_plugin/select/waiting.h \
 	slurm_plugin/select/steer.c slurm_plugin/select/steer.h
 slurm_plugin_select_cons_tres_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) \
 	-DSTOCK_FILE='"select_cons_tres.so"'

@@ -9,5 +9,15 @@ broker_cli_hotgres_CPPFLAGS = $(AM_CPPFLAGS) $(SMARTCOLS_CFLAGS)
 broker_cli_hotgres_LDADD = broker/cli/site/libsite.la \
 	common/libcommon.la $(GLIB_LIBS) $(SMARTCOLS_LIBS)
 
+broker_cli_hotgres_SOURCES += \
+	broker/cli/formats.c broker/cli/formats.h \
+	broker/cli/queue.c broker/cli/queue.h \
+	broker/cli/records.c broker/cli/records.h \
+	broker/cli/words.c broker/cli/words.h \
+	broker/cli/changes.c broker/cli/past.c broker/cli/ping.c \
+	broker/cli/top.c broker/cli/topology.c broker/cli/why.c
+broker_cli_hotgres_CPPFLAGS += -DSTOCK_DIR='"$(SLURM_PLUGINDIR)"'
+broker_cli_hotgres_LDADD += -ldl
+
 dist_man_MANS += man/hotgres.1 man/hotgres.conf.5
 EXTRA_DIST += schema/cli

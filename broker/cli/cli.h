@@ -25,7 +25,7 @@ bool cli_fail(GError **error, enum cli_status status, const char *format, ...)
 
 /* One run of a command. */
 struct cli {
-    char **arguments; /* as many as the command names */
+    char **arguments; /* as the command names them, and then NULL */
     char *conf_path;
     gboolean json;
     struct conf *conf; /* these two once client_open() has succeeded */
@@ -34,11 +34,24 @@ struct cli {
 
 struct cli_command {
     const char *name;
-    const char *arguments; /* such as "DEVICE NODE" */
+    const char *arguments; /* such as "DEVICE NODE", or "[NODES]" */
     const char *summary, *examples;
     const GOptionEntry *options; /* its own, or NULL */
     bool (*run)(struct cli *cli, GError **error);
 };
 
+/* Entries of `options`. A text is read as a file name, so that it is taken as
+ * UTF-8 in any locale. */
+#define CLI_TEXT(name, letter, target, help, value)                            \
+    {                                                                          \
+        name, letter, 0, G_OPTION_ARG_FILENAME, target, help, value            \
+    }
+#define CLI_FLAG(name, letter, target, help)                                   \
+    {                                                                          \
+        name, letter, 0, G_OPTION_ARG_NONE, target, help, NULL                 \
+    }
+
+extern const struct cli_command why_command, top_command, topology_command,
+    history_command, usage_command, ping_command, pin_command, unpin_command;
 extern const struct cli_command info_command, list_command, show_command,
     drain_command, resume_command, move_command;

@@ -19,7 +19,9 @@ bool client_open(struct cli *cli, GError **error)
 {
     struct err err;
 
-    cli->conf = conf_load(cli->conf_path, &err);
+    g_clear_pointer(&cli->wire, wire_free);
+    if (!cli->conf)
+        cli->conf = conf_load(cli->conf_path, &err);
     if (!cli->conf)
         return cli_fail(error, CLI_FAILED, "%s", err.text);
     const struct conf_broker *broker = &cli->conf->broker;
@@ -62,4 +64,56 @@ json_t *client_ask(struct cli *cli, json_t *request, const char *op,
     else if (check_answer(cli, answer, op, error))
         return g_steal_pointer(&answer);
     return NULL;
+}
+
+bool client_ask_parts(struct cli *cli, json_t *request, const char *op,
+                      void (*take)(void *context, json_t *part), void *context,
+                      GError **error)
+{
+    for (bool more = true; more;) {
+        g_autoptr(json_t) part = client_ask(cli, g_steal_pointer(&request), op,
+                                            CLIENT_PATIENCE, error);
+
+        if (!part)
+            return false;
+        if (!json_is_array(json_object_get(part, op)))
+            return cli_fail(error, CLI_FAILED, "the broker sent no list");
+        take(context, part);
+        more = json_is_true(json_object_get(part, "more"));
+    }
+    return true;
+}
+
+struct gathering {
+    json_t *records;
+    json_int_t horizon;
+};
+
+static void gather(void *context, json_t *part)
+{
+    struct gathering *all = context;
+
+    json_array_extend(all->records, json_object_get(part, wire_op(part)));
+    all->horizon = json_integer_value(json_object_get(part, "horizon"));
+}
+
+json_t *client_gather(struct cli *cli, json_t *request, const char *op,
+                      json_int_t *horizon, GError **error)
+{
+    struct gathering all = {.records = json_array()};
+
+    if (!client_ask_parts(cli, request, op, gather, &all, error))
+        g_clear_pointer(&all.records, json_decref);
+    if (horizon)
+        *horizon = all.horizon;
+    return all.records;
+}
+
+json_t *client_info(struct cli *cli, GError **error)
+{
+    json_t *info = client_ask(cli, json_pack("{ss}", "op", "info"), "info",
+                              CLIENT_PATIENCE, error);
+
+    json_object_del(info, "op");
+    return info;
 }

@@ -1,20 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The commands on devices. Nothing is printed until the whole answer is in, so
- * a failure never leaves half a list on the output. */
-#include <string.h>
+/* hotgres list and show. Nothing is printed until the whole answer is in, so a
+ * failure never leaves half a list on the output. */
+#include "broker/cli/formats.h"
+#include "broker/cli/records.h"
+#include "broker/cli/words.h"
 
-#include "broker/cli/client.h"
-#include "broker/cli/output.h"
-
-static char *drain_reason;
-
-static char *format_time(const json_t *seconds)
-{
-    g_autoptr(GDateTime) time =
-        g_date_time_new_from_unix_local(json_integer_value(seconds));
-
-    return time ? g_date_time_format(time, "%FT%T") : output_text(seconds);
-}
+static struct filter filter;
+static char *output;
 
 static char *format_link(const json_t *link)
 {
@@ -24,7 +16,7 @@ static char *format_link(const json_t *link)
     return g_strdup_printf("x%s, %s", width, speed);
 }
 
-/* In the order of a brief row. */
+/* The default ones come first, in the order of a brief row. */
 static const struct column list_columns[] = {
     {"NAME", "name", 0, NULL},
     {"TYPE", "type", 0, NULL},
@@ -32,166 +24,133 @@ static const struct column list_columns[] = {
     {"HOST", "host", 0, NULL},
     {"JOBS", "jobs", 0, NULL},
     {"REASON", "reason", SCOLS_FL_NOEXTREMES, NULL},
-    {0},
+    {"USERS", "uids", 0, format_users},
+    {"SINCE", "since", 0, format_time},
+    {"PIN", "pin", 0, NULL},
+    {"CLASS", "class", 0, NULL},
+    {"UUID", "uuid", 0, NULL},
+    {"FABRIC", "fabric", 0, NULL},
+    {"ENCLOSURE", "enclosure", 0, NULL},
+    {"ID", "id", 0, NULL},
+    {"SLOT", "slot", 0, NULL},
+    {"ADDRESS", "address", 0, NULL},
+    {"LINK", "link", 0, format_link},
 };
 
 static const struct column show_columns[] = {
-    {"Name", "name", 0, NULL},
-    {"Class", "class", 0, NULL},
-    {"Type", "type", 0, NULL},
-    {"UUID", "uuid", 0, NULL},
-    {"State", "state", 0, NULL},
-    {"Since", "since", 0, format_time},
-    {"Reason", "reason", 0, NULL},
-    {"Fabric", "fabric", 0, NULL},
-    {"Fabric id", "id", 0, NULL},
-    {"Host", "host", 0, NULL},
-    {"PCI address", "address", 0, NULL},
-    {"PCIe link", "link", 0, format_link},
-    {"Slot", "slot", 0, NULL},
-    {"Jobs", "jobs", 0, NULL},
-    {0},
+    {"Name", "name", 0, NULL},           {"Class", "class", 0, NULL},
+    {"Type", "type", 0, NULL},           {"UUID", "uuid", 0, NULL},
+    {"State", "state", 0, NULL},         {"Since", "since", 0, format_time},
+    {"Reason", "reason", 0, NULL},       {"Fabric", "fabric", 0, NULL},
+    {"Fabric id", "id", 0, NULL},        {"Enclosure", "enclosure", 0, NULL},
+    {"Host", "host", 0, NULL},           {"Pinned to", "pin", 0, NULL},
+    {"PCI address", "address", 0, NULL}, {"PCIe link", "link", 0, format_link},
+    {"Slot", "slot", 0, NULL},           {"Jobs", "jobs", 0, NULL},
+    {"Users", "uids", 0, format_users},  {0},
 };
 
-/* Hands each part of the answer to `take`. The name may be NULL, for all; a
- * table then gets brief rows. */
-static bool ask_list(struct cli *cli, const char *name,
-                     void (*take)(void *context, json_t *devices),
-                     void *context, GError **error)
+static struct column *choose_columns(GError **error)
 {
-    if (!client_open(cli, error))
-        return false;
-    json_t *request = json_pack("{ss ss* sb}", "op", "list", "name", name,
-                                "brief", !name && !cli->json);
-    for (bool more = true; more;) {
-        g_autoptr(json_t) part = client_ask(cli, g_steal_pointer(&request),
-                                            "devices", CLIENT_PATIENCE, error);
-        json_t *devices = json_object_get(part, "devices");
+    static const char usual[] = "name,type,state,host,jobs,reason";
+    const char *titles[G_N_ELEMENTS(list_columns) + 1] = {0};
+    const bool adds = output && *output == '+';
+    g_autofree char *text = adds ? g_strjoin(",", usual, output + 1, NULL)
+                                 : g_strdup(output ? output : usual);
+    g_auto(GStrv) words = words_hostlist(text, error);
 
-        if (!part)
-            return false;
-        if (!json_is_array(devices))
-            return cli_fail(error, CLI_FAILED, "the broker sent no list");
-        take(context, devices);
-        more = json_is_true(json_object_get(part, "more"));
+    if (!words)
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(list_columns); i++)
+        titles[i] = list_columns[i].title;
+    g_autofree struct column *columns =
+        g_new0(struct column, g_strv_length(words) + 1);
+    for (size_t i = 0; words[i]; i++) {
+        const int index =
+            words_find(error, CLI_USAGE, "column", words[i], titles);
+
+        if (index < 0)
+            return NULL;
+        columns[i] = list_columns[index];
     }
-    return true;
+    return g_steal_pointer(&columns);
 }
 
-static void take_rows(void *table, json_t *devices)
+static void take_rows(void *table, json_t *part)
 {
-    table_add(table, devices);
+    table_add(table, json_object_get(part, "devices"));
 }
 
-static void take_records(void *all, json_t *devices)
+/* The plain list of a large pool is never held as values. */
+static bool list_briefly(struct cli *cli, const struct column *columns,
+                         GError **error)
 {
-    json_array_extend(all, devices);
-}
+    struct table *table = table_new(columns);
+    const bool ok =
+        client_ask_parts(cli, json_pack("{ss sb}", "op", "list", "brief", true),
+                         "devices", take_rows, table, error);
 
-static bool run_list(struct cli *cli, GError **error)
-{
-    if (cli->json) {
-        g_autoptr(json_t) all = json_pack("{s[]}", "devices");
-
-        if (!ask_list(cli, NULL, take_records, json_object_get(all, "devices"),
-                      error))
-            return false;
-        output_json(all);
-        return true;
-    }
-    struct table *table = table_new(list_columns);
-    const bool ok = ask_list(cli, NULL, take_rows, table, error);
     if (ok)
         table_print(table);
     table_free(table);
     return ok;
 }
 
-static void print_json_device(json_t *device)
+static bool run_list(struct cli *cli, GError **error)
 {
-    g_autoptr(json_t) document = json_pack("{sO}", "device", device);
+    g_autofree struct column *columns = choose_columns(error);
 
-    output_json(document);
+    if (!columns || !client_open(cli, error))
+        return false;
+    if (!cli->json && !output && filter_is_empty(&filter))
+        return list_briefly(cli, columns, error);
+    g_autoptr(json_t) records = records_matching(cli, &filter, error);
+    if (records)
+        format_list(cli->json, "devices", columns, records);
+    return records;
 }
 
 static bool run_show(struct cli *cli, GError **error)
 {
-    g_autoptr(json_t) found = json_array();
+    g_autoptr(json_t) found = client_open(cli, error)
+                                  ? records_named(cli, cli->arguments[0], error)
+                                  : NULL;
 
-    if (!ask_list(cli, cli->arguments[0], take_records, found, error))
+    if (!found)
         return false;
     if (json_array_size(found) != 1)
-        return cli_fail(error, CLI_FAILED, "there is no device %s",
-                        cli->arguments[0]);
+        return cli_fail(error, CLI_USAGE, "show takes one device");
+    g_autoptr(json_t) document =
+        json_pack("{sO}", "device", json_array_get(found, 0));
     if (cli->json)
-        print_json_device(json_array_get(found, 0));
+        output_json(document);
     else
         output_record(show_columns, json_array_get(found, 0));
     return true;
 }
 
-/* Takes the request, and prints what became of the device. */
-static bool change(struct cli *cli, json_t *request, GError **error)
-{
-    if (!client_open(cli, error)) {
-        json_decref(request);
-        return false;
-    }
-    const struct conf_broker *broker = &cli->conf->broker;
-    const bool moves = strcmp(wire_op(request), "move") == 0;
-    const int seconds =
-        CLIENT_PATIENCE +
-        (moves ? broker->detach_timeout + broker->attach_timeout : 0);
-    g_autoptr(json_t) done = client_ask(cli, request, "done", seconds, error);
-    if (!done)
-        return false;
-    json_t *device = json_object_get(done, "device");
-    const char *name = json_string_value(json_object_get(device, "name"));
-    const char *state = json_string_value(json_object_get(device, "state"));
-    const char *host = json_string_value(json_object_get(device, "host"));
-    if (!name || !state)
-        return cli_fail(error, CLI_FAILED, "the broker sent no device");
-    if (cli->json)
-        print_json_device(device);
-    else
-        output_line(stdout, "%s is %s%s%s", name, state, host ? " on " : "",
-                    host ? host : "");
-    return true;
-}
-
-static bool run_drain(struct cli *cli, GError **error)
-{
-    if (!drain_reason || !*g_strstrip(drain_reason))
-        return cli_fail(error, CLI_USAGE, "drain needs --reason=TEXT");
-    if (!g_utf8_validate(drain_reason, -1, NULL))
-        return cli_fail(error, CLI_USAGE, "the reason is not UTF-8");
-    return change(cli,
-                  json_pack("{ss ss ss}", "op", "drain", "device",
-                            cli->arguments[0], "reason", drain_reason),
-                  error);
-}
-
-static bool run_resume(struct cli *cli, GError **error)
-{
-    return change(
-        cli, json_pack("{ss ss}", "op", "resume", "device", cli->arguments[0]),
-        error);
-}
-
-static bool run_move(struct cli *cli, GError **error)
-{
-    return change(cli,
-                  json_pack("{ss ss ss}", "op", "move", "device",
-                            cli->arguments[0], "node", cli->arguments[1]),
-                  error);
-}
+static const GOptionEntry list_options[] = {
+    CLI_TEXT("nodelist", 'w', &filter.nodes, "On these nodes", "NODES"),
+    CLI_TEXT("user", 'u', &filter.users, "With these users' jobs", "USERS"),
+    CLI_TEXT("jobs", 'j', &filter.jobs, "With these jobs", "JOBS"),
+    CLI_TEXT("type", 'T', &filter.types, "Of these types", "TYPES"),
+    CLI_TEXT("states", 't', &filter.states, "In these states", "STATES"),
+    CLI_TEXT("enclosure", 'e', &filter.enclosures, "In these enclosures",
+             "NAMES"),
+    CLI_TEXT("output", 'o', &output, "These columns; a leading + adds them",
+             "COLUMNS"),
+    {0},
+};
 
 const struct cli_command list_command = {
     .name = "list",
     .arguments = "",
     .summary = "List the devices, with their hosts and jobs",
     .examples = "  hotgres list\n"
-                "  hotgres list --json | jq '.devices[] | select(.host)'",
+                "  hotgres list -w 'n[1-2]' -t busy,warm\n"
+                "  hotgres list -u alice -o name,uuid,jobs\n\n"
+                "Columns: name type state host jobs reason users since pin "
+                "class uuid\n  fabric enclosure id slot address link",
+    .options = list_options,
     .run = run_list,
 };
 
@@ -202,36 +161,4 @@ const struct cli_command show_command = {
     .examples = "  hotgres show gpu3\n"
                 "  hotgres show gpu3 --json | jq -r .device.uuid",
     .run = run_show,
-};
-
-/* As a file name, so that the text is taken as UTF-8 in any locale. */
-static const GOptionEntry drain_options[] = {
-    {"reason", 'r', 0, G_OPTION_ARG_FILENAME, &drain_reason,
-     "Why; every user can read it", "TEXT"},
-    {0},
-};
-
-const struct cli_command drain_command = {
-    .name = "drain",
-    .arguments = "DEVICE",
-    .summary = "Give a device to no new job",
-    .examples = "  hotgres drain gpu3 --reason='fan noise'",
-    .options = drain_options,
-    .run = run_drain,
-};
-
-const struct cli_command resume_command = {
-    .name = "resume",
-    .arguments = "DEVICE",
-    .summary = "Return a drained or failed device to the pool",
-    .examples = "  hotgres resume gpu3",
-    .run = run_resume,
-};
-
-const struct cli_command move_command = {
-    .name = "move",
-    .arguments = "DEVICE NODE",
-    .summary = "Plug an idle device into a node",
-    .examples = "  hotgres move gpu3 n2",
-    .run = run_move,
 };

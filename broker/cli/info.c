@@ -2,7 +2,7 @@
 /* hotgres info: the health of the broker and its fabrics, and the pool by type
  * and state. */
 #include "broker/cli/client.h"
-#include "broker/cli/output.h"
+#include "broker/cli/formats.h"
 
 static char *format_connected(const json_t *value)
 {
@@ -37,55 +37,21 @@ static const struct column fabric_columns[] = {
     {0},
 };
 
-static char *format_states(const json_t *states)
-{
-    GString *text = g_string_new(NULL);
-    const char *state = NULL;
-    const json_t *count = NULL;
-
-    json_object_foreach ((json_t *)states, state, count)
-        if (json_integer_value(count) > 0)
-            g_string_append_printf(text, "%s%lld %s", text->len ? ", " : "",
-                                   json_integer_value(count), state);
-    return g_string_free(text->len ? text : g_string_append(text, "-"), false);
-}
-
-static const struct column type_columns[] = {
-    {"FABRIC", "fabric", 0, NULL},
-    {"CLASS", "class", 0, NULL},
-    {"TYPE", "type", 0, NULL},
-    {"TOTAL", "total", SCOLS_FL_RIGHT, NULL},
-    {"STATES", "states", 0, format_states},
-    {0},
-};
-
-static void print_section(const struct column *columns, const json_t *records)
-{
-    struct table *table = table_new(columns);
-
-    if (json_array_size(records) > 0)
-        putchar('\n');
-    table_add(table, records);
-    table_print(table);
-    table_free(table);
-}
-
 static bool run_info(struct cli *cli, GError **error)
 {
     if (!client_open(cli, error))
         return false;
-    g_autoptr(json_t) info = client_ask(cli, json_pack("{ss}", "op", "info"),
-                                        "info", CLIENT_PATIENCE, error);
+    g_autoptr(json_t) info = client_info(cli, error);
     if (!info)
         return false;
-    json_object_del(info, "op");
     if (cli->json) {
         output_json(info);
         return true;
     }
     output_record(broker_columns, info);
-    print_section(fabric_columns, json_object_get(info, "fabrics"));
-    print_section(type_columns, json_object_get(info, "types"));
+    format_section(fabric_columns, json_object_get(info, "fabrics"));
+    format_section(type_columns, json_object_get(info, "types"));
+    format_section(waiting_columns, json_object_get(info, "waiting"));
     return true;
 }
 

@@ -9,12 +9,15 @@
 #include "broker/cli/cli.h"
 #include "broker/cli/output.h"
 #include "broker/cli/site/site.h"
+#include "broker/cli/words.h"
 #include "hotgres-config.h"
 
 static const struct cli_command *const commands[] = {
-    &info_command,  &list_command,   &show_command,
-    &drain_command, &resume_command, &move_command,
-    &setup_command, &check_command,  &selftest_command,
+    &info_command,     &list_command,     &show_command,    &why_command,
+    &top_command,      &topology_command, &history_command, &usage_command,
+    &ping_command,     &drain_command,    &resume_command,  &move_command,
+    &pin_command,      &unpin_command,    &setup_command,   &check_command,
+    &selftest_command,
 };
 
 G_DEFINE_QUARK(cli_error, cli_error)
@@ -81,6 +84,7 @@ static const struct cli_command *find_command(struct cli *cli, char ***words,
     g_option_context_set_description(
         context, "Examples:\n"
                  "  hotgres list\n"
+                 "  hotgres why 42\n"
                  "  hotgres drain gpu3 --reason='fan noise'\n"
                  "  hotgres move --help\n\n"
                  "Exit status: 0 done, 1 refused or failed, 2 wrong usage, "
@@ -89,11 +93,14 @@ static const struct cli_command *find_command(struct cli *cli, char ***words,
     if (!parse(context, cli, words, error))
         return NULL;
     const char *name = (*words)[1];
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        if (g_strcmp0(commands[i]->name, name) == 0)
+    const char *names[G_N_ELEMENTS(commands) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        names[i] = commands[i]->name;
+        if (g_strcmp0(names[i], name) == 0)
             return commands[i];
+    }
     if (name)
-        cli_fail(error, CLI_USAGE, "there is no command \"%s\"", name);
+        words_unknown(error, CLI_USAGE, "command", name, names);
     else
         cli_fail(error, CLI_USAGE, "a command is needed");
     return NULL;
@@ -103,8 +110,10 @@ static bool check_arguments(const struct cli_command *command, char **given,
                             GError **error)
 {
     g_auto(GStrv) wanted = g_strsplit(command->arguments, " ", -1);
+    const guint count = g_strv_length(given);
 
-    if (g_strv_length(given) != g_strv_length(wanted))
+    if (count > g_strv_length(wanted) ||
+        (wanted[count] && *wanted[count] != '['))
         return cli_fail(error, CLI_USAGE, "%s takes %s", command->name,
                         *wanted ? command->arguments : "no arguments");
     for (size_t i = 0; given[i]; i++)

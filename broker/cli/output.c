@@ -97,24 +97,29 @@ static void colour_state(struct libscols_cell *cell)
             scols_cell_set_color(cell, state_colours[i][1]);
 }
 
+struct libscols_line *table_add_below(struct table *table,
+                                      struct libscols_line *parent,
+                                      const json_t *record)
+{
+    struct libscols_line *line = scols_table_new_line(table->cells, parent);
+
+    for (size_t i = 0; table->columns[i].title; i++) {
+        const json_t *value =
+            json_is_array(record)
+                ? json_array_get(record, i)
+                : json_object_get(record, table->columns[i].key);
+
+        scols_line_refer_data(line, i, cell_text(&table->columns[i], value));
+        if (table->colour && strcmp(table->columns[i].key, "state") == 0)
+            colour_state(scols_line_get_cell(line, i));
+    }
+    return line;
+}
+
 void table_add(struct table *table, const json_t *records)
 {
-    for (size_t row = 0; row < json_array_size(records); row++) {
-        const json_t *record = json_array_get(records, row);
-        struct libscols_line *line = scols_table_new_line(table->cells, NULL);
-
-        for (size_t i = 0; table->columns[i].title; i++) {
-            const json_t *value =
-                json_is_array(record)
-                    ? json_array_get(record, i)
-                    : json_object_get(record, table->columns[i].key);
-
-            scols_line_refer_data(line, i,
-                                  cell_text(&table->columns[i], value));
-            if (table->colour && strcmp(table->columns[i].key, "state") == 0)
-                colour_state(scols_line_get_cell(line, i));
-        }
-    }
+    for (size_t row = 0; row < json_array_size(records); row++)
+        table_add_below(table, NULL, json_array_get(records, row));
 }
 
 void table_print(const struct table *table)

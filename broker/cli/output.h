@@ -28,6 +28,10 @@ char *output_text(const json_t *value);
 struct table *table_new(const struct column *columns);
 /* A record is an object, or an array in the order of the columns. */
 void table_add(struct table *table, const json_t *records);
+/* Adds one record to a tree. The parent is NULL, or an earlier result. */
+struct libscols_line *table_add_below(struct table *table,
+                                      struct libscols_line *parent,
+                                      const json_t *record);
 void table_print(const struct table *table);
 void table_free(struct table *table);
 

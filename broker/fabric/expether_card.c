@@ -184,6 +184,14 @@ static char *lingering_host(const struct expether_card *card)
     return fabric_quote(g_string_prepend(id, "0x")->str);
 }
 
+/* The slots of one expansion unit share its serial number. */
+static char *enclosure_of(const json_t *record)
+{
+    const char *serial = reply_text(record, "serial_number");
+
+    return serial && *serial ? fabric_quote(serial) : NULL;
+}
+
 /* What is kept of a record until the listing is whole. */
 struct entry {
     struct fabric_host *host;
@@ -225,6 +233,7 @@ bool expether_listing_add(void *data, const json_t *record, GError **error)
         entry.device = fabric_add_device(listing->inventory, card.id);
         entry.device->pci_id = pci_id_of(record);
         entry.device->problem = expether_card_problem(&card);
+        entry.device->enclosure = enclosure_of(record);
         entry.mac = g_strdup(reply_text(record, "mac_address"));
         if (card.group == EXPETHER_GROUP_FREE)
             entry.device->host = lingering_host(&card);

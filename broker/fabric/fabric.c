@@ -102,6 +102,7 @@ static void free_device(void *record)
     g_free(device->host);
     g_free(device->port);
     g_free(device->parent);
+    g_free(device->enclosure);
     g_free(device->problem);
     g_free(device);
 }

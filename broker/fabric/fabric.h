@@ -29,8 +29,9 @@ struct fabric_device {
     uint32_t pci_id; /* vendor << 16 | device; 0 if the fabric cannot tell */
     char *host; /* NULL when unplugged; some text for a host that is unknown */
     char *port; /* the agent's name for where it is on that host, or NULL */
-    char *parent;  /* id of the device that this is a function of, or NULL */
-    char *problem; /* why it cannot be used now, or NULL */
+    char *parent;    /* id of the device that this is a function of, or NULL */
+    char *problem;   /* why it cannot be used now, or NULL */
+    char *enclosure; /* the name of the box that it sits in, or NULL */
 };
 
 /* Owns its records. */

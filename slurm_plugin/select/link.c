@@ -14,6 +14,7 @@
 #include "slurm_plugin/select/nodes.h"
 #include "slurm_plugin/select/runs.h"
 #include "slurm_plugin/select/saved.h"
+#include "slurm_plugin/select/waiting.h"
 
 enum {
     TICK_MS = 200, /* a slurmctld that steps down tells no plugin */
@@ -307,6 +308,7 @@ static void work_under_locks(struct link *link, bool wake)
         obey_some(link->orders);
         wake = (runs_reap(true) && state.starved) || whole_queue;
         state.starved &= !wake;
+        waiting_report();
         if (wake)
             last_node_update = time(NULL); /* or backfill sleeps on */
     }

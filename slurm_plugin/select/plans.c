@@ -150,15 +150,19 @@ bool plans_is_beyond_window(time_t start)
     return start > time(NULL) + minutes * 60;
 }
 
-/* A job that waits for anything but its turn holds nothing back. */
-static bool waits_for_resources(const job_record_t *job)
+bool plans_job_waits(const job_record_t *job)
 {
-    return job->start_time && job->priority > 0 &&
+    return IS_JOB_PENDING(job) && job->priority > 0 &&
            (job->state_reason == WAIT_NO_REASON ||
             job->state_reason == WAIT_PRIORITY ||
             job->state_reason == WAIT_RESOURCES ||
             job->state_reason == WAIT_RESERVATION ||
             job->state_reason == WAIT_NODE_NOT_AVAIL);
+}
+
+static bool waits_for_resources(const job_record_t *job)
+{
+    return job->start_time && plans_job_waits(job);
 }
 
 static bool goes_before(const struct plan *plan, job_record_t *planned,

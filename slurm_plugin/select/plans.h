@@ -19,6 +19,9 @@ void plans_outlook(struct outlook *outlook, job_record_t *job,
                    bool with_timeline);
 void plans_outlook_free(struct outlook *outlook);
 
+/* Whether the job waits only for its turn. Any other holds nothing back. */
+bool plans_job_waits(const job_record_t *job);
+
 /* How long the job could run, in seconds. */
 time_t plans_duration(const job_record_t *job);
 

@@ -15,6 +15,7 @@ enum {
     REQUEUE_SECONDS = 2,
     /* Time for a step to print the cause, and for srun to exit by itself. */
     FAIL_SECONDS = 3,
+    ACCOUNT_MAX = 256, /* bytes; without accounting, users choose the name */
 };
 
 static struct run *runs;
@@ -73,6 +74,7 @@ static json_t *describe_slots(const struct run *run, int node, uint64_t *slots)
                      "slots", list);
 }
 
+/* An account that is not UTF-8 is left out. */
 static void announce(const struct run *run)
 {
     json_t *demand = json_array();
@@ -81,10 +83,10 @@ static void announce(const struct run *run)
         for (uint64_t slots = run->parts[i].slots; slots;)
             json_array_append_new(
                 demand, describe_slots(run, run->parts[i].node, &slots));
-    link_send(json_pack("{s:s, s:s, s:I, s:I, s:I, s:o}", "op", "run", "run",
-                        run->name, "job", (json_int_t)run->job_id, "uid",
+    link_send(json_pack("{s:s, s:s, s:I, s:I, s:I, s:o, s:o*}", "op", "run",
+                        "run", run->name, "job", (json_int_t)run->job_id, "uid",
                         (json_int_t)run->user_id, "epoch", run->epoch, "demand",
-                        demand));
+                        demand, "account", json_string(run->account)));
 }
 
 void runs_announce(void)
@@ -138,6 +140,7 @@ static struct run *add_run(const job_record_t *job, bool adopted)
              run->restarts, (long long)job->start_time);
     run->job_id = job->job_id;
     run->user_id = job->user_id;
+    run->account = xstrndup(job->account, ACCOUNT_MAX);
     run->epoch = adopted ? 0 : fit.epoch;
     run->adopted = adopted;
     run->next = runs;
@@ -269,6 +272,7 @@ static void remove_run(struct run **link)
     *link = run->next;
     unsettled -= is_unsettled(run);
     xfree(run->parts);
+    xfree(run->account);
     xfree(run);
 }
 

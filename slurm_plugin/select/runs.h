@@ -14,6 +14,7 @@ struct part {
 struct run {
     char name[48];
     uint32_t job_id, user_id, restarts;
+    char *account; /* or NULL */
     json_int_t epoch;
     bool adopted;  /* it started before this slurmctld did */
     bool stopping; /* the job is completing */

@@ -120,7 +120,8 @@ static int pool_supply(const struct search *s, const struct ask *ask)
         const int type = (int)group % type_count();
 
         if (serves(ask, type) && (s->budget->kind.types & SLOT_BIT(type)))
-            supply += MAX(s->budget->room[group], 0);
+            supply += MAX(s->budget->room[group], 0) +
+                      pool_pinned(state.pool, (int)group);
     }
     return (int)MIN(supply, POOL_UNBOUNDED);
 }
@@ -318,7 +319,8 @@ void search_need(int *need)
     for (size_t i = 0; i < fit.claim.count; i++) {
         const struct pool_share *share = &fit.claim.shares[i];
 
-        need[pool_group(state.pool, share->port, share->type)] += share->count;
+        need[pool_group(state.pool, share->port, share->type)] +=
+            share->count - share->pinned;
     }
 }
 

@@ -11,13 +11,6 @@ setup_file() {
     lab_up --nodes 2 --pool a100:3
 }
 
-# fits SCHEMA COMMAND...: checks what carol's hotgres prints with --json.
-fits() {
-    as carol hotgres --json "${@:2}" >"$BATS_TEST_TMPDIR/output"
-    /usr/bin/jsonschema --base-uri "file://$CHECKOUT/schema/cli/" \
-        -i "$BATS_TEST_TMPDIR/output" "$CHECKOUT/schema/cli/$1.json"
-}
-
 @test "any user sees the pool, with each device's host and job" {
     job=$(hold alice -w n2 --gres=gpu:1)
     wait_started "$job"
@@ -41,11 +34,11 @@ fits() {
 }
 
 @test "a drained device goes to no job until it is resumed" {
-    fits device drain gpu2 --reason='fan noise, Lüfter'
+    fits change drain gpu2 --reason='fan noise, Lüfter'
     prints 'drained fan noise, Lüfter' devices '.devices[2] | "\(.state) \(.reason)"'
     job=$(submit alice --gres=gpu:3 --wrap true)
     wait_blocked "$job"
-    fits device resume gpu2
+    fits change resume gpu2
     wait_job "$job" COMPLETED
     wait_pool_idle
 }
@@ -55,7 +48,7 @@ fits() {
         prints "gpu1 is warm on $node" as carol hotgres move gpu1 "$node"
         prints "$node" fabric '.devices[1].host'
     done
-    fits device move gpu1 n2
+    fits change move gpu1 n2
     assert_no_violation
 }
 
@@ -73,7 +66,7 @@ fits() {
     run -1 as root hotgres show gpu9
     assert_equal "$output" 'hotgres: there is no device gpu9'
     run -1 as root hotgres move gpu0 n9
-    assert_contains "$output" 'the node n9'
+    assert_contains "$output" 'there is no pool node n9'
     run -1 as root sh -c 'hotgres list >/dev/full'
     assert_contains "$output" 'No space left'
     for command in '' lst 'list gpu0' 'show' 'drain gpu0' 'drain gpu0 --reason=' \
@@ -85,7 +78,8 @@ fits() {
 }
 
 @test "every command has help with an example, without a configuration" {
-    for command in '' info list show drain resume move; do
+    for command in '' info list show why top topology history usage ping \
+        drain resume move pin unpin; do
         run -0 as alice hotgres -f /none $command --help
         assert_contains "$output" $'Examples:\n  hotgres '"$command"
     done

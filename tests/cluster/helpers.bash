@@ -182,3 +182,10 @@ assert_no_violation() {
 assert_no_drained_node() {
     prints '' as root sinfo --noheader --list-reasons
 }
+
+# fits SCHEMA COMMAND...: checks what carol's hotgres prints with --json.
+fits() {
+    as carol hotgres --json "${@:2}" >"$BATS_TEST_TMPDIR/output"
+    /usr/bin/jsonschema --base-uri "file://$CHECKOUT/schema/cli/" \
+        -i "$BATS_TEST_TMPDIR/output" "$CHECKOUT/schema/cli/$1.json"
+}

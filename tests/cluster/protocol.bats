@@ -38,6 +38,10 @@ restart() {
     wait_for all_are_connected
 }
 
+demand_is_known() {
+    as alice hotgres info --json | jq -e '.waiting != []'
+}
+
 states_are() {
     prints "$1" devices '[.devices[].state] | join(" ")'
 }
@@ -71,11 +75,16 @@ provoke_every_message() {
     lab fault clear
     as carol hotgres drain gpu1 --reason=fan
     as carol hotgres resume gpu1
+    for command in 'pin --dry-run gpu1 n1' 'unpin gpu1' ping history usage; do
+        read -ra words <<<"$command"
+        as carol hotgres "${words[@]}"
+    done
 
     busy=$(submit bob -w n1 -c 8 --time=5 --wrap 'sleep 300')
     wait_job "$busy" RUNNING
     next=$(submit alice -w n1 --gres=gpu:1 --time=1 --wrap true)
     wait_for -t 30 states_are 'busy warm'
+    wait_for -t 30 demand_is_known
     as root scancel "$job" "$busy"
     wait_job "$next" COMPLETED
 

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Runs squeue, so that `hotgres` works with whichever Slurm is installed and
+ * sees just what PrivateData lets its caller see. Only fields that hold no
+ * user's text are read. */
+#include "broker/cli/queue.h"
+
+#include <gio/gio.h>
+#include <string.h>
+
+#include "broker/cli/records.h"
+
+enum field {
+    JOB,
+    USER,
+    STATE,
+    PRIORITY,
+    START,
+    END,
+    NODES,
+    NODE_COUNT,
+    TASKS,
+    PER_JOB,
+    PER_NODE,
+    PER_SOCKET,
+    PER_TASK,
+    REASON,
+    FIELDS
+};
+
+static const char format[] =
+    "--Format=JobID:|,UserName:|,State:|,PriorityLong:|,StartTime:|,EndTime:|,"
+    "NodeList:|,NumNodes:|,NumTasks:|,tres-per-job:|,tres-per-node:|,"
+    "tres-per-socket:|,tres-per-task:|,Reason:";
+
+/* 0 for a word such as N/A. */
+static json_int_t number(const char *text)
+{
+    return CLAMP(g_ascii_strtoll(text, NULL, 10), 0, UINT32_MAX);
+}
+
+/* Reads a list such as gres:gpu:a100:2 or gres/gpu=2, each `times` over. */
+static void add_asks(json_t *asks, const char *list, json_int_t times)
+{
+    g_auto(GStrv) items = g_strsplit(list, ",", -1);
+
+    for (char **item = items; *item; item++) {
+        g_auto(GStrv) words = g_strsplit_set(*item, ":/=", -1);
+        char **word = words + (g_strcmp0(*words, "gres") == 0);
+        const bool shard = g_strcmp0(*word, "shard") == 0;
+        const char *type = "";
+        json_int_t count = 1;
+
+        if (!shard && g_strcmp0(*word, "gpu") != 0)
+            continue;
+        while (*++word) {
+            if ((*word)[strspn(*word, "0123456789")])
+                type = *word;
+            else
+                count = number(*word);
+        }
+        count = shard ? 1 : MIN(count, INT16_MAX) * MAX(times, 1);
+        if (count > record_number(asks, type))
+            json_object_set_new(asks, type, json_integer(count));
+    }
+}
+
+static json_t *read_line(const char *line)
+{
+    g_auto(GStrv) f = g_strsplit(line, "|", FIELDS);
+
+    if (g_strv_length(f) != FIELDS)
+        return NULL;
+    json_t *asks = json_object();
+    add_asks(asks, f[PER_JOB], 1);
+    add_asks(asks, f[PER_NODE], number(f[NODE_COUNT]));
+    add_asks(asks, f[PER_SOCKET], number(f[NODE_COUNT]));
+    add_asks(asks, f[PER_TASK], number(f[TASKS]));
+    return json_pack("{sI ss ss ss sI so? so? ss? so}", "job", number(f[JOB]),
+                     "user", f[USER], "state", f[STATE], "reason", f[REASON],
+                     "priority", number(f[PRIORITY]), "start",
+                     number(f[START]) ? json_integer(number(f[START])) : NULL,
+                     "end",
+                     number(f[END]) ? json_integer(number(f[END])) : NULL,
+                     "nodes", *f[NODES] ? f[NODES] : NULL, "asks", asks);
+}
+
+/* The caller's defaults for squeue would hide jobs. */
+static char **environment(void)
+{
+    g_auto(GStrv) names = g_listenv();
+    char **variables =
+        g_environ_setenv(g_get_environ(), "SLURM_TIME_FORMAT", "%s", true);
+
+    for (char **name = names; *name; name++)
+        if (g_str_has_prefix(*name, "SQUEUE_"))
+            variables = g_environ_unsetenv(variables, *name);
+    return variables;
+}
+
+json_t *queue_read(const char *id, GError **error)
+{
+    g_autofree char *jobs = id ? g_strconcat("--jobs=", id, NULL) : NULL;
+    const char *words[] = {"squeue", "--noheader",
+                           "--all",  "--sort=-p,i",
+                           format,   id ? "--states=all" : NULL,
+                           jobs,     NULL};
+    g_auto(GStrv) variables = environment();
+    g_autoptr(GError) failure = NULL;
+    g_autofree char *output = NULL;
+    g_autofree char *complaint = NULL;
+    int status = 0;
+
+    if (!g_spawn_sync(NULL, (char **)words, variables, G_SPAWN_SEARCH_PATH,
+                      NULL, NULL, &output, &complaint, &status, &failure) ||
+        (status != 0 && !strstr(complaint, "Invalid job id"))) {
+        cli_fail(error, CLI_FAILED, "cannot ask squeue: %s",
+                 failure ? failure->message : g_strstrip(complaint));
+        return NULL;
+    }
+    g_autofree char *text = g_utf8_make_valid(output, -1);
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    json_t *found = json_array();
+    for (char **line = lines; *line; line++)
+        json_array_append_new(found, read_line(*line));
+    return found;
+}
