@@ -110,6 +110,60 @@ START_TEST(a_drained_device_in_use_is_missed_once)
 }
 END_TEST
 
+static void pin_device(int number, const char *host, int slot)
+{
+    update(json_pack("{s:[{s:o, s:s, s:s, s:b, s:b, s:s, s:i}]}", "devices",
+                     "name", json_sprintf("gpu%d", number), "fabric", "near",
+                     "type", number < 4 ? "a100" : "h100", "usable", true,
+                     "pinned", true, "host", host, "slot", slot));
+}
+
+START_TEST(a_pinned_device_counts_for_its_node_alone)
+{
+    pin_device(0, "n1", -1);
+    ck_assert_int_eq(most(POOL_NOW, N1, false), 4);
+    ck_assert_int_eq(most(POOL_NOW, N2, false), 3);
+    ck_assert_int_eq(most(POOL_LATER, N2, false), 3);
+    ck_assert_int_eq(most(POOL_EVER, N2, false), 4);
+    for (int slot = 0; slot < 3; slot++)
+        pool_hold(pool, N2, slot, A100, -1);
+    ck_assert_int_eq(most(POOL_NOW, N1, false), 1);
+    /* Taken, both before the mirror shows the lease and after. */
+    pool_hold(pool, N1, 0, A100, -1);
+    ck_assert_int_eq(most(POOL_NOW, N1, false), 0);
+    pin_device(0, "n1", 0);
+    ck_assert_int_eq(most(POOL_NOW, N1, false), 0);
+    pool_release(pool, N1, 0);
+    ck_assert_int_eq(most(POOL_NOW, N2, false), 0);
+    ck_assert_int_eq(most(POOL_NOW, N1, false), 1);
+}
+END_TEST
+
+START_TEST(one_job_gets_the_pinned_devices_of_all_its_nodes)
+{
+    int room[4];
+    struct pool_share shares[6];
+    struct pool_claim claim = {POOL_NOW, room, shares, 0};
+
+    for (int i = 0; i < 4; i++)
+        pin_device(i, i ? "n2" : "n1", -1);
+    pool_room(pool, POOL_NOW, room);
+    ck_assert_int_eq(pool_take(pool, &claim, N1, A100, 4), 1);
+    ck_assert_int_eq(pool_take(pool, &claim, N2, A100, 4), 3);
+    pool_claim_reset(pool, &claim);
+    ck_assert_int_eq(room[0], 0);
+}
+END_TEST
+
+START_TEST(idle_pinned_devices_take_up_their_hosts_room)
+{
+    for (int i = 4; i < 8; i++)
+        pin_device(i, "n1", -1);
+    ck_assert_int_eq(most(POOL_NOW, N1, false), 2);
+    ck_assert_int_eq(most(POOL_NOW, N1, true), 6);
+}
+END_TEST
+
 START_TEST(a_host_limit_counts_all_types)
 {
     ck_assert_int_eq(most(POOL_EVER, N1, true), 6);
@@ -237,6 +291,9 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_slot_takes_one_device_however_many_jobs_share_it);
     tcase_add_test(tests, a_drained_device_in_use_is_missed_once);
+    tcase_add_test(tests, a_pinned_device_counts_for_its_node_alone);
+    tcase_add_test(tests, one_job_gets_the_pinned_devices_of_all_its_nodes);
+    tcase_add_test(tests, idle_pinned_devices_take_up_their_hosts_room);
     tcase_add_test(tests, a_host_limit_counts_all_types);
     tcase_add_test(tests, a_node_draws_on_every_fabric_that_reaches_it);
     tcase_add_test(tests, a_lease_corrects_the_fabric_guessed_after_a_restart);

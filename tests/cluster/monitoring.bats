@@ -1,0 +1,74 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+#
+# Debian's Prometheus, inside the lab, with the files of contrib/monitoring.
+
+load helpers
+load jobs
+
+MONITORING=/mnt/checkout/contrib/monitoring
+
+metrics() {
+    on ctl curl -fsS http://127.0.0.1:6831/metrics
+}
+
+# query EXPRESSION FILTER: jq on the list of series that Prometheus finds.
+query() {
+    local answer
+    answer=$(on ctl curl -fsS --data-urlencode "query=$1" \
+        http://127.0.0.1:9090/api/v1/query) &&
+        jq -cr ".data.result | $2" <<<"$answer"
+}
+
+value() {
+    query "$1" '.[0].value[1]'
+}
+
+firing() {
+    query 'ALERTS{alertstate="firing"}' \
+        '[.[].metric | "\(.alertname) \(.device)"] | join(",")'
+}
+
+# It ends with the lab.
+start_prometheus() {
+    sed -e 's/_interval: .*/_interval: 1s/' \
+        -e "s|- alerts.yml|- $MONITORING/alerts.yml|" \
+        "$CHECKOUT/contrib/monitoring/prometheus.yml" >"$HOTGRES_LAB/home/p.yml"
+    on ctl setsid --fork prometheus --config.file=/home/p.yml \
+        --storage.tsdb.path=/home/tsdb --web.listen-address=127.0.0.1:9090 \
+        </dev/null >"$HOTGRES_LAB/log/prometheus.log" 2>&1
+}
+
+@test "Prometheus scrapes the pool, and a failed device fires its alert" {
+    lab_up --nodes 1 --pool a100:2 --package prometheus
+    start_prometheus
+    account='a"b\c'
+    job=$(hold alice --gres=gpu:1 --account="$account")
+    submit bob --gres=gpu:a100:2 --wrap true
+    on ctl promtool check config "$MONITORING/prometheus.yml"
+    wait_started "$job"
+
+    wait_for prints "gpu0 n1 $job $account" query hotgres_device_job \
+        '.[].metric | "\(.device) \(.node) \(.slurm_job) \(.account)"'
+    wait_for -t 30 prints 2 value 'hotgres_waiting_devices{type="a100"}'
+    prints 1 value 'hotgres_devices{state="busy"}'
+    prints 1 value hotgres_attach_seconds_count
+    metrics >"$HOTGRES_LAB/home/metrics"
+    on ctl sh -c 'promtool check metrics </home/metrics'
+    run -7 on n1 curl -sS http://ctl:6831/metrics
+    run -22 on ctl curl -fsS http://127.0.0.1:6831/
+
+    # The rules and the dashboard ask only for what exists.
+    grep -ohE 'hotgres_[a-z_]+' "$CHECKOUT"/contrib/monitoring/* | sort -u |
+        while read -r name; do
+            grep -q "^${name}[ {]" "$HOTGRES_LAB/home/metrics"
+        done
+    value "$(jq -r '[.panels[].targets[].expr | "count(\(.))"] | join(" or ")' \
+        "$CHECKOUT/contrib/monitoring/dashboard.json")"
+
+    prints '' firing
+    lab fault pull device=gpu1
+    wait_for -t 30 prints 'HotgresDeviceFailed gpu1' firing
+    lab fault clear
+    wait_for -t 30 prints '' firing
+}
