@@ -18,7 +18,7 @@ broker_libstore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS)
 
 # In order. A released migration is never changed: add another.
 MIGRATIONS = schema/sql/001-leases.sql
-EXTRA_DIST += $(MIGRATIONS) schema/protocol
+EXTRA_DIST += $(MIGRATIONS) schema/protocol contrib/monitoring
 CLEANFILES += broker/migrations.c
 
 broker/migrations.c: $(MIGRATIONS)
@@ -42,10 +42,14 @@ WORLD_FILES = tests/unit/world.h tests/unit/world.c \
 	tests/unit/world_fabric.c tests/unit/world_node.c
 WORLD_LIBS = $(TEST_LIBS) broker/libcore.la broker/fabric/libfabric.la \
 	common/libcommon.la
-BROKER_TESTS = tests/unit/broker_devices.test tests/unit/broker_leases.test \
+BROKER_TESTS = tests/unit/broker_admin.test \
+	tests/unit/broker_devices.test tests/unit/broker_leases.test \
 	tests/unit/broker_model.test tests/unit/broker_store.test
 check_PROGRAMS += $(BROKER_TESTS)
 TESTS += $(BROKER_TESTS)
+tests_unit_broker_admin_test_SOURCES = tests/unit/broker_admin.c \
+	$(WORLD_FILES)
+tests_unit_broker_admin_test_LDADD = $(WORLD_LIBS)
 tests_unit_broker_devices_test_SOURCES = tests/unit/broker_devices.c \
 	$(WORLD_FILES)
 tests_unit_broker_devices_test_LDADD = $(WORLD_LIBS)

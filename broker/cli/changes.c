@@ -9,6 +9,7 @@
 
 enum {
     LOOK_MS = 500,
+    DEVICE_MS = 10, /* more for each, to keep within a user's rate */
     CHANGES_MAX = 1024,
 };
 
@@ -162,7 +163,8 @@ static bool wait_until_out(const struct change *change, int seconds,
             g_get_monotonic_time() - began >= (int64_t)seconds * G_USEC_PER_SEC)
             return cli_fail(error, CLI_FAILED,
                             "the time is up; the devices stay drained");
-        g_usleep(LOOK_MS * 1000L);
+        g_usleep((LOOK_MS + DEVICE_MS * json_array_size(change->devices)) *
+                 1000);
         if (!client_open(change->cli, error))
             return false;
         for (size_t i = 0; i < json_array_size(change->devices); i++)

@@ -9,6 +9,7 @@
 
 enum {
     LAST_MAX = 10000,
+    REQUEST_MAX = 8000, /* bytes; the broker hangs up on a user's longer one */
     USAGE_SECONDS = 30 * 86400,
 };
 
@@ -75,6 +76,8 @@ static bool run_history(struct cli *cli, GError **error)
         return false;
     if (names)
         json_object_set_new(request, "nodes", list_of(names));
+    if (json_dumpb(request, NULL, 0, JSON_COMPACT) > REQUEST_MAX)
+        return cli_fail(error, CLI_USAGE, "name fewer devices or nodes");
     g_autoptr(json_t) events =
         client_gather(cli, json_incref(request), "events", &horizon, error);
     if (!events)
