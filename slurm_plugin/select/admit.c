@@ -13,6 +13,10 @@
 #include "slurm_plugin/select/preempt.h"
 #include "slurm_plugin/select/steer.h"
 
+enum {
+    NEAR_SECONDS = 6 * 60
+};
+
 struct kinds {
     struct kind list[CONF_TYPES_MAX + 2];
     size_t count;
@@ -147,6 +151,16 @@ static time_t first_start(const struct test *test,
                         need);
 }
 
+/* A job takes whichever nodes are free first, so those of a distant plan are a
+ * guess, and a wrong one takes warm devices from other jobs for nothing. */
+static bool nodes_are_known(const struct test *test, time_t wait)
+{
+    bitstr_t *required = test->job->details->req_node_bitmap;
+
+    return wait <= NEAR_SECONDS || bit_super_set(test->nodes, fit.nodes) ||
+           (required && bit_super_set(fit.nodes, required));
+}
+
 /* The best that the kinds tried so far have to offer. */
 struct forecast {
     time_t start;
@@ -179,6 +193,7 @@ static void forecast_kind(const struct test *test, struct kind kind,
     /* Its devices are idle and it waits only for nodes, so they can move. */
     if (outlook->first && fit.claim.view == POOL_NOW && start > now &&
         (test->job->bit_flags & BACKFILL_TEST) &&
+        nodes_are_known(test, start - now) &&
         state.conf->broker.steering == CONF_ON)
         plans_hint(test->job);
     xfree(best->need);

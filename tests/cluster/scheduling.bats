@@ -174,3 +174,24 @@ at() {
     wait_started "$job"
     prints 14 fabric .attaches
 }
+
+@test "GPUs move ahead of the next job once its node is known" {
+    lab_up --nodes 2 --pool a100:2
+    far=$(hold alice -w n1 --exclusive --time=120)
+    near=$(hold alice -w n2 --exclusive --time=60)
+    wait_started "$far"
+    wait_started "$near"
+    job=$(submit bob --gres=gpu:2 --time=5 --wrap gpus-open)
+    wait_for prints n2 job_field "$job" SchedNodes
+    prints 0 fabric .attaches
+    as root scontrol update JobId="$near" TimeLimit=4
+    wait_for prints 'gpu0 gpu1' wired_to n2
+    prints PENDING job_state "$job"
+    as root scancel "$near"
+    wait_job "$job" COMPLETED
+    prints 2 fabric .attaches
+
+    job=$(submit bob -w n1 --gres=gpu:2 --time=5 --wrap gpus-open)
+    wait_for prints 'gpu0 gpu1' wired_to n1
+    prints PENDING job_state "$job"
+}
