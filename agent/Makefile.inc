@@ -28,13 +28,14 @@ AGENT_TESTS = tests/unit/agent_devices.test tests/unit/agent_grants.test \
 	tests/unit/agent_vendors.test
 MOCK_NODE = tests/unit/mock_node.c tests/unit/mock_node.h
 MOCK_NODE_FLAGS = -Wl,--wrap=mknod,--wrap=lstat,--wrap=statx
+MOCK_CUDA_FLAGS = -Wl,--wrap=nvlibs_overwrite
 
 tests_unit_agent_devices_test_SOURCES = tests/unit/agent_devices.c $(MOCK_NODE)
 tests_unit_agent_devices_test_LDADD = $(TEST_LIBS) agent/libagent.la
-tests_unit_agent_devices_test_LDFLAGS = $(MOCK_NODE_FLAGS)
+tests_unit_agent_devices_test_LDFLAGS = $(MOCK_NODE_FLAGS) $(MOCK_CUDA_FLAGS)
 tests_unit_agent_grants_test_SOURCES = tests/unit/agent_grants.c $(MOCK_NODE)
 tests_unit_agent_grants_test_LDADD = $(TEST_LIBS) agent/libagent.la
-tests_unit_agent_grants_test_LDFLAGS = $(MOCK_NODE_FLAGS)
+tests_unit_agent_grants_test_LDFLAGS = $(MOCK_NODE_FLAGS) $(MOCK_CUDA_FLAGS)
 tests_unit_agent_vendors_test_SOURCES = tests/unit/agent_vendors.c $(MOCK_NODE)
 tests_unit_agent_vendors_test_LDADD = $(TEST_LIBS) agent/libagent.la
 tests_unit_agent_vendors_test_LDFLAGS = $(MOCK_NODE_FLAGS) -export-dynamic \

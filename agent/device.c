@@ -327,6 +327,8 @@ bool device_open(struct device *device, const char *run, uid_t uid)
         return false;
     json_object_set_new(device->runs, run, json_integer(uid));
     device->clean = false;
+    /* The broker grants nothing that a crashed host may have left data in. */
+    device->flushed = true;
     restrict_nodes(device);
     inventory_touch(device->inventory);
     return !device->fault;
@@ -456,19 +458,8 @@ static void on_cleared(void *owner, G_GNUC_UNUSED const void *block,
     device->clean = !device->clear_wanted && !device->fault;
 }
 
-/* A driver that scrubs wipes what is freed, but not what a host that crashed
- * never freed. */
-static bool needs_overwrite(const struct device *device)
-{
-    const struct vendor *vendor = device->vendor;
-
-    if (!vendor->scrubs)
-        return true;
-    return !device->flushed &&
-           (!vendor->has_tools || vendor->has_tools(device->pci.root));
-}
-
-/* What costs nothing is done unasked. */
+/* What costs nothing is done unasked. A driver that scrubs wipes what is freed,
+ * but not what a host that crashed never freed. */
 static void clear_if_due(struct device *device)
 {
     static const struct work_kind kind = {"the overwrite", WORK_PROCESS,
@@ -483,7 +474,7 @@ static void clear_if_due(struct device *device)
         return;
     if (!exempt && vendor->scrubs && !vendor->scrubs(&device->pci, &err))
         on_cleared(device, NULL, err.text);
-    else if (exempt || !needs_overwrite(device))
+    else if (exempt || (vendor->scrubs && device->flushed))
         on_cleared(device, NULL, NULL);
     else if (wanted)
         start_errand(device, &kind,

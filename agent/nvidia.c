@@ -111,9 +111,6 @@ static void caution(const char *root)
     if (g_strcmp0(modify, "1") == 0)
         g_message("any user can make nvidia-modprobe reopen a GPU's node for "
                   "a moment: load nvidia with NVreg_ModifyDeviceFiles=0");
-    if (!nvlibs_have_cuda(root))
-        g_message("without libcuda.so.1, a GPU that comes from a crashed host "
-                  "is not overwritten: install the driver's libraries");
 }
 
 /* The driver's registry keys are KEY=VALUE;... and ignore letter case. */
@@ -198,7 +195,6 @@ const struct vendor vendor_nvidia = {
     .caution = caution,
     .scrubs = scrubs,
     .overwrite = nvlibs_overwrite,
-    .has_tools = nvlibs_have_cuda,
     .quiesce = quiesce,
     .resume = resume,
 };

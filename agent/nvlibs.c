@@ -47,17 +47,6 @@ bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err)
            err_set(err, "ask NVML for its UUID: %s", explain(status));
 }
 
-/* Asks the loader's cache, as loading it would cost the agent its size. */
-bool nvlibs_have_cuda(const char *root)
-{
-    g_autofree char *path = g_strconcat(root, "/etc/ld.so.cache", NULL);
-    g_autofree char *cache = NULL;
-    size_t size = 0;
-
-    return g_file_get_contents(path, &cache, &size, NULL) &&
-           memmem(cache, size, "/" CUDA_LIBRARY, sizeof("/" CUDA_LIBRARY));
-}
-
 static bool load_cuda(struct cuda *cuda)
 {
     void *library = dlopen(CUDA_LIBRARY, RTLD_NOW);

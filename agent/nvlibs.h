@@ -8,7 +8,5 @@
 /* Fills VENDOR_UUID_SIZE bytes at most. */
 bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err);
 
-bool nvlibs_have_cuda(const char *root);
-
 /* Zeroes all the memory that a process can allocate. */
 bool nvlibs_overwrite(const struct pci *pci, struct err *err);

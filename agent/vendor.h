@@ -50,9 +50,6 @@ struct vendor {
     /* Slow. Wipes all that a user can reach. Needed after each user unless the
      * driver scrubs, and when the device comes from a host that crashed. */
     bool (*overwrite)(const struct pci *pci, struct err *err);
-    /* Whether the node has what overwrite() needs. If not, the driver's
-     * scrubbing is all there is, and caution() says so. */
-    bool (*has_tools)(const char *root);
 
     /* Slow. Makes the driver's services let go before a removal. If it sets
      * *changed and the removal is abandoned, resume() undoes it. */

@@ -19,6 +19,10 @@ broker_fabric_libfabric_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(CURL_LIBS) \
 
 dist_pkgdata_DATA = contrib/udev/70-hotgres-hypervisor.rules
 
+noinst_PROGRAMS += tests/vm/drive
+tests_vm_drive_SOURCES = tests/vm/drive.c
+tests_vm_drive_LDADD = broker/fabric/libfabric.la common/libcommon.la
+
 check_PROGRAMS += tests/unit/libvirt.test
 TESTS += tests/unit/libvirt.test
 tests_unit_libvirt_test_SOURCES = tests/unit/libvirt.c

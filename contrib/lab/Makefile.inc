@@ -18,6 +18,12 @@ contrib_lab_hotgres_sim_CPPFLAGS = $(AM_CPPFLAGS) $(MICROHTTPD_CFLAGS) \
 contrib_lab_hotgres_sim_LDADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(MICROHTTPD_LIBS) \
 	$(LIBVIRT_LIBS)
 
+# Built as a program, which gives it a name without libtool's versioning.
+noinst_PROGRAMS += contrib/lab/libcuda.so.1
+contrib_lab_libcuda_so_1_SOURCES = contrib/lab/sim/cuda.c
+contrib_lab_libcuda_so_1_CFLAGS = $(AM_CFLAGS) -fPIC
+contrib_lab_libcuda_so_1_LDFLAGS = -Wc,-shared
+
 EXTRA_DIST += .clang-format .clang-tidy .gitignore contrib/demo \
 	contrib/install-deps contrib/lab/bin contrib/lab/hotgres-lab \
 	contrib/lab/lib contrib/lab/vm man/hotgres-lab.8 tests/cluster tests/run \

@@ -45,7 +45,7 @@ START_TEST(an_arrival_is_closed_at_once_and_reported_whole)
     ck_assert_str_eq(mock_access("dev/nvidia5"), CLOSED);
     mock_expect("{'op': 'device', 'address': '" GPU "', 'port': '05.0', "
                 "'pci_id': '10de:20b0', 'uuid': 'GPU-5', 'state': 'ready', "
-                "'clean': true, 'arrived': true, "
+                "'clean': false, 'arrived': true, "
                 "'link': {'width': 8, 'speed': '8.0 GT/s PCIe'}}");
 }
 END_TEST
@@ -175,6 +175,9 @@ START_TEST(a_reopened_node_is_closed_and_its_holder_found)
     const int pid = mock_process();
 
     start_with_gpu(NVIDIA_TYPE);
+    mock_grant("a", 7, ALICE, GPU, "GPU-0");
+    mock_order("{'op': 'revoke', 'run': 'a'}");
+    mock_expect("{'op': 'released'}");
     mock_hold(pid, BOB, "miner", "dev/nvidia0", false);
     ck_assert_int_eq(chmod(mock_path("dev/nvidia0"), 0666), 0);
     ASSERT_HAS(REASON(mock_expect("{'state': 'held', 'clean': false}")),

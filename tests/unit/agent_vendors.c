@@ -234,7 +234,6 @@ END_TEST
 static void add_gpu_with_cuda(const char *status)
 {
     start(NVIDIA_TYPE);
-    mock_put_bytes("etc/ld.so.cache", "\0/usr/lib/libcuda.so.1", 23);
     mock_put("usr/lib/libcuda.so.1", status);
     add_gpu_with("GPU-0");
     mock_expect("{'state': 'ready', 'clean': false}");
@@ -251,11 +250,22 @@ static void run_job(void)
 START_TEST(a_gpu_is_overwritten_once_before_it_is_called_clean)
 {
     add_gpu_with_cuda("0");
-    run_job();
+    mock_order(CLEAR);
+    mock_expect("{'clean': true}");
     ck_assert_str_eq(mock_get("zeroed"), mock_text("%d", VRAM));
     mock_remove("zeroed");
     run_job();
     ck_assert_str_eq(mock_get("zeroed"), "(none)");
+}
+END_TEST
+
+START_TEST(a_gpu_that_cannot_be_overwritten_is_never_called_clean)
+{
+    add_gpu_with_cuda("0");
+    mock_remove("usr/lib/libcuda.so.1");
+    mock_order(CLEAR);
+    ASSERT_HAS(REASON(mock_expect("{'state': 'broken', 'clean': false}")),
+               "load CUDA");
 }
 END_TEST
 
@@ -450,6 +460,8 @@ void add_tests(TCase *tests)
                         LENGTH(scrub_settings));
     tcase_add_loop_test(tests, a_node_outside_the_guard_stays_closed, 0, 2);
     tcase_add_test(tests, a_gpu_is_overwritten_once_before_it_is_called_clean);
+    tcase_add_test(tests,
+                   a_gpu_that_cannot_be_overwritten_is_never_called_clean);
     tcase_add_test(tests, a_failing_cuda_breaks_the_gpu_until_a_clearing_works);
     tcase_add_test(tests, an_amd_job_gets_the_render_node);
     tcase_add_test(tests, an_amd_gpu_is_cleared_by_filling_its_memory);

@@ -278,6 +278,14 @@ void mock_event(const char *action, const char *address)
         mock_text("/devices/pci0000:00/0000:02:05.0/%s", address), NULL);
 }
 
+/* For the tests that are not about CUDA. */
+bool __wrap_nvlibs_overwrite(const struct pci *pci, struct err *err);
+bool __wrap_nvlibs_overwrite(G_GNUC_UNUSED const struct pci *pci,
+                             G_GNUC_UNUSED struct err *err)
+{
+    return true;
+}
+
 void mock_add_gpu(const char *address, unsigned minor)
 {
     mock_plug(address, 0x10de20b0);

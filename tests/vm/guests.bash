@@ -53,6 +53,17 @@ in_background() {
         ln -f /tmp/\$\$.log /tmp/\$!.out; echo \$!"
 }
 
+# Spares the test the minutes that Slurm takes to notice.
+crash() {
+    lab kill guest "$1"
+    as root scontrol update NodeName="$1" State=DOWN Reason=crashed
+}
+
+revive() {
+    lab start guest "$1"
+    wait_for prints idle as root sinfo --noheader --nodes="$1" --format=%T
+}
+
 # kernel_said HOST PATTERN
 kernel_said() {
     on "$1" dmesg | grep -Eq -- "$2"

@@ -8,7 +8,7 @@
 load guests
 
 setup_file() {
-    guests_up --nodes 2 --pool a100:6 --driver nvidia --host-limit 6 \
+    guests_up --nodes 2 --pool a100:7 --driver nvidia --host-limit 6 \
         --hotgres-conf broker.detach_timeout=10
 }
 
@@ -43,6 +43,18 @@ install_smi() {
     next=$(submit bob --gres=gpu:1 --wrap true)
     wait_blocked "$next"
     as root scancel "$next"
+}
+
+@test "what a crashed host left in a GPU is overwritten before the next user" {
+    only gpu6
+    job=$(submit alice -w n2 --gres=gpu:1 --no-requeue --wrap \
+        "exec 3>/dev/nvidia0; echo secret >&3; $HOLD_SCRIPT")
+    wait_started "$job"
+    crash n2
+    on fabric grep -aq secret /dev/shm/gpu6
+    revive n2
+    prints 0 as bob srun -Q -w n2 --gres=gpu:1 \
+        sh -c 'tr -d "\0" </dev/nvidia0 | wc -c'
 }
 
 @test "a failure of NVML is an error, and not an absence of GPUs (H8)" {

@@ -109,6 +109,8 @@ build_update() {
         ((STOCK)) || cp "$BUILD_OUTPUT.tar" "$1/product.tar"
         ((STOCK)) || [[ ! ${HOTGRES_OVERLAY:-} || $SYSTEM != / ]] ||
             tar -rf "$1/product.tar" -C "$HOTGRES_OVERLAY" --mode=a+rX .
+        ((STOCK)) || tar -cf "$1/cuda.tar" --mode=755 --owner=0 --group=0 \
+            --transform='s|.*/|usr/lib/|' -C "$BUILD" contrib/lab/libcuda.so.1
         tar -cf "$1/lab.tar" --mode=755 --owner=0 --group=0 \
             --transform='s|.*/|usr/bin/|' -C "$BUILD" "$SIMULATOR" \
             -C "$LAB_SOURCE" bin/gpus-open bin/lab-daemon

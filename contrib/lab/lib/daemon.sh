@@ -28,8 +28,9 @@ daemon_define() {
         READY=(host_listens "$2" 6830)
         ;;
     agent)
-        # libudev would refuse a /sys that is not the kernel's.
-        COMMAND=(env SYSTEMD_DEVICE_VERIFY_SYSFS=0
+        # libudev would refuse a /sys that is not the kernel's. The lab's
+        # libcuda goes before any that the machine has.
+        COMMAND=(env SYSTEMD_DEVICE_VERIFY_SYSFS=0 LD_LIBRARY_PATH=/usr/lib
             hotgres-agent -f /etc/hotgres/hotgres.conf)
         READY=(agent_is_ready "$2")
         ;;
@@ -135,7 +136,7 @@ daemon_command() {
     case $name in
     fabric)
         if guest_fabric_is_libvirt; then
-            daemon_command "$verb" libvirtd "$(<"$STATE/hosts/n1/hypervisor")"
+            daemon_command "$verb" libvirtd
             return
         fi
         [[ $verb == pid ]] || { simulator api "$verb" "${@:3}" && return; }

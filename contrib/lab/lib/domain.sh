@@ -60,7 +60,6 @@ domain_arguments() {
     surprise) printf '%s\n' -global \
         xio3130-downstream.power_controller_present=off ;;
     hypervisor)
-        ((FUNCTIONS)) || return 0
         printf '%s\n' -device '{"driver": "nvme-subsys", "id": "subsystem"}'
         # shellcheck disable=SC2059 # the format is above
         printf -- "-device\n${nvme//$'\n'/}\n" "$FUNCTIONS" \
@@ -71,21 +70,26 @@ domain_arguments() {
 
 # domain_xml NAME KIND: KIND is a kind of hot-plug, or "hypervisor".
 domain_xml() {
-    local memory=512 cpus=1 ports=domain_switch
+    local memory=512 cpus=1 ports=domain_switch type=qemu cpu=
     local options="lab_driver=$DRIVER lab_bus=02"
     if [[ $2 == hypervisor ]]; then
-        memory=$((768 + 1024 * NODES)) cpus=2 ports=domain_root_ports
+        memory=$((768 + 512 * NODES)) cpus=2 ports=domain_root_ports
         options='lab_driver=none lab_bus=00 intel_iommu=on'
         options+=' vfio_iommu_type1.allow_unsafe_interrupts=1'
+        # QEMU emulates AMD's virtualisation, so the nodes need no second
+        # emulator inside the first.
+        cpu="<cpu><model>qemu64</model><feature name='svm'/><feature name='npt'/></cpu>"
+    elif ((NESTED)); then
+        type=kvm memory=256
     fi
     cat <<END
-<domain type='qemu' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
+<domain type='$type' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
 <name>$1</name><memory unit='MiB'>$memory</memory><vcpu>$cpus</vcpu>
 <os><type arch='x86_64' machine='q35'>hvm</type>
 <kernel>/usr/lib/lab/vmlinux</kernel><initrd>/usr/lib/lab/initramfs</initrd>
 <cmdline>console=ttyS0 quiet mitigations=off cryptomgr.notests tsc=reliable \
 no_timer_check nosoftlockup ipv6.disable=1 lab_host=$1 $options</cmdline></os>
-<features><acpi/></features>
+<features><acpi/></features>$cpu
 <devices>
 <emulator>/usr/bin/qemu-system-x86_64</emulator>
 <controller type='usb' model='none'/><memballoon model='none'/>

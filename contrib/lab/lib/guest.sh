@@ -69,13 +69,12 @@ guest_fabric_is_libvirt() {
 # Prints libvirt's view in the simulator's form, with counts from its audit log.
 # A violation is a device that is in two guests now.
 guest_view() {
-    local dir node hypervisor
-    hypervisor=$(<"$STATE/hosts/n1/hypervisor")
+    local dir node
     for dir in "$STATE"/hosts/n*; do
         node=${dir##*/}
         guest_virsh "$node" dumpxml "$node" | jq -Rs "{$node: .}" || exit
     done | jq -s --rawfile pool "$STATE/pool" \
-        --rawfile log "$LAB/log/libvirtd-$hypervisor.log" '
+        --rawfile log "$LAB/log/libvirtd-fabric.log" '
         def count($what): [$log | scan("success=yes .* reason=\($what) ")] | length;
         add as $guests | [$pool | capture("(?<name>\\S+) (?<mark>.+)"; "g") |
             .mark as $mark | {name, hosts: ($guests |

@@ -62,6 +62,7 @@ start_controller() {
 }
 
 prepare_node() {
+    ((!NESTED)) || return 0
     daemon_start munged "$1"
     ((BARE)) || [[ ! ${POOL_TYPES[$1]:-} ]] || daemon_start agent "$1"
 }

@@ -5,7 +5,7 @@
 # the cache. It is unpacked, which halves the time to boot.
 
 KERNEL_EARLY_MODULES=(virtio_pci virtio_net 9pnet_virtio 9p overlay bridge)
-KERNEL_MODULES=(uio_pci_generic tun vfio_pci vfio_iommu_type1 nvme aer_inject)
+KERNEL_MODULES=(uio_pci_generic tun vfio_pci vfio_iommu_type1 nvme kvm_amd)
 
 # The header of a bzImage says where the compressed kernel is.
 kernel_unpack() {

@@ -3,11 +3,12 @@
 #
 # Sets up a lab whose nodes are QEMU guests, under a libvirtd in the fabric's
 # container. In a nested lab that runs one guest, hv, which has an IOMMU and
-# runs the nodes. Everything is emulated, so the machine needs no KVM.
+# runs the nodes. Its processor is emulated too, so the machine needs no KVM.
 
 LIBVIRT_SOCKETS=/srv/libvirt
 LIBVIRT_URI="qemu:///system?socket=$LIBVIRT_SOCKETS/libvirt-sock"
 STAND_IN_MIB=1
+FUNCTIONS=2
 
 # The id that the stand-in device has under each driver.
 declare -gA STAND_IN_ID=([uio]=1af4:1110 [nvidia]=10de:20b0 [amdgpu]=1002:740f)
@@ -37,12 +38,10 @@ vm_check_options() {
     ((!NESTED || (HOST_LIMIT >= 2 && HOST_LIMIT <= 16))) ||
         usage_error "--nested takes a --host-limit from 2 to 16"
     read -ra VM_POOL <<<"${FABRIC_GPUS[*]}"
-    FUNCTIONS=0
-    [[ $NESTED$FABRIC_API != 1libvirt ]] || FUNCTIONS=${#VM_POOL[@]}
-    ((FUNCTIONS <= 16)) || usage_error "a device has at most 16 functions"
-    # An emulator inside an emulator is a hundred times slower than the machine.
-    ((!NESTED)) || SLURM_CONF=(MessageTimeout=100 BatchStartTimeout=300
-        UnkillableStepTimeout=600 "${SLURM_CONF[@]}")
+    [[ $NESTED$FABRIC_API != 1libvirt ]] ||
+        usage_error "--nested has libvirt's devices besides the simulator's"
+    # A guest's guest is too slow for the daemons' time limits.
+    ((!NESTED)) || BARE=1
 }
 
 # Makes the nodes guests, before any host is booted.
@@ -81,10 +80,6 @@ END
     [[ $FABRIC_API == libvirt ]] || simulator_fabric_conf ee 30500 "$reach"
 }
 
-vm_card_address() {
-    on hv cat /sys/class/nvme/nvme0/address </dev/null
-}
-
 # Prints what differs from the simulator's idea of hotgres.conf.
 vm_hotgres_settings() {
     local node board id=${STAND_IN_ID[$DRIVER]} number uri=$LIBVIRT_URI
@@ -95,17 +90,12 @@ vm_hotgres_settings() {
     fi
     [[ $DRIVER != uio ]] || echo "type ${VM_POOL[0]}.char_drivers=uio"
     if [[ $FABRIC_API == libvirt ]]; then
-        ((!NESTED)) || id=1b36:0010
         printf '%s\n' 'fabric ee.driver=libvirt' "fabric ee.url=$uri" \
             "type ${VM_POOL[0]}.pci_id=$id"
         for node in ${FABRIC_NODES[ee]}; do
             echo "hosts ee.$node=$node"
         done
-        # Its functions keep nothing, and have no memory to overwrite.
-        ((!NESTED)) || printf '%s\n' "type ${VM_POOL[0]}.clear=none" \
-            'type whole.'{pci_id="$id",clear=none} \
-            'device card.'{fabric=ee,id="$(vm_card_address)",type=whole}
-        for ((number = 0; !NESTED && number < ${#VM_POOL[@]}; number++)); do
+        for ((number = 0; number < ${#VM_POOL[@]}; number++)); do
             echo "device gpu$number.fabric=ee"
             echo "device gpu$number.id=shmem:gpu$number:${STAND_IN_MIB}M"
             echo "device gpu$number.type=${VM_POOL[0]}"
@@ -209,20 +199,11 @@ vm_start_guest() {
     guest_start "$1"
 }
 
-# Devices are named in the order of their ids.
 vm_list_pool() {
-    local number=0 function
-    if ((!NESTED)); then
-        for number in "${!VM_POOL[@]}"; do
-            echo "gpu$number <shmem name='gpu$number'"
-        done
-        return
-    fi
-    on hv readlink -f /sys/class/nvme/nvme0/device/virtfn{0..15} </dev/null |
-        sed -En "s|.*/0000:(..):(..)\.(.)\$|bus='0x\1' slot='0x\2' function='0x\3'/>|p" |
-        while read -r function; do
-            echo "gpu$((number++)) <address domain='0x0000' $function"
-        done
+    local number
+    for number in "${!VM_POOL[@]}"; do
+        echo "gpu$number <shmem name='gpu$number'"
+    done
 }
 
 vm_boot() {
