@@ -5,6 +5,7 @@
 # Labs that start together take turns, and each gets a whole archive.
 
 SIMULATOR=contrib/lab/hotgres-sim
+CUDA=contrib/lab/libcuda.so.1
 
 # Sets BUILD, and BUILD_OUTPUT: the stem of its lock, log and archives.
 build_locate() {
@@ -101,7 +102,7 @@ build_update() {
         flock 9
         [[ -e $BUILD/Makefile ]] || say "building in $BUILD"
         if ((STOCK)); then
-            logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR"
+            logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR" "$CUDA"
         else
             logged "$BUILD_OUTPUT.log" build_product
         fi
@@ -109,8 +110,8 @@ build_update() {
         ((STOCK)) || cp "$BUILD_OUTPUT.tar" "$1/product.tar"
         ((STOCK)) || [[ ! ${HOTGRES_OVERLAY:-} || $SYSTEM != / ]] ||
             tar -rf "$1/product.tar" -C "$HOTGRES_OVERLAY" --mode=a+rX .
-        ((STOCK)) || tar -cf "$1/cuda.tar" --mode=755 --owner=0 --group=0 \
-            --transform='s|.*/|usr/lib/|' -C "$BUILD" contrib/lab/libcuda.so.1
+        tar -cf "$1/cuda.tar" --mode=755 --owner=0 --group=0 \
+            --transform='s|.*/|usr/lib/|' -C "$BUILD" "$CUDA"
         tar -cf "$1/lab.tar" --mode=755 --owner=0 --group=0 \
             --transform='s|.*/|usr/bin/|' -C "$BUILD" "$SIMULATOR" \
             -C "$LAB_SOURCE" bin/gpus-open bin/lab-daemon
