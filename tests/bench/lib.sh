@@ -42,14 +42,13 @@ in_turn() {
     echo "${@:first+1}" "${@:1:first}"
 }
 
-# on_both COMMAND...: runs it at once with "hotgres" and with "stock" added.
-on_both() {
-    local first status=0
-    "$@" hotgres &
-    first=$!
-    "$@" stock &
-    wait $! || status=1
-    wait "$first" && return $status
+# Waits for the jobs with these ids, and fails if one did.
+wait_all() {
+    local job status=0
+    for job; do
+        wait "$job" || status=1
+    done
+    return $status
 }
 
 # await COMMAND...
@@ -94,8 +93,8 @@ crowd_start() {
     cp "$BUILD/tests/bench/crowd/crowd" "$dir/home"
     mkfifo "$WORK/$1".{in,out}
     # shellcheck disable=SC2016 # for the shell in the lab
-    lab "$1" run -- sh -c 'exec /home/crowd "$@" 2>/var/log/lab/crowd.log' - \
-        "${@:2}" <"$WORK/$1.in" >"$WORK/$1.out" 2>/dev/null &
+    (lab "$1" run -- sh -c 'exec /home/crowd "$@" 2>/var/log/lab/crowd.log' - \
+        "${@:2}") <"$WORK/$1.in" >"$WORK/$1.out" 2>/dev/null &
     exec {in}>"$WORK/$1.in" {out}<"$WORK/$1.out"
     CROWD_IN[$1]=$in CROWD_OUT[$1]=$out
     crowd_listen "$1"

@@ -29,7 +29,10 @@ function worded(name, value) {
         return (name == "p99" ? "p99 " : "") figure(value) " " $2
     if (name == "excess")
         return (value < 0 ? "" : "+") figure(value) " " $2
-    return sprintf("%.2f x%s", value, name == "speedup" ? " faster" : "")
+    # A near miss must not be rounded to its target.
+    near = value != target[3] && sprintf("%.2f", value) + 0 == target[3]
+    return sprintf(near ? "%.3f x%s" : "%.2f x%s", value,
+                   name == "speedup" ? " faster" : "")
 }
 
 BEGIN { FS = "\t" }

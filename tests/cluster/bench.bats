@@ -67,8 +67,8 @@ END
     assert_contains "$output" 'Attaches avoided'
     # Jobs are listed as they end.
     prints '1 1 2' xargs < <(cut -f 1 out/fixed.tsv)
-    prints '1 1 2' xargs < <(cut -f 1 out/pooled.tsv | sort)
-    prints 4 awk -F '\t' '$1 == "Attaches" { print $3 }' out/summary.tsv
+    prints '2 1 1' xargs < <(cut -f 1 out/pooled.tsv)
+    grep -qP '^Attaches\t-\t4\t' out/summary.tsv
 }
 
 @test "parts of the benchmark run, and merge into the page around its prose" {

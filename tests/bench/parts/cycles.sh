@@ -89,8 +89,11 @@ seed=$RANDOM
 for state in $(size 'full half-free' full); do
     cluster_up hotgres
     cluster_up stock
-    on_both fill "$state"
-    for round in $(seq "$(size 5 1)"); do
+    fill "$state" hotgres &
+    first=$!
+    fill "$state" stock &
+    wait_all "$first" $!
+    for round in $(seq "$(size 7 1)"); do
         for side in $(in_turn "$round" hotgres stock); do
             cycle "$state" "$side"
         done

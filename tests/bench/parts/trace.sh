@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # shellcheck shell=bash
 #
-# Alibaba's GPU trace of 2023 at 90% load: as it is, and with every second GPU
-# job widened to 2, 4 or 8 GPUs.
+# Alibaba's GPU trace of 2023 at 90% load: as it is, on nodes whose CPUs and
+# memory never run short, and with every second one-GPU job widened to 2, 4 or 8.
+# The replay's clock waits for Slurm, so the three can share the machine.
 
 source=${ALIBABA_TRACE:-$CHECKOUT/../shared/data/alibaba-gpu-v2023/openb_pod_list_default.csv}
 if [[ ! -r $source ]]; then
@@ -21,10 +22,15 @@ widen() {
         1'
 }
 
-# replay NAME OPTION...: each cell of its summary is the series NAME-ROW-COLUMN.
+# replay NAME FILE JOBS OPTION...
 replay() {
     "$CHECKOUT/contrib/replay/hotgres-replay" --load 90 --longest 14400 \
-        --output "$WORK/$1" "${@:2}" "$WORK/$1.csv" >&2
+        --skip 4500 --jobs "$(size "$3" 50)" --seconds "$(size 100 3)" \
+        --output "$WORK/$1" "${@:4}" "$WORK/$2" >/dev/null
+}
+
+# rows NAME: each cell of its summary is the series NAME-ROW-COLUMN.
+rows() {
     awk -F '\t' -v stem="$WORK/samples/$1" 'NR > 1 {
         for (i = 2; i <= NF; i++)
             print $i >(stem "-" (NR - 1) "-" (i - 1))
@@ -38,7 +44,16 @@ replay() {
     row "$1: attaches" calls "$1-6-2" 'ratio <= 0.5' 'no steering' "$1-6-3"
 }
 
-"$CHECKOUT/contrib/replay/from-alibaba" "$source" >"$WORK/Trace.csv"
-widen <"$WORK/Trace.csv" >"$WORK/Mix.csv"
-replay Trace --skip 4500 --jobs "$(size 2000 100)" --seconds "$(size 80 3)"
-replay Mix --skip 4500 --jobs "$(size 600 50)" --seconds "$(size 70 3)"
+"$CHECKOUT/contrib/replay/from-alibaba" "$source" >"$WORK/trace.csv"
+widen <"$WORK/trace.csv" >"$WORK/mix.csv"
+replays=()
+replay Trace trace.csv 2000 &
+replays+=($!)
+replay 'Trace, ample CPUs' trace.csv 2000 --cpus 256 --memory 1024 &
+replays+=($!)
+replay Mix mix.csv 1000 &
+replays+=($!)
+wait_all "${replays[@]}"
+rows Trace
+rows 'Trace, ample CPUs'
+rows Mix
