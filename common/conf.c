@@ -368,7 +368,13 @@ static int on_key(void *parser, const char *header, const char *name,
                   const char *value)
 {
     struct parser *p = parser;
+    const size_t length = strlen(value);
+    char bare[LINE_LENGTH_MAX];
 
+    if (length >= 2 && strchr("\"'", *value) && value[length - 1] == *value) {
+        snprintf(bare, sizeof(bare), "%.*s", (int)length - 2, value + 1);
+        value = bare;
+    }
     if (strcmp(name, HEADER_KEY) == 0)
         p->failed = !open_section(p, header);
     else if (p->hosts[0])

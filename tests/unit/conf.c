@@ -20,6 +20,8 @@ static struct conf *parse(const char *text, struct err *err)
 }
 
 static const char *const spellings[] = {
+    "[broker]\nhost = \"ctl\"\nadmins = 'carol, @wheel'\n" FABRIC
+    "[type a100]\npci_id = \"10de:20b0\"\n[hosts ee]\nn1 = 'a'\nn2 = b\n",
     BROKER "admins = carol, @wheel\n" FABRIC TYPE "[hosts ee]\nn2=b\nn1=a\n",
     "\xEF\xBB\xBF[broker]\r\nhost = ctl\r\nadmins = carol\r\n\r\n"
     "admins = @wheel\r\n[fabric ee]\r\ndriver = expether\r\n[type a100]\r\n"
