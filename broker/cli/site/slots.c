@@ -279,7 +279,7 @@ static void mend_node_lines(const struct survey *s)
 void examine_slots(json_t *findings, struct site *site, const struct conf *conf,
                    int slots)
 {
-    g_autofree struct node *nodes = g_new0(struct node, conf->node_count + 1);
+    struct node *nodes = g_new0(struct node, conf->node_count + 1);
     struct survey s = {findings, site, conf, nodes, false};
 
     for (guint i = 0; i < site->lines[SITE_GRES]->len; i++)
@@ -295,4 +295,5 @@ void examine_slots(json_t *findings, struct site *site, const struct conf *conf,
            "use Slurm's names of the nodes in [hosts]");
     finding_pass(findings, TOPIC, "every node of the pool has slots");
     finding_pass(findings, "Gres", "slurm.conf and gres.conf agree");
+    g_free(nodes);
 }
