@@ -43,7 +43,8 @@ build_make() {
         in_build "$source/configure" --prefix=/usr --sysconfdir=/etc \
             --localstatedir=/var
     fi
-    in_build make -j"$(nproc)" "$@"
+    # With 3 and 4 taken, make's pipe would get descriptors that configure uses.
+    in_build make -j"$(nproc)" "$@" 3>&- 4>&-
 }
 
 build_variable() {
@@ -101,13 +102,13 @@ build_update() {
     {
         flock 9
         [[ -e $BUILD/Makefile ]] || say "building in $BUILD"
-        if ((STOCK)); then
+        if ((STOCK)) || [[ $ROOT ]]; then
             logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR" "$CUDA"
         else
             logged "$BUILD_OUTPUT.log" build_product
         fi
         (($#)) || return 0
-        ((STOCK)) || cp "$BUILD_OUTPUT.tar" "$1/product.tar"
+        ((STOCK)) || [[ $ROOT ]] || cp "$BUILD_OUTPUT.tar" "$1/product.tar"
         ((STOCK)) || [[ ! ${HOTGRES_OVERLAY:-} || $SYSTEM != / ]] ||
             tar -rf "$1/product.tar" -C "$HOTGRES_OVERLAY" --mode=a+rX .
         tar -cf "$1/cuda.tar" --mode=755 --owner=0 --group=0 \

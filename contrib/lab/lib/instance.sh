@@ -112,7 +112,7 @@ instance_create() {
     cache_prepare
     ((!VM)) || vm_plan
     build_update "$STATE/files"
-    [[ ! $ROOT ]] || { SYSTEM=$ROOT && rm -f "$STATE/files/product.tar"; }
+    SYSTEM=${ROOT:-$SYSTEM}
     config_write_slurm
     config_write_simulator
     cgroup_create "${hosts[@]}"
