@@ -110,7 +110,7 @@ build_update() {
         (($#)) || return 0
         ((STOCK)) || [[ $ROOT ]] || cp "$BUILD_OUTPUT.tar" "$1/product.tar"
         ((STOCK)) || [[ ! ${HOTGRES_OVERLAY:-} || $SYSTEM != / ]] ||
-            tar -rf "$1/product.tar" -C "$HOTGRES_OVERLAY" --mode=a+rX .
+            tar -cf "$1/top.tar" -C "$HOTGRES_OVERLAY" --mode=a+rX .
         tar -cf "$1/cuda.tar" --mode=755 --owner=0 --group=0 \
             --transform='s|.*/|usr/lib/|' -C "$BUILD" "$CUDA"
         tar -cf "$1/lab.tar" --mode=755 --owner=0 --group=0 \
