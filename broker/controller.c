@@ -88,11 +88,9 @@ static bool on_run(struct core *core, G_GNUC_UNUSED struct peer *peer,
         !check_demand(demand, err))
         return false;
     struct run *run = run_get(core, name, job, uid);
-    g_autofree char *account = NULL;
 
-    text_set(&account, text_of(message, "account"));
+    text_share(&run->account, text_of(message, "account"));
     run->epoch = number_of(message, "epoch");
-    run->account = g_intern_string(account);
     run->session = core->session;
     run->ended = false;
     core->serial++;

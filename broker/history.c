@@ -7,9 +7,12 @@ const char *const history_actions[] = {
     "leased",  "released", "aborted", "attached", "detached", "failed", "back",
     "drained", "resumed",  "moved",   "pinned",   "unpinned", NULL};
 
-static void event_free(void *event)
+static void event_free(void *data)
 {
-    g_free(((struct event *)event)->reason);
+    struct event *event = data;
+
+    text_share(&event->account, NULL);
+    g_free(event->reason);
     g_free(event);
 }
 
@@ -27,7 +30,8 @@ static void keep(struct core *core, const struct event *event,
     copy->device = g_intern_string(event->device);
     copy->type = g_intern_string(event->type);
     copy->node = g_intern_string(event->node);
-    copy->account = g_intern_string(event->account);
+    copy->account = NULL;
+    text_share(&copy->account, event->account);
     text_set(&copy->reason, reason);
     g_queue_push_tail(&core->events, copy);
 }

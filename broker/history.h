@@ -4,7 +4,8 @@
 
 #include "broker/state.h"
 
-/* The names are interned, and NULL where they do not apply. */
+/* The names are interned, the account by text_share(), and NULL where they do
+ * not apply. */
 struct event {
     int64_t serial, time;
     int64_t began; /* of the lease that a release ends */

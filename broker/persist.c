@@ -206,7 +206,7 @@ static void restore_lease(struct core *core, struct host *host,
 
     hold->generation = number_of(row, "generation");
     hold->began = number_of(row, "granted");
-    run->account = g_intern_string(text_of(row, "account"));
+    text_share(&run->account, text_of(row, "account"));
     hold->ending = number_of(row, "ending");
     lease_join(core, hold, want);
     if (device && !device->lease && !want->lease->device) {

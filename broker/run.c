@@ -28,6 +28,7 @@ void run_free(struct core *core, struct run *run)
     task_cancel(core, &run->task);
     g_hash_table_remove(core->runs, run->name);
     g_ptr_array_unref(run->holds);
+    text_share(&run->account, NULL);
     g_free(run->name);
     g_free(run->failure);
     g_free(run->denial);

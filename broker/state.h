@@ -296,7 +296,7 @@ struct run {
     struct task task;
     char *name;
     json_int_t job, uid, epoch;
-    const char *account; /* interned, or NULL */
+    const char *account; /* see text_share() */
     GPtrArray *holds;
     int64_t deadline; /* to be granted, or once failed, to be denied */
     int64_t session;  /* of the last controller that named it */
@@ -393,6 +393,9 @@ int64_t task_run_all(struct core *core);
 /* text.c */
 /* Keeps a valid, bounded copy, and tells whether the field changed. */
 bool text_set(char **field, const char *value);
+/* The same for a text that many objects have: equal ones share their memory,
+ * until the last field is set to NULL. */
+void text_share(const char **field, const char *value);
 const char *text_of(const json_t *object, const char *key);
 json_int_t number_of(const json_t *object, const char *key);
 /* Its keys are compared without regard to letter case. */

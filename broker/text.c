@@ -16,6 +16,16 @@ bool text_set(char **field, const char *value)
     return changed;
 }
 
+void text_share(const char **field, const char *value)
+{
+    g_autofree char *valid = NULL;
+
+    text_set(&valid, value);
+    if (*field)
+        g_ref_string_release((char *)*field);
+    *field = valid ? g_ref_string_new_intern(valid) : NULL;
+}
+
 const char *text_of(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));

@@ -144,10 +144,10 @@ static void draw_fabric(const json_t *fabric, size_t number)
 static void print_graph(const struct conf *conf, const json_t *fabrics,
                         const json_t *devices)
 {
-    puts(
-        "graph hotgres {\n"
-        "  graph [fontname=Helvetica, fontsize=11, labelloc=b, color=gray50];\n"
-        "  node [fontname=Helvetica, fontsize=11, shape=box, style=filled];");
+    puts("graph hotgres {\n"
+         "  graph [fontname=Helvetica, fontsize=11, labelloc=b, color=gray50, "
+         "ranksep=1];\n"
+         "  node [fontname=Helvetica, fontsize=11, shape=box, style=filled];");
     FOR_JSON (fabric, fabrics)
         draw_fabric(fabric, fabric_index);
     for (size_t i = 0; i < conf->node_count; i++) {

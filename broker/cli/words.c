@@ -94,9 +94,32 @@ int words_find(GError **error, enum cli_status status, const char *kind,
     return -1;
 }
 
+/* Slurm's library exits on a range that is too long, and mends a lone bracket.
+ */
+static bool is_sound(const char *text)
+{
+    for (const char *c = text; (c = strpbrk(c, "[]")); c++) {
+        if (*c == ']')
+            return false;
+        do {
+            char *end = NULL;
+            const guint64 first = g_ascii_strtoull(c + 1, &end, 10);
+            const guint64 last =
+                *end == '-' ? g_ascii_strtoull(end + 1, &end, 10) : first;
+
+            if (!g_ascii_isdigit(c[1]) || last - first >= NAMES_MAX)
+                return false;
+            c = end;
+        } while (*c == ',');
+        if (*c != ']')
+            return false;
+    }
+    return true;
+}
+
 static char **expand(const char *text)
 {
-    void *list = slurm.create(text);
+    void *list = is_sound(text) ? slurm.create(text) : NULL;
     const int count = list ? slurm.count(list) : 0;
     char **names =
         count > 0 && count <= NAMES_MAX ? g_new0(char *, count + 1) : NULL;

@@ -6,6 +6,7 @@
 
 load helpers
 load jobs
+load manual
 
 setup_file() {
     lab_up --nodes 2 --pool a100:4 \
@@ -54,7 +55,7 @@ fails() {
     prints 'gpu0 gpu1 gpu2' names -w 'n[1-2]' -u alice -j "$big" -T A100
     prints 'gpu3' names -t free,failed
     prints '' names -u bob
-    says 'NAME USERS gpu2 alice gpu3 -' list -o name,users -e U000001
+    says 'NAME USERS gpu2 alice gpu3 -' list -o name,users -e U000002
 
     wait_for -t 30 prints '[["a100",1,4],[null,1,1]]' ask bob \
         '[.waiting[] | [.type, .jobs, .devices]]' info
@@ -105,11 +106,11 @@ fails() {
     job=$(hold alice -w n1 --gres=gpu:4)
     wait_started "$job"
     says 'would wait for the job that has gpu2 would unplug gpu2 from n1' \
-        drain -e U000001 -r PSU --unplug --dry-run
+        drain -e U000002 -r PSU --unplug --dry-run
     prints null ask bob .device.reason show gpu2
-    fails 1 'the time is up' drain -e U000001 -r PSU --timeout=0:01
+    fails 1 'the time is up' drain -e U000002 -r PSU --timeout=0:01
     progress=$BATS_TEST_TMPDIR/progress
-    as carol hotgres drain -e U000001 -r PSU --unplug >"$progress" 2>&1 &
+    as carol hotgres drain -e U000002 -r PSU --unplug >"$progress" 2>&1 &
     wait_for -t 30 grep -F "0 of 2 done; waiting for gpu[2-3], in job $job" "$progress"
     release "$job"
     wait $!
@@ -129,9 +130,18 @@ fails() {
     fails 2 'did you mean busy?' list -t bsy
     fails 2 'did you mean UUID?' list -o name,uid
     fails 2 'is not a list' list -w 'n[2-1]'
+    fails 2 'is not a list' list -w 'n[1-99999999]'
     fails 2 'is not a time' history -S soon
     fails 2 'is not a job' why 1,2
-    fails 2 'either DEVICES or --enclosure' drain gpu0 -e U000001 -r x
+    fails 2 'either DEVICES or --enclosure' drain gpu0 -e U000002 -r x
+}
+
+@test "the operations page's examples run" {
+    for heading in Look 'Move and pin' 'Take devices out of service' \
+        'History and usage' 'Why a job waits'; do
+        follow operations "$heading"
+    done
+    wait_for queue_is_empty
 }
 
 @test "ping and why name the part that is down" {
