@@ -117,18 +117,19 @@ static bool is_sound(const char *text)
     return true;
 }
 
+/* No names, for a list that is malformed or too long. */
 static char **expand(const char *text)
 {
     void *list = is_sound(text) ? slurm.create(text) : NULL;
     const int count = list ? slurm.count(list) : 0;
-    char **names =
-        count > 0 && count <= NAMES_MAX ? g_new0(char *, count + 1) : NULL;
+    GPtrArray *names = g_ptr_array_new();
 
-    for (int i = 0; names && i < count; i++)
-        names[i] = slurm.shift(list);
+    for (int i = 0; count <= NAMES_MAX && i < count; i++)
+        g_ptr_array_add(names, slurm.shift(list));
+    g_ptr_array_add(names, NULL);
     if (list)
         slurm.destroy(list);
-    return names;
+    return (char **)g_ptr_array_free(names, false);
 }
 
 char **words_hostlist(const char *text, GError **error)
@@ -138,7 +139,7 @@ char **words_hostlist(const char *text, GError **error)
     if (ranges && !load_slurm(error))
         return NULL;
     g_auto(GStrv) names = ranges ? expand(text) : g_strsplit(text, ",", -1);
-    if (names && *names && !g_strv_contains((const char **)names, "") &&
+    if (*names && !g_strv_contains((const char **)names, "") &&
         g_utf8_validate(text, -1, NULL))
         return g_steal_pointer(&names);
     cli_fail(error, CLI_USAGE, "\"%s\" is not a list of 1 to %d names", text,
