@@ -128,7 +128,7 @@ fails() {
     fails 1 'did you mean n1?' move gpu0 m1
     fails 1 'did you mean a100?' list -T a10
     fails 2 'did you mean busy?' list -t bsy
-    fails 2 'did you mean UUID?' list -o name,uid
+    fails 2 'did you mean HOST?' list -o name,hots
     fails 2 'is not a list' list -w 'n[2-1]'
     fails 2 'is not a list' list -w 'n[1-99999999]'
     fails 2 'is not a time' history -S soon
