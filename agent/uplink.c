@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Only root or the broker's account is obeyed. Resolving and connecting happen
+/* Only root or the broker's account is obeyed, and no broker of an earlier term
+ * than one already heard. Resolving and connecting happen
  * on a thread, so a dead network delays no step. */
 #include "agent/uplink.h"
 
 #include "agent/work.h"
 #include "common/net.h"
+#include "common/seek.h"
 #include "daemon/channel.h"
 
 enum {
@@ -12,6 +14,7 @@ enum {
     ANSWER_S = 30, /* for the first message of a connection */
     RETRY_FIRST_MS = 20,
     RETRY_LAST_MS = 1000,
+    WATCH_MS = 500,
 };
 
 struct uplink {
@@ -21,14 +24,16 @@ struct uplink {
     struct work *dialling;
     struct channel *channel;
     bool trusted;
-    guint timer;
+    struct seek seek;
+    json_int_t term;
+    guint timer, watch;
     int delay;
     char *complaint; /* the last one logged */
 };
 
 struct call {
-    char host[256];
-    int port, fd;
+    struct seek seek;
+    int fd;
 };
 
 static gboolean dial(void *data);
@@ -45,6 +50,19 @@ static void retry(struct uplink *uplink, const char *cause)
     uplink->timer = g_timeout_add(
         g_random_int_range(uplink->delay / 2, uplink->delay), dial, uplink);
     uplink->delay = MIN(uplink->delay * 3 / 2, RETRY_LAST_MS);
+}
+
+static bool accept_term(struct uplink *uplink, const json_t *message,
+                        struct err *err)
+{
+    const json_int_t term =
+        json_integer_value(json_object_get(message, "term"));
+
+    if (term < uplink->term)
+        return err_set(err, "it has been deposed: its term is %lld, not %lld",
+                       term, uplink->term);
+    uplink->term = term;
+    return true;
 }
 
 static bool on_message(struct channel *channel, json_t *message, void *data,
@@ -65,6 +83,8 @@ static bool on_message(struct channel *channel, json_t *message, void *data,
 
         return err_set(err, "refused: %s", text ? text : "");
     }
+    if (strcmp(op, "term") == 0)
+        return accept_term(uplink, message, err);
     if (strcmp(op, "synced") == 0) {
         g_message("connected to the broker");
         uplink->delay = RETRY_FIRST_MS;
@@ -82,24 +102,40 @@ static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
     retry(uplink, cause);
 }
 
+static void hang_up(struct uplink *uplink, const struct err *err)
+{
+    g_clear_handle_id(&uplink->timer, g_source_remove);
+    g_clear_pointer(&uplink->channel, channel_free);
+    retry(uplink, err->text);
+}
+
 static gboolean on_silence(void *data)
 {
     struct uplink *uplink = data;
     struct err err;
 
     uplink->timer = 0;
-    g_clear_pointer(&uplink->channel, channel_free);
     err_set(&err, "it has not answered within %d s", ANSWER_S);
-    retry(uplink, err.text);
+    hang_up(uplink, &err);
     return G_SOURCE_REMOVE;
+}
+
+static gboolean watch(void *data)
+{
+    struct uplink *uplink = data;
+    struct err err;
+
+    if (uplink->channel &&
+        !seek_check(&uplink->seek, channel_wire(uplink->channel), &err))
+        hang_up(uplink, &err);
+    return G_SOURCE_CONTINUE;
 }
 
 static bool run_call(void *block, struct err *err)
 {
     struct call *call = block;
 
-    call->fd = net_connect(call->host, call->port,
-                           net_now() + CONNECT_TIMEOUT_MS, err);
+    call->fd = seek_connect(&call->seek, net_now() + CONNECT_TIMEOUT_MS, err);
     return call->fd >= 0;
 }
 
@@ -131,9 +167,8 @@ static gboolean dial(void *data)
     static const struct work_kind kind = {"the call", WORK_THREAD, run_call,
                                           on_call_over};
     struct uplink *uplink = data;
-    struct call call = {.port = uplink->conf->broker.port};
+    struct call call = {.seek = uplink->seek};
 
-    g_strlcpy(call.host, uplink->conf->broker.host, sizeof(call.host));
     uplink->timer = 0;
     uplink->dialling = work_start(&kind, &call, sizeof(call), 0, uplink);
     return G_SOURCE_REMOVE;
@@ -143,6 +178,8 @@ bool uplink_send(void *data, json_t *message)
 {
     const struct uplink *uplink = data;
 
+    if (uplink->term && g_strcmp0(wire_op(message), "hello") == 0)
+        json_object_set_new(message, "term", json_integer(uplink->term));
     if (uplink->channel)
         channel_send(uplink->channel, message);
     else
@@ -161,6 +198,9 @@ struct uplink *uplink_new(const struct conf *conf, const char *node)
 void uplink_start(struct uplink *uplink, struct agent *agent)
 {
     uplink->agent = agent;
+    uplink->seek = seek_from(&uplink->conf->broker);
+    if (uplink->conf->broker.standby)
+        uplink->watch = g_timeout_add(WATCH_MS, watch, uplink);
     dial(uplink);
 }
 
@@ -168,6 +208,7 @@ void uplink_free(struct uplink *uplink)
 {
     g_clear_pointer(&uplink->dialling, work_abandon);
     g_clear_handle_id(&uplink->timer, g_source_remove);
+    g_clear_handle_id(&uplink->watch, g_source_remove);
     channel_free(uplink->channel);
     g_free(uplink->complaint);
     g_free(uplink);

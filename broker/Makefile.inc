@@ -9,12 +9,15 @@ broker_libcore_la_SOURCES = \
 	broker/task.c broker/text.c
 broker_libcore_la_SOURCES += broker/history.h broker/history.c \
 	broker/metrics.c broker/query.c
+broker_libcore_la_SOURCES += broker/fence.c broker/reconcile.c
 broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS)
 
-broker_libstore_la_SOURCES = broker/store.h broker/store_sqlite.c
+broker_libstore_la_SOURCES = broker/store.h broker/store.c \
+	broker/store_postgres.c broker/store_sqlite.c
 nodist_broker_libstore_la_SOURCES = broker/migrations.c
-broker_libstore_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS)
-broker_libstore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS)
+broker_libstore_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS) $(PQ_CFLAGS)
+broker_libstore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS) \
+	$(PQ_LIBS)
 
 # In order. A released migration is never changed: add another.
 MIGRATIONS = schema/sql/001-leases.sql
@@ -33,6 +36,7 @@ dist_man_MANS += man/hotgres-broker.8
 sbin_PROGRAMS += broker/hotgres-broker
 broker_hotgres_broker_SOURCES = broker/broker.h broker/access.c \
 	broker/main.c broker/quota.c broker/quota.h broker/server.c broker/workers.c
+broker_hotgres_broker_SOURCES += broker/fencer.c broker/tenure.c
 broker_hotgres_broker_LDADD = broker/libcore.la broker/libstore.la \
 	broker/fabric/libfabric.la daemon/libdaemon.la
 broker_hotgres_broker_SOURCES += broker/exporter.c
@@ -61,10 +65,16 @@ tests_unit_broker_model_test_SOURCES = tests/unit/broker_model.c \
 tests_unit_broker_model_test_LDADD = $(WORLD_LIBS)
 tests_unit_broker_store_test_SOURCES = tests/unit/broker_store.c \
 	$(WORLD_FILES)
-tests_unit_broker_store_test_LDADD = $(WORLD_LIBS) broker/libstore.la
+tests_unit_broker_store_test_CPPFLAGS = $(AM_CPPFLAGS) $(PQ_CFLAGS)
+tests_unit_broker_store_test_LDADD = broker/libstore.la $(WORLD_LIBS)
 
 check_PROGRAMS += tests/unit/broker_privacy.test
 TESTS += tests/unit/broker_privacy.test
 tests_unit_broker_privacy_test_SOURCES = tests/unit/broker_privacy.c \
 	$(WORLD_FILES)
 tests_unit_broker_privacy_test_LDADD = $(WORLD_LIBS)
+
+BROKER_TESTS += tests/unit/broker_repair.test
+tests_unit_broker_repair_test_SOURCES = tests/unit/broker_repair.c \
+	$(WORLD_FILES)
+tests_unit_broker_repair_test_LDADD = $(WORLD_LIBS)

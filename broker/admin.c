@@ -408,8 +408,17 @@ void order_step(struct core *core, struct order *order)
 }
 
 const struct handler admin_handlers[] = {
-    {"info", on_info},     {"list", on_list}, {"drain", on_drain},
-    {"resume", on_resume}, {"move", on_move}, {"pin", on_pin},
-    {"unpin", on_unpin},   {"ping", on_ping}, {"history", on_history},
-    {"usage", on_usage},   {NULL, NULL},
+    {"info", on_info},
+    {"list", on_list},
+    {"drain", on_drain},
+    {"resume", on_resume},
+    {"move", on_move},
+    {"pin", on_pin},
+    {"unpin", on_unpin},
+    {"ping", on_ping},
+    {"history", on_history},
+    {"usage", on_usage},
+    {"fence", fence_request},
+    {"reconcile", reconcile_request},
+    {NULL, NULL},
 };

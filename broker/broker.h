@@ -13,11 +13,27 @@ struct broker {
     struct server *server;
     struct exporter *exporter;
     GSource *turn;
+    char *program, **arguments; /* to start again with */
+    guint renewer;
     int64_t clock_offset; /* from the monotonic clock to the core's, in ms */
 };
 
 /* Returns the core for an event, and sees that it is settled afterwards. */
 struct core *broker_event(struct broker *broker);
+
+/* Opens the store, and with PostgreSQL waits until this broker holds it. */
+bool tenure_begin(struct broker *broker, GError **error);
+void tenure_end(struct broker *broker);
+/* These three return only if the broker still holds the store. */
+void tenure_confirm(const struct broker *broker);
+bool tenure_save(const struct broker *broker,
+                 const struct store_change *changes, size_t count,
+                 GError **error);
+/* The `term` message that answers an agent's hello. */
+json_t *tenure_announce(const struct broker *broker, const json_t *hello);
+
+/* The `fence` effect, whose data is the broker. */
+void fencer_start(void *data, const char *node);
 
 struct workers *workers_new(struct broker *broker, GError **error);
 /* Cancels the calls in progress, and waits for them. */
@@ -26,6 +42,8 @@ void workers_call(struct workers *workers, const struct core_call *call);
 
 struct server *server_new(struct broker *broker, GError **error);
 void server_free(struct server *server);
+/* Shows slurmctld and the agents that this broker is alive. */
+void server_beat(const struct server *server);
 
 /* NULL if metrics are off, or cannot be served, which it logs. */
 struct exporter *exporter_new(struct broker *broker);

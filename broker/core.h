@@ -43,6 +43,9 @@ struct core_effects {
     /* The link has been replaced and its peer freed: close it. */
     void (*drop)(void *link, const char *cause);
     bool (*permits)(void *link, enum core_role role);
+    /* Runs fence_command, and is answered once, by core_fenced(). The name
+     * lives as long as the configuration. */
+    void (*fence)(void *data, const char *node);
 };
 
 /* The configuration and the effects must outlive the core. */
@@ -76,6 +79,9 @@ void core_called(struct core *core, const struct core_call *call,
 
 /* New text in Prometheus's format. */
 char *core_metrics(const struct core *core);
+
+/* The failure is NULL on success. */
+void core_fenced(struct core *core, const char *name, const char *failure);
 
 /* Does all that can be done now, with one save at most. Returns when to call
  * it again if no event comes first. */

@@ -13,6 +13,7 @@ enum {
 void domain_read_back(struct core *core, struct domain *domain)
 {
     domain->urgent = true;
+    domain->looking = false;
     task_wake(core, &domain->task);
 }
 
@@ -279,14 +280,15 @@ void core_listed(struct core *core, int fabric,
     struct domain *domain = &core->domains[fabric];
 
     set_up(core, domain, error);
-    if (!error) {
+    reconcile_listed(core, domain, error ? NULL : inventory);
+    if (!error && !domain->looking) {
         read_devices(core, domain, inventory->devices);
         read_hosts(core, domain, inventory->hosts);
         if (!domain->known)
             persist_domain(core, domain);
         domain->known = true;
     }
-    domain->listing = false;
+    domain->listing = domain->looking = false;
     domain->took[1] = domain->took[0];
     domain->took[0] = core->now - domain->list_began;
     domain->tried = true;

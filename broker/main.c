@@ -29,6 +29,7 @@ static gboolean take_turn(void *data)
 {
     struct broker *broker = data;
 
+    tenure_confirm(broker);
     core_set_time(broker->core, clock_of(broker));
     const int64_t next = core_settle(broker->core);
     g_source_set_ready_time(
@@ -46,9 +47,7 @@ static gboolean dispatch(G_GNUC_UNUSED GSource *source, GSourceFunc callback,
 static bool save(void *data, const struct store_change *changes, size_t count,
                  GError **error)
 {
-    struct store *store = ((struct broker *)data)->store;
-
-    return store->driver->save(store, changes, count, error);
+    return tenure_save(data, changes, count, error);
 }
 
 static void call(void *data, const struct core_call *request)
@@ -71,8 +70,8 @@ static void raise_file_limit(const struct conf *conf)
 
 static bool start(struct broker *broker, GError **error)
 {
-    static const struct core_effects effects = {save, call, server_send,
-                                                server_drop, server_permits};
+    static const struct core_effects effects = {
+        save, call, server_send, server_drop, server_permits, fencer_start};
     static GSourceFuncs turn = {.dispatch = dispatch};
 
     broker->clock_offset = (g_get_real_time() - g_get_monotonic_time()) / 1000;
@@ -80,8 +79,7 @@ static bool start(struct broker *broker, GError **error)
     g_source_set_callback(broker->turn, take_turn, broker, NULL);
     g_source_attach(broker->turn, NULL);
     if (!(broker->workers = workers_new(broker, error)) ||
-        !(broker->store =
-              store_open_sqlite(broker->conf->broker.state_dir, error)))
+        !tenure_begin(broker, error))
         return false;
     broker->core = core_new(broker->conf, &effects, broker, broker->store->term,
                             clock_of(broker));
@@ -100,8 +98,7 @@ static void stop(struct broker *broker)
     g_clear_pointer(&broker->server, server_free);
     g_clear_pointer(&broker->workers, workers_free);
     core_free(broker->core);
-    if (broker->store)
-        broker->store->driver->close(broker->store);
+    tenure_end(broker);
     g_source_destroy(broker->turn);
     g_source_unref(broker->turn);
     conf_free(broker->conf);
@@ -110,7 +107,11 @@ static void stop(struct broker *broker)
 int main(int argc, char **argv)
 {
     g_autoptr(GError) error = NULL;
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_auto(GStrv) arguments = g_strdupv(argv);
     struct broker broker = {
+        .program = program ? program : arguments[0],
+        .arguments = arguments,
         .conf = daemon_start(argc, argv,
                              "Lease pooled devices to Slurm's jobs, and move "
                              "them between nodes.",

@@ -281,9 +281,12 @@ static void step_leaving(struct core *core, struct device *device)
 {
     struct node *node = device->host->node;
 
-    if (!node->synced || device_is_granted(device))
+    if ((!node->synced && !node->fenced) || device_is_granted(device))
         return;
-    if (device->sighting) {
+    if (node->fenced) {
+        if (device->doubts == 0 && may_call(core, device))
+            call(core, device, CORE_DETACH);
+    } else if (device->sighting) {
         eject_sighted(core, device);
     } else if (device->suspected) {
         FOR_EACH (struct sighting, sighting, node->sightings)

@@ -100,6 +100,8 @@ void node_step(struct core *core, struct node *node)
 {
     if (node->synced)
         serve_agent(core, node);
+    else
+        fence_step(core, node);
     if (node->drain && core->synced) {
         peer_send(core, core->controller,
                   json_pack("{s:s, s:s, s:s}", "op", "drain_node", "node",

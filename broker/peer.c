@@ -30,6 +30,7 @@ void core_disconnect(struct core *core, struct peer *peer)
     FOR_EACH (struct order, order, core->orders)
         if (order->peer == peer)
             order->peer = NULL;
+    reconcile_forget(core, peer);
     stop_talking(core, peer);
     json_decref(peer->outbox);
     g_free(peer);
@@ -93,6 +94,7 @@ static bool hello_agent(struct core *core, struct peer *peer, json_t *message,
     peer->kind = PEER_AGENT;
     peer->node = node;
     node->agent = peer;
+    fence_lift(node);
     text_set(&node->boot, boot);
     return true;
 }

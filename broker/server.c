@@ -184,6 +184,9 @@ static bool on_message(G_GNUC_UNUSED struct channel *channel, json_t *message,
         g_message("%s has connected", connection->label);
         enrol(connection, DAEMON);
         channel_set_background(connection->channel, false);
+        if (node)
+            server_send(connection,
+                        tenure_announce(connection->server->broker, message));
     }
     return true;
 }
@@ -312,6 +315,12 @@ struct server *server_new(struct broker *broker, GError **error)
     server->sweeper = g_timeout_add_seconds(1, sweep, server);
     sweep(server);
     return server;
+}
+
+void server_beat(const struct server *server)
+{
+    for (const GList *i = server->connections[DAEMON].head; i; i = i->next)
+        channel_beat(((struct connection *)i->data)->channel);
 }
 
 void server_free(struct server *server)

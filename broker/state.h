@@ -115,6 +115,7 @@ struct domain {
     char *problem;
     int64_t errors; /* of attach and detach calls */
     bool listing, urgent;
+    bool looking; /* the next listing is only for a dry run */
     int64_t list_serial, list_began, list_ended;
     int64_t took[2]; /* the last two listings, so one stall is not a trend */
 };
@@ -171,6 +172,10 @@ struct node {
     char *drain; /* a reason that slurmctld has yet to hear */
     GPtrArray *sightings, *leases;
     GPtrArray *holds; /* the oldest first */
+    int64_t away;     /* since when its agent has been, or its last fencing */
+    bool fencing;     /* fence_command is running */
+    bool returned;    /* its agent has connected since that began */
+    bool fenced;      /* its devices may be unplugged without its agent */
     bool needs_rescan;
     int64_t rescanned;
     int64_t surveyed; /* the serial of the last survey answered */
@@ -330,6 +335,7 @@ struct peer {
     json_t *outbox;
     GList talking; /* in the core's queue while data is set */
     int listings;
+    struct review *review; /* a `reconcile` that has not been answered */
     uid_t uid;
     bool vouched;          /* its uid is known */
     bool ranked, sees_all; /* the second is known once the first is set */
@@ -371,6 +377,7 @@ struct core {
     GPtrArray *unsaved_devices, *unsaved_holds;
     char *store_problem;
     int64_t save_after;
+    GQueue reviews;
     GArray *calls;  /* these wait for the next save, */
     GQueue talking; /* and so do these peers' messages */
 };
@@ -490,6 +497,22 @@ void sighting_free(void *sighting);
 
 /* node.c */
 void node_step(struct core *core, struct node *node);
+
+/* fence.c */
+/* For a node whose agent has not synced. */
+void fence_step(struct core *core, struct node *node);
+/* Its agent has connected. */
+void fence_lift(struct node *node);
+bool fence_request(struct core *core, struct peer *peer, json_t *message,
+                   struct err *err);
+
+/* reconcile.c */
+bool reconcile_request(struct core *core, struct peer *peer, json_t *message,
+                       struct err *err);
+/* Takes each listing before it is applied; NULL for one that failed. */
+void reconcile_listed(struct core *core, struct domain *domain,
+                      const struct fabric_inventory *inventory);
+void reconcile_forget(struct core *core, struct peer *peer);
 
 /* lease.c */
 struct lease *lease_find(const struct node *node, int slot);

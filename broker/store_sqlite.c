@@ -9,18 +9,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-G_DEFINE_QUARK(hotgres_store, store_error)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
-
-static const struct {
-    const char *name, *key;
-} tables[STORE_TABLES] = {
-    [STORE_FABRIC] = {"fabric", "name = :name"},
-    [STORE_HOST] = {"host", "fabric = :fabric AND node = :node"},
-    [STORE_DEVICE] = {"device", "fabric = :fabric AND id = :id"},
-    [STORE_LEASE] = {"lease", "run = :run AND node = :node AND slot = :slot"},
-    [STORE_EVENT] = {"event", "serial = :serial"},
-};
 
 struct sqlite_store {
     struct store base;
@@ -77,11 +66,9 @@ static json_t *read_column(sqlite3_stmt *select, int column)
     }
 }
 
-static bool load(struct store *base, store_visit *visit, void *data,
-                 GError **error)
+static bool visit_all(struct sqlite_store *store, store_visit *visit,
+                      void *data, GError **error)
 {
-    struct sqlite_store *store = (struct sqlite_store *)base;
-
     for (enum store_table table = 0; table < STORE_TABLES; table++) {
         sqlite3_stmt *select = store->select[table];
 
@@ -97,6 +84,30 @@ static bool load(struct store *base, store_visit *visit, void *data,
         if (sqlite3_reset(select) != SQLITE_OK)
             return fail(store, error);
     }
+    return true;
+}
+
+static bool load(struct store *base, store_visit *visit, void *data,
+                 GError **error)
+{
+    struct sqlite_store *store = (struct sqlite_store *)base;
+    const bool ok =
+        execute(store, "BEGIN", error) && visit_all(store, visit, data, error);
+
+    execute(store, "ROLLBACK", NULL);
+    return ok;
+}
+
+/* The lock has no end, so only the term's number can need work. */
+static bool hold(struct store *base, int64_t least, GError **error)
+{
+    g_autofree char *sql =
+        g_strdup_printf("UPDATE broker SET term = %lld", (long long)least);
+
+    if (least > base->term && !execute((struct sqlite_store *)base, sql, error))
+        return false;
+    base->term = MAX(base->term, least);
+    base->until = INT64_MAX;
     return true;
 }
 
@@ -167,9 +178,10 @@ static bool lock(struct sqlite_store *store, const char *directory,
 }
 
 /* Brings the format up to date and begins a term, in one transaction. */
-static bool migrate(struct sqlite_store *store, GError **error)
+static bool migrate(struct sqlite_store *store, enum store_mode mode,
+                    GError **error)
 {
-    const int64_t known = g_strv_length((char **)store_migrations);
+    const int64_t known = store_format();
     g_autofree char *finish =
         g_strdup_printf("PRAGMA user_version = %d;"
                         "UPDATE broker SET term = term + 1; COMMIT",
@@ -178,15 +190,11 @@ static bool migrate(struct sqlite_store *store, GError **error)
 
     /* Closing would otherwise fold a newer release's log into its file. */
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    if (!read_number(store, "PRAGMA user_version", &format, error))
+    if (!read_number(store, "PRAGMA user_version", &format, error) ||
+        !store_check_format(store->path, format, mode, error))
         return false;
-    if (format < 0 || format > known) {
-        g_set_error(error, STORE_ERROR, STORE_ERROR_NEWER,
-                    "%s has format %d, from a newer release; this one knows "
-                    "formats up to %d",
-                    store->path, (int)format, (int)known);
-        return false;
-    }
+    if (mode == STORE_TO_READ)
+        return true;
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     bool ok = execute(store,
                       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
@@ -194,18 +202,19 @@ static bool migrate(struct sqlite_store *store, GError **error)
                       error);
     for (; ok && format < known; format++)
         ok = execute(store, store_migrations[format], error);
-    return ok && execute(store, finish, error) &&
-           read_number(store, "SELECT term FROM broker", &store->base.term,
-                       error);
+    return ok && execute(store, finish, error);
 }
 
 static bool prepare_table(struct sqlite_store *store, enum store_table table,
                           GError **error)
 {
-    const char *name = tables[table].name;
+    const char *name = store_tables[table].name;
+    const char *key = store_tables[table].key;
+    g_auto(GStrv) columns = g_strsplit(key, ", ", -1);
+    g_autofree char *values = g_strjoinv(", :", columns);
     g_autofree char *select = g_strdup_printf("SELECT * FROM %s", name);
     g_autofree char *remove =
-        g_strdup_printf("DELETE FROM %s WHERE %s", name, tables[table].key);
+        g_strdup_printf("DELETE FROM %s WHERE (%s) = (:%s)", name, key, values);
     g_autoptr(GString) put = g_string_new(NULL);
 
     if (!prepare(store, select, &store->select[table], error))
@@ -219,18 +228,24 @@ static bool prepare_table(struct sqlite_store *store, enum store_table table,
            prepare(store, remove, &store->remove[table], error);
 }
 
-struct store *store_open_sqlite(const char *directory, GError **error)
+struct store *store_open_sqlite(const char *directory, enum store_mode mode,
+                                GError **error)
 {
-    static const struct store_driver driver = {load, save, close_store};
+    static const struct store_driver driver = {hold, load, save, close_store};
+    const bool reads = mode == STORE_TO_READ;
+    const int flags = reads ? SQLITE_OPEN_READONLY
+                            : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
     struct sqlite_store *store = g_new0(struct sqlite_store, 1);
 
     store->base.driver = &driver;
     store->lock = -1;
     store->path = g_build_filename(directory, "hotgres.db", NULL);
-    bool ok = lock(store, directory, error) &&
-              (sqlite3_open(store->path, &store->db) == SQLITE_OK ||
-               fail(store, error)) &&
-              migrate(store, error);
+    bool ok =
+        (reads || lock(store, directory, error)) &&
+        (sqlite3_open_v2(store->path, &store->db, flags, NULL) == SQLITE_OK ||
+         fail(store, error)) &&
+        migrate(store, mode, error) &&
+        read_number(store, "SELECT term FROM broker", &store->base.term, error);
     for (enum store_table table = 0; ok && table < STORE_TABLES; table++)
         ok = prepare_table(store, table, error);
     if (ok)

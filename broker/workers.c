@@ -91,6 +91,11 @@ void workers_call(struct workers *workers, const struct core_call *call)
                        job, NULL);
 }
 
+static bool holds_store(void *broker)
+{
+    return store_is_held(((struct broker *)broker)->store);
+}
+
 struct workers *workers_new(struct broker *broker, GError **error)
 {
     struct workers *workers = g_new0(struct workers, 1);
@@ -113,6 +118,7 @@ struct workers *workers_new(struct broker *broker, GError **error)
             workers_free(workers);
             return NULL;
         }
+        fabric_guard(lane->fabric, holds_store, broker);
         lane->listings = g_thread_pool_new(work, workers, 1, FALSE, NULL);
         lane->moves =
             g_thread_pool_new(work, workers, CALLS_PER_FABRIC, FALSE, NULL);

@@ -5,4 +5,5 @@ common_libcommon_la_SOURCES = \
 	common/err.c common/err.h common/net.c common/net.h common/paths.h \
 	common/pool.c common/pool.h common/timeline.c common/timeline.h \
 	common/wire.c common/wire.h
+common_libcommon_la_SOURCES += common/seek.c common/seek.h
 common_libcommon_la_LIBADD = $(JANSSON_LIBS) $(INIH_LIBS) $(MUNGE_LIBS)

@@ -89,6 +89,10 @@ struct conf_broker {
     char *host, *user, *slurm_user, *state_dir;
     char *munge_socket;      /* NULL: munge's default */
     struct conf_list admins; /* users, and groups as @NAME */
+    char *standby;           /* another host that runs a broker, or NULL */
+    char *database_file;     /* NULL: SQLite in state_dir */
+    char *fence_command;     /* or NULL */
+    int fence_after, fence_timeout; /* seconds */
     int port;
     int attach_timeout, detach_timeout; /* seconds */
     enum conf_switch steering;

@@ -235,6 +235,10 @@ bool conf_check(struct conf *conf, struct err *err)
 
     if (!conf->broker.section.line)
         return conf_refuse(conf, 1, err, "there is no [broker] section");
+    if (conf->broker.standby && !conf->broker.database_file)
+        return conf_refuse(conf, conf->broker.section.line, err,
+                           "standby needs database_file: two brokers cannot "
+                           "share an SQLite store");
     if (!check_metrics(conf, err) || !check_ports(conf, err) ||
         !build_nodes(conf, err) || !check_devices(conf, &named, err) ||
         !check_types(conf, named, err))

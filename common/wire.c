@@ -51,6 +51,7 @@ struct wire {
     } health;
     char oversized[16]; /* that message's op */
     uid_t peer;
+    int64_t heard;
     json_int_t sent, received;
     struct buffer in, out;
     struct buffer queue; /* a message a line: text is far smaller than values */
@@ -132,6 +133,7 @@ static bool greet(struct wire *wire)
     snprintf(nonce, sizeof(nonce), "%016" PRIx64 "%016" PRIx64, random[0],
              random[1]);
     memcpy(nonce_of(wire, wire->side), nonce, NONCE_LENGTH);
+    wire->heard = net_now();
     snprintf(line, sizeof(line), "{\"hotgres\":%d,\"nonce\":\"%s\"}\n",
              WIRE_VERSION, nonce);
     return buffer_add(&wire->out, line);
@@ -290,6 +292,17 @@ static bool seal_frame(struct wire *wire, struct err *err)
     free(credential);
     free(payload.data);
     return ok;
+}
+
+void wire_beat(struct wire *wire)
+{
+    if (!buffer_add(&wire->out, "\n"))
+        wire->health = QUEUE_UNBUILT;
+}
+
+int64_t wire_heard(const struct wire *wire)
+{
+    return wire->heard;
 }
 
 bool wire_flush(struct wire *wire, struct err *err)
@@ -454,7 +467,8 @@ static bool accept_lines(struct wire *wire, size_t searched, struct err *err)
         if (!end)
             break;
         json_t *line = parse_line(text, length);
-        const bool ok = wire->greeted ? accept_frame(wire, line, err)
+        const bool beat = length == 0 && wire->side == WIRE_CLIENT;
+        const bool ok = wire->greeted ? beat || accept_frame(wire, line, err)
                                       : accept_greeting(wire, line, err);
         json_decref(line);
         if (!ok)
@@ -480,6 +494,7 @@ bool wire_read(struct wire *wire, struct err *err)
                err_set(err, "receive: %s", strerror(errno));
     if (buffer_append(data, (size_t)count, &wire->in) != 0)
         return err_set(err, "out of memory");
+    wire->heard = net_now();
     return accept_lines(wire, searched, err);
 }
 

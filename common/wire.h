@@ -42,6 +42,12 @@ time_t wire_peer_clock(const struct wire *wire);
  * gives, makes the next flush fail. */
 void wire_send(struct wire *wire, json_t *message);
 
+/* Queues a server's sign of life, an empty line, which costs munge nothing. */
+void wire_beat(struct wire *wire);
+
+/* When anything was last read, or else the wire was made, by net_now(). */
+int64_t wire_heard(const struct wire *wire);
+
 /* Seals what is queued, in as few frames as fit, and writes as much as the
  * socket takes. Call it again after wire_read(), and when the socket is
  * writable while wire_unsent() is not 0. */

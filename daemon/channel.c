@@ -103,6 +103,12 @@ void channel_send(struct channel *channel, json_t *message)
     channel_resume(channel);
 }
 
+void channel_beat(struct channel *channel)
+{
+    wire_beat(channel->wire);
+    channel_resume(channel);
+}
+
 /* Tells the peer why it is dropped, if the socket takes it at once. */
 static void refuse(struct channel *channel, const struct err *err)
 {

@@ -33,6 +33,8 @@ void channel_free(struct channel *channel);
 /* Takes the message. What is sent in one turn of the loop shares a frame. */
 void channel_send(struct channel *channel, json_t *message);
 void channel_resume(struct channel *channel);
+/* See wire_beat(). */
+void channel_beat(struct channel *channel);
 
 /* However much the channels in the background send, they take turns with each
  * other and keep the rest waiting for a few milliseconds and one read at most.

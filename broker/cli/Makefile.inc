@@ -5,8 +5,9 @@ broker_cli_hotgres_SOURCES = \
 	broker/cli/client.c broker/cli/client.h \
 	broker/cli/output.c broker/cli/output.h \
 	broker/cli/devices.c broker/cli/info.c
+broker_cli_hotgres_SOURCES += broker/cli/backup.c broker/cli/repair.c
 broker_cli_hotgres_CPPFLAGS = $(AM_CPPFLAGS) $(SMARTCOLS_CFLAGS)
-broker_cli_hotgres_LDADD = broker/cli/site/libsite.la \
+broker_cli_hotgres_LDADD = broker/cli/site/libsite.la broker/libstore.la \
 	common/libcommon.la $(GLIB_LIBS) $(SMARTCOLS_LIBS)
 
 broker_cli_hotgres_SOURCES += \

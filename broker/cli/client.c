@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/net.h"
+#include "common/seek.h"
 
 static bool unreachable(const struct cli *cli, const char *cause,
                         GError **error)
@@ -25,8 +26,9 @@ bool client_open(struct cli *cli, GError **error)
     if (!cli->conf)
         return cli_fail(error, CLI_FAILED, "%s", err.text);
     const struct conf_broker *broker = &cli->conf->broker;
-    const int fd = net_connect(broker->host, broker->port,
-                               net_now() + CLIENT_PATIENCE * 1000L, &err);
+    const struct seek seek = seek_from(broker);
+    const int fd =
+        seek_connect(&seek, net_now() + CLIENT_PATIENCE * 1000L, &err);
     if (fd >= 0)
         cli->wire = wire_new(fd, WIRE_CLIENT, broker->munge_socket, &err);
     return cli->wire || unreachable(cli, err.text, error);

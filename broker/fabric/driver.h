@@ -38,6 +38,8 @@ struct fabric {
     const struct conf_fabric *section;
     const struct fabric_driver *driver;
     GCancellable *cancel;
+    bool (*permit)(void *data);
+    void *permit_data;
     void *state;
     struct chain *chain; /* NULL unless some hosts are guests behind it */
 };
@@ -59,6 +61,9 @@ struct fabric_host *fabric_add_host(struct fabric_inventory *inventory,
                                     const char *id);
 struct fabric_device *fabric_add_device(struct fabric_inventory *inventory,
                                         const char *id);
+
+/* A driver asks this at the last moment before it sends anything. */
+bool fabric_may_send(const struct fabric *fabric);
 
 bool fabric_same_id(const char *a, const char *b);
 

@@ -193,6 +193,18 @@ void fabric_free(struct fabric *fabric)
     g_free(fabric);
 }
 
+void fabric_guard(struct fabric *fabric, bool (*permit)(void *data), void *data)
+{
+    fabric->permit = permit;
+    fabric->permit_data = data;
+}
+
+bool fabric_may_send(const struct fabric *fabric)
+{
+    return !g_cancellable_is_cancelled(fabric->cancel) &&
+           (!fabric->permit || fabric->permit(fabric->permit_data));
+}
+
 void fabric_cancel(struct fabric *fabric)
 {
     g_cancellable_cancel(fabric->cancel);

@@ -49,6 +49,11 @@ struct fabric;
 struct fabric *fabric_new(const struct conf *conf, int index, GError **error);
 void fabric_free(struct fabric *fabric);
 
+/* From now on nothing is sent unless permit(), which any thread may call, has
+ * just returned true. Set it before the first call. */
+void fabric_guard(struct fabric *fabric, bool (*permit)(void *data),
+                  void *data);
+
 /* Makes the calls in progress, and all later ones, fail soon. */
 void fabric_cancel(struct fabric *fabric);
 

@@ -231,16 +231,16 @@ static void return_link(struct http *http, struct link *link)
         free_link(link);
 }
 
-static CURLcode transfer(struct link *link, GCancellable *cancel)
+static CURLcode transfer(struct link *link, const struct fabric *fabric)
 {
+    GCancellable *cancel = fabric->cancel;
     struct curl_waitfd wake = {.fd = g_cancellable_get_fd(cancel),
                                .events = CURL_WAIT_POLLIN};
     CURLcode result = CURLE_ABORTED_BY_CALLBACK;
     CURLMcode status = curl_multi_add_handle(link->multi, link->easy);
     int running = 1;
 
-    while (status == CURLM_OK && running &&
-           !g_cancellable_is_cancelled(cancel)) {
+    while (status == CURLM_OK && running && fabric_may_send(fabric)) {
         status = curl_multi_perform(link->multi, &running);
         if (status == CURLM_OK && running)
             status = curl_multi_poll(link->multi, &wake, 1, 1000, NULL);
@@ -265,7 +265,7 @@ static bool fail_transfer(const struct http *http, const struct link *link,
     if (link->too_large)
         return fabric_fail(error, code, "the reply is larger than %d MiB",
                            REPLY_BYTES_MAX >> 20);
-    if (g_cancellable_is_cancelled(http->fabric->cancel))
+    if (result == CURLE_ABORTED_BY_CALLBACK)
         return fabric_fail(error, code, "cancelled");
     if (result == CURLE_OPERATION_TIMEDOUT)
         return fabric_fail(error, code, "no answer within %d s",
@@ -334,7 +334,7 @@ static bool call(struct http *http, const char *method, const char *path,
     g_autofree char *url = g_strconcat(http->base, path, NULL);
     g_autofree char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
 
-    if (g_cancellable_is_cancelled(http->fabric->cancel))
+    if (!fabric_may_send(http->fabric))
         return fabric_fail(error, FABRIC_ERROR_DOWN, "cancelled");
     struct link *link = take_link(http);
     if (!link)
@@ -348,7 +348,7 @@ static bool call(struct http *http, const char *method, const char *path,
     if (!text)
         curl_easy_setopt(link->easy, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(link->easy, CURLOPT_CUSTOMREQUEST, method);
-    const CURLcode result = transfer(link, http->fabric->cancel);
+    const CURLcode result = transfer(link, http->fabric);
     const bool ok = result == CURLE_OK
                         ? read_reply(http, link, reply, error)
                         : fail_transfer(http, link, result, error);

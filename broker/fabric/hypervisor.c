@@ -196,7 +196,9 @@ static bool may_send(struct call *call)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
-    call->sent = !call->abandoned;
+    call->sent = !call->abandoned && fabric_may_send(call->hypervisor->fabric);
+    if (!call->sent)
+        fabric_fail(&call->error, FABRIC_ERROR_DOWN, "cancelled");
     return call->sent;
 }
 

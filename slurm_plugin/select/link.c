@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/net.h"
+#include "common/seek.h"
 #include "common/wire.h"
 #include "slurm_plugin/select/nodes.h"
 #include "slurm_plugin/select/runs.h"
@@ -39,6 +40,7 @@ static atomic_bool stopping, stale, unsettled;
 static _Atomic int64_t wake_at;
 
 struct link {
+    struct seek seek;
     struct wire *wire;
     char *user, *munge_socket;
     bool trusted, complained;
@@ -131,8 +133,7 @@ static json_t *hello(const struct link *link)
 static bool connect_broker(struct link *link, struct err *err)
 {
     pthread_mutex_lock(&state.lock);
-    char *host = xstrdup(state.conf->broker.host);
-    const int port = state.conf->broker.port;
+    link->seek = seek_from(&state.conf->broker);
     xfree(link->user);
     xfree(link->munge_socket);
     link->user = xstrdup(state.conf->broker.user);
@@ -140,8 +141,7 @@ static bool connect_broker(struct link *link, struct err *err)
     stale = false;
     pthread_mutex_unlock(&state.lock);
 
-    const int fd = net_connect(host, port, net_now() + CONNECT_MS, err);
-    xfree(host);
+    const int fd = seek_connect(&link->seek, net_now() + CONNECT_MS, err);
     if (fd < 0 ||
         !(link->wire = wire_new(fd, WIRE_CLIENT, link->munge_socket, err)))
         return false;
@@ -237,7 +237,8 @@ static bool exchange(struct link *link, bool readable, struct err *err)
     json_array_foreach (messages, i, message)
         wire_send(link->wire, json_incref(message));
     json_decref(messages);
-    return ok && (stale || wire_flush(link->wire, err));
+    return ok && (stale || wire_flush(link->wire, err)) &&
+           seek_check(&link->seek, link->wire, err);
 }
 
 static void drain(const char *node, char *reason)

@@ -69,3 +69,31 @@ assert_refused() {
     fi
     assert_contains "$said" 'Requested node configuration is not available'
 }
+
+# A task that judges for itself: it checks its GPUs, and locks them against others.
+write_task() {
+    cat >"$HOTGRES_LAB/home/task" <<'END'
+#!/bin/bash
+# task GPUS SECONDS
+open=$(gpus-open) || exit
+mapfile -t gpus < <(grep . <<<"$open")
+named=${HOTGRES_GPUS:-}
+if [[ ${#gpus[@]} != "$1" || $(sort <<<"$open") != "$(sort <<<"${named//,/$'\n'}")" ]]; then
+    echo "job $SLURM_JOB_ID wants $1, opens ${gpus[*]}, is told $named" >>/home/log/wrong
+fi
+for gpu in "${gpus[@]}"; do
+    exec {lock}<"/home/log/$gpu"
+    flock --nonblock "$lock" || echo "job $SLURM_JOB_ID shares $gpu" >>/home/log/wrong
+done
+echo "$SLURM_JOB_ID" >>/home/log/ran
+sleep "$2"
+END
+    chmod +x "$HOTGRES_LAB/home/task"
+    mkdir "$HOTGRES_LAB/home/log"
+    # shellcheck disable=SC2046 # a file for each GPU
+    (cd "$HOTGRES_LAB/home/log" && umask 0 && touch wrong ran $(fabric '.devices[].uuid'))
+}
+
+ran_at_least() {
+    (($(wc -l <"$HOTGRES_LAB/home/log/ran") >= $1))
+}

@@ -49,6 +49,7 @@ states_are() {
 # The real agent clears a device unasked, so one that does not is played here.
 provoke_clear() {
     lab kill agent n2
+    as carol hotgres reconcile --dry-run
     lab fault move gpu1 n2
     wait_for prints n2 devices '.devices[1].host'
     speak root sealed "$(fabric '.devices[1] |
@@ -61,6 +62,8 @@ provoke_clear() {
 
 provoke_every_message() {
     local job busy next
+    lab kill agent n1
+    wait_for as carol hotgres fence n1
     restart agent n1
     tap n1 agent n1
     job=$(submit alice -w n2 --gres=gpu:1 --time=5 --wrap 'sleep 300')

@@ -181,6 +181,29 @@ static void trouble_node(void)
         machine_reboot(node);
 }
 
+/* A node that boots while a device is being pulled could still get hold of it.
+ */
+static void boot_if_bare(int node)
+{
+    bool bare = wired_count(node) == 0;
+
+    for (guint i = 0; i < world.calls->len; i++) {
+        const struct call *call = world.calls->pdata[i];
+
+        bare = bare && (call->request.verb == CORE_LIST || call->node != node);
+    }
+    world.nodes[node].off &= !bare;
+}
+
+static void switch_power(void)
+{
+    const int node = roll(NODES);
+
+    if (roll(3) == 0)
+        boot_if_bare(node);
+    machine_end_fence(node, roll(4) && !world.nodes[node].returned);
+}
+
 static void trouble_services(void)
 {
     world.fabric_down = roll(5) == 0;
@@ -199,6 +222,7 @@ static const struct {
     {cut_link, 2},      {administer, 2},
     {hint, 2},          {trouble_unit, 3},
     {trouble_node, 2},  {trouble_services, 2},
+    {switch_power, 10},
 };
 
 static void act(void)
@@ -226,6 +250,15 @@ static void end_faults(void)
         world.nodes[n].lingering = false;
         machine_release(n);
     }
+    world_connect_all();
+    for (int n = 0; n < NODES; n++)
+        for (int waited = 0; world.nodes[n].off; waited += 500) {
+            REQUIRE(waited < 2 * ATTACH_TIMEOUT, "n%d keeps its devices",
+                    n + 1);
+            machine_end_fence(n, true);
+            world_run(500);
+            boot_if_bare(n);
+        }
     world_connect_all();
 }
 

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The store keeps what it has accepted, whole, and for one broker at a time. */
+/* The store keeps what it has accepted, whole, and for one broker at a time.
+ * With STORE_DATABASE_FILE set to a database_file, they run on that PostgreSQL
+ * database instead of SQLite, and empty it. */
 #include <glib/gstdio.h>
+#include <libpq-fe.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <sys/resource.h>
@@ -8,11 +11,32 @@
 #include "tests/unit/world.h"
 
 static char *directory, *path;
+static struct conf_broker settings;
+
+/* Runs SQL behind the store's back, and returns the first value, if any. */
+static int in_database(const char *sql)
+{
+    g_autofree char *text = NULL;
+
+    ck_assert(g_file_get_contents(settings.database_file, &text, NULL, NULL));
+    PGconn *db = PQconnectdb(text);
+    PGresult *result = PQexec(db, sql);
+    ck_assert_str_eq(PQerrorMessage(db), "");
+    const int value =
+        PQntuples(result) ? (int)strtol(PQgetvalue(result, 0, 0), NULL, 10) : 0;
+    PQclear(result);
+    PQfinish(db);
+    return value;
+}
 
 static void set_up(void)
 {
     directory = g_dir_make_tmp("hotgres-store-XXXXXX", NULL);
     path = g_build_filename(directory, "hotgres.db", NULL);
+    settings.state_dir = directory;
+    if (settings.database_file)
+        in_database("SET client_min_messages = error;"
+                    "DROP SCHEMA public CASCADE; CREATE SCHEMA public");
 }
 
 static void tear_down(void)
@@ -29,10 +53,20 @@ static void tear_down(void)
     g_free(path);
 }
 
+static struct store *try_store(GError **error)
+{
+    struct store *store = store_open(&settings, STORE_TO_HOLD, error);
+
+    if (!store || store->driver->hold(store, 0, error))
+        return store;
+    store->driver->close(store);
+    return NULL;
+}
+
 static struct store *open_store(void)
 {
     g_autoptr(GError) error = NULL;
-    struct store *store = store_open_sqlite(directory, &error);
+    struct store *store = try_store(&error);
 
     ck_assert_msg(store, "%s", error ? error->message : "");
     return store;
@@ -64,6 +98,22 @@ static bool save(struct store *store, enum store_table table, bool remove,
     return store->driver->save(store, &change, 1, NULL);
 }
 
+/* A column that a row lacks comes back as null. */
+static bool has_row(const json_t *rows, json_t *wanted)
+{
+    json_t *row = NULL;
+    size_t i = 0;
+    bool found = false;
+
+    json_array_foreach (rows, i, row) {
+        g_autoptr(json_t) overlaid = json_copy(row);
+
+        json_object_update(overlaid, wanted);
+        found = found || json_equal(overlaid, row);
+    }
+    return found;
+}
+
 START_TEST(the_cores_rows_come_back_as_they_were_saved)
 {
     g_autoptr(json_t) saved = json_array();
@@ -82,7 +132,9 @@ START_TEST(the_cores_rows_come_back_as_they_were_saved)
             json_array_append(saved, row);
         }
     g_autoptr(json_t) loaded = reload(store);
-    ck_assert(json_equal(loaded, saved));
+    ck_assert_int_eq(json_array_size(loaded), json_array_size(saved));
+    for (size_t i = 0; i < json_array_size(saved); i++)
+        ck_assert(has_row(loaded, json_array_get(saved, i)));
     world_destroy();
 }
 END_TEST
@@ -104,6 +156,7 @@ START_TEST(a_row_is_replaced_or_removed_by_its_key)
 }
 END_TEST
 
+/* SQLite runs out of disk, and PostgreSQL out of room in its index. */
 START_TEST(a_failed_save_changes_nothing_and_the_next_works)
 {
     g_autofree char *huge = g_strnfill(4 << 20, 'x');
@@ -136,12 +189,92 @@ START_TEST(one_broker_has_it_at_a_time_each_with_a_later_term)
     struct store *store = open_store();
     const int64_t term = store->term;
 
-    ck_assert_ptr_null(store_open_sqlite(directory, &error));
+    ck_assert_ptr_null(try_store(&error));
     ck_assert(g_error_matches(error, STORE_ERROR, STORE_ERROR_LOCKED));
     store->driver->close(store);
     store = open_store();
     ck_assert_int_gt(store->term, term);
     store->driver->close(store);
+}
+END_TEST
+
+START_TEST(a_term_can_be_raised_but_not_lowered)
+{
+    struct store *store = open_store();
+
+    ck_assert(store->driver->hold(store, 50, NULL));
+    ck_assert(store->driver->hold(store, 7, NULL));
+    store->driver->close(store);
+    store = open_store();
+    ck_assert_int_eq(store->term, 51);
+    store->driver->close(store);
+}
+END_TEST
+
+START_TEST(a_reader_sees_the_rows_and_leaves_the_holder_be)
+{
+    g_autoptr(json_t) row = json_of("{'name': 'ee'}");
+    g_autoptr(json_t) rows = json_array();
+
+    ck_assert_ptr_null(store_open(&settings, STORE_TO_READ, NULL));
+    struct store *store = open_store();
+    ck_assert(save(store, STORE_FABRIC, false, row));
+    struct store *reader = store_open(&settings, STORE_TO_READ, NULL);
+    ck_assert(reader->driver->load(reader, collect, rows, NULL));
+    ck_assert_int_eq(reader->term, store->term);
+    reader->driver->close(reader);
+    ck_assert(has_row(rows, row));
+    ck_assert(save(store, STORE_FABRIC, true, row));
+    store->driver->close(store);
+}
+END_TEST
+
+START_TEST(a_silent_holder_lets_go_before_it_is_deposed_and_is_then_refused)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) row = json_of("{'name': 'ee'}");
+    const struct store_change change = {STORE_FABRIC, false, row};
+    struct store *old = open_store();
+    struct store *next = store_open(&settings, STORE_TO_HOLD, NULL);
+
+    while (!next->driver->hold(next, 0, NULL))
+        g_usleep(G_USEC_PER_SEC / 50);
+    ck_assert(!store_is_held(old));
+    ck_assert_int_gt(next->term, old->term);
+    ck_assert(_i ? !old->driver->hold(old, 0, &error)
+                 : !old->driver->save(old, &change, 1, &error));
+    ck_assert(g_error_matches(error, STORE_ERROR, STORE_ERROR_LOST));
+    old->driver->close(old);
+    ck_assert_ptr_null(try_store(NULL));
+    g_autoptr(json_t) loaded = reload(next);
+    ck_assert_int_eq(json_array_size(loaded), 0);
+}
+END_TEST
+
+START_TEST(a_newer_database_is_refused_untouched)
+{
+    static const char latest[] =
+        "SELECT max(xmin::text::int) FROM (SELECT xmin FROM tenure"
+        " UNION ALL SELECT xmin FROM broker) rows";
+    g_autoptr(GError) error = NULL;
+
+    json_decref(reload(open_store()));
+    in_database("UPDATE tenure SET format = 999");
+    const int before = in_database(latest);
+    ck_assert_ptr_null(try_store(&error));
+    ck_assert(g_error_matches(error, STORE_ERROR, STORE_ERROR_NEWER));
+    ck_assert_int_eq(in_database(latest), before);
+}
+END_TEST
+
+START_TEST(a_wrong_connection_string_is_not_quoted)
+{
+    g_autoptr(GError) error = NULL;
+
+    g_file_set_contents(path, "password=open sesame", -1, NULL);
+    ck_assert_ptr_null(store_open_postgres(path, STORE_TO_HOLD, &error));
+    ck_assert(g_str_has_prefix(error->message, path));
+    ck_assert_ptr_null(strstr(error->message, "sesame"));
 }
 END_TEST
 
@@ -165,7 +298,7 @@ START_TEST(a_newer_format_is_refused_untouched)
     sqlite3_exec(db, "PRAGMA user_version = 999", NULL, NULL, NULL);
     sqlite3_close(db);
     g_autoptr(GBytes) before = contents();
-    ck_assert_ptr_null(store_open_sqlite(directory, &error));
+    ck_assert_ptr_null(try_store(&error));
     ck_assert(g_error_matches(error, STORE_ERROR, STORE_ERROR_NEWER));
     g_autoptr(GBytes) after = contents();
     ck_assert(g_bytes_equal(before, after));
@@ -177,7 +310,7 @@ START_TEST(a_file_that_is_no_store_is_named)
     g_autoptr(GError) error = NULL;
 
     g_file_set_contents(path, "this is not a database at all", -1, NULL);
-    ck_assert_ptr_null(store_open_sqlite(directory, &error));
+    ck_assert_ptr_null(try_store(&error));
     ck_assert(g_str_has_prefix(error->message, path));
 }
 END_TEST
@@ -189,6 +322,18 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_row_is_replaced_or_removed_by_its_key);
     tcase_add_test(tests, a_failed_save_changes_nothing_and_the_next_works);
     tcase_add_test(tests, one_broker_has_it_at_a_time_each_with_a_later_term);
+    tcase_add_test(tests, a_term_can_be_raised_but_not_lowered);
+    tcase_add_test(tests, a_reader_sees_the_rows_and_leaves_the_holder_be);
+    tcase_add_test(tests, a_wrong_connection_string_is_not_quoted);
+    settings.database_file = getenv("STORE_DATABASE_FILE");
+    if (settings.database_file) {
+        tcase_add_loop_test(
+            tests,
+            a_silent_holder_lets_go_before_it_is_deposed_and_is_then_refused, 0,
+            2);
+        tcase_add_test(tests, a_newer_database_is_refused_untouched);
+        return;
+    }
     tcase_add_loop_test(tests, a_newer_format_is_refused_untouched, 0, 2);
     tcase_add_test(tests, a_file_that_is_no_store_is_named);
 }

@@ -142,6 +142,14 @@ static bool permits(void *link, G_GNUC_UNUSED enum core_role role)
     return ((struct link *)link)->root;
 }
 
+static void fence(G_GNUC_UNUSED void *data, const char *node)
+{
+    struct machine *machine = &world.nodes[node[1] - '1'];
+
+    machine->fencing = true;
+    machine->returned = machine->link.peer;
+}
+
 static void log_nothing(G_GNUC_UNUSED const char *domain, GLogLevelFlags level,
                         const char *message, G_GNUC_UNUSED void *unused)
 {
@@ -369,8 +377,10 @@ static void stop_broker(void)
 {
     if (!world.core)
         return;
-    for (int n = 0; n < NODES; n++)
+    for (int n = 0; n < NODES; n++) {
         link_close(&world.nodes[n].link);
+        world.nodes[n].fencing = false;
+    }
     link_close(&world.controller);
     link_close(&world.client);
     for (guint i = world.calls->len; i-- > 0;)
@@ -381,7 +391,7 @@ static void stop_broker(void)
 void world_start_broker(void)
 {
     static const struct core_effects effects = {save, make_call, send_message,
-                                                drop, permits};
+                                                drop, permits,   fence};
     const char *key = NULL;
     json_t *row = NULL;
 
@@ -397,7 +407,7 @@ void world_start_broker(void)
 void world_connect_all(void)
 {
     for (int n = 0; n < NODES; n++)
-        if (!world.nodes[n].link.peer)
+        if (!world.nodes[n].link.peer && !world.nodes[n].off)
             machine_connect(n);
     if (!world.controller.peer)
         slurm_connect();
@@ -407,6 +417,7 @@ static struct conf *configure(const char *lines)
 {
     g_autofree char *text = g_strdup_printf(
         "[broker]\nhost = ctl\nattach_timeout = %d\n"
+        "fence_command = /fence\nfence_after = 1\n"
         "[hosts ee]\nn1 = h0\nn2 = h1\nn3 = h2\n"
         "[type a100]\npci_id = 10de:20b0\n[type h100]\npci_id = 10de:2330\n"
         "[fabric ee]\ndriver = expether\ntimeout = %d\n%s\n",

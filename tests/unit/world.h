@@ -49,6 +49,8 @@ struct machine {
     struct link link;
     json_t *grants, *denials; /* by run */
     int boot, rescans;
+    bool fencing, off;      /* fence_command has begun; has cut the power */
+    bool returned;          /* its agent has connected since that began */
     bool paused, lingering; /* the agent is stopped; steps outlive a revoke */
 };
 
@@ -147,6 +149,9 @@ void machine_connect(int node);
 void machine_obey(int node, json_t *message);
 void machine_release(int node);
 void machine_reboot(int node);
+void machine_power_off(int node);
+/* Ends fence_command, if it runs. When it works, the node is off. */
+void machine_end_fence(int node, bool works);
 bool unit_arrive(int unit, bool rescan);
 void unit_report(int unit);
 void unit_leave(int unit, bool ejected);

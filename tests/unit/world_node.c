@@ -86,7 +86,8 @@ bool unit_arrive(int u, bool rescan)
     struct unit *unit = &world.units[u];
 
     if (unit->present || unit->wired == NOWHERE || unit->wired == ELSEWHERE ||
-        unit->unseen || (!rescan && (unit->needs_rescan || unit->let_go)))
+        world.nodes[unit->wired].off || unit->unseen ||
+        (!rescan && (unit->needs_rescan || unit->let_go)))
         return false;
     REQUIRE(!unit->let_go, "a rescan brought d%d back", u);
     unit->present = unit->arrived = true;
@@ -124,6 +125,7 @@ void machine_connect(int node)
     json_t *grant = NULL;
 
     link_open(&machine->link);
+    machine->returned = true;
     link_say(&machine->link, json_of("{'op': 'hello', 'role': 'agent',"
                                      " 'node': 'n%d', 'boot': '%d'}",
                                      node + 1, machine->boot));
@@ -142,6 +144,26 @@ void machine_reboot(int node)
     for (int u = 0; u < world.unit_count; u++)
         if (world.units[u].wired == node)
             world.units[u].clean = world.units[u].held = false;
+}
+
+void machine_power_off(int node)
+{
+    machine_reboot(node);
+    world.nodes[node].off = true;
+    for (int u = 0; u < world.unit_count; u++)
+        if (world.units[u].wired == node)
+            world.units[u].present = false;
+}
+
+void machine_end_fence(int node, bool works)
+{
+    if (!world.nodes[node].fencing)
+        return;
+    world.nodes[node].fencing = false;
+    if (works)
+        machine_power_off(node);
+    core_fenced(world.core, world.conf->nodes[node].name,
+                works ? NULL : "no route to the power switch");
 }
 
 static void clear(int u)

@@ -126,6 +126,7 @@ cache_prepare() {
         cache_layer accounting "slurmdbd=$version" mariadb-server-core \
             mariadb-client-core mariadb-server
     fi
+    ((!STANDBY)) || cache_layer postgres postgresql
     if ((${#PACKAGES[@]})); then
         cache_layer packages "${PACKAGES[@]}"
     fi

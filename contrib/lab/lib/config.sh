@@ -185,6 +185,7 @@ hotgres_settings() {
     local name
     printf 'broker.%s\n' host=ctl user=hotgres slurm_user=slurm admins=carol \
         state_dir=/var/lib/hotgres
+    ((!STANDBY)) || standby_settings
     simulator settings
     ((!VM)) || vm_hotgres_settings
     for name in "${FABRICS[@]}"; do

@@ -24,8 +24,13 @@ daemon_define() {
     broker)
         ACCOUNT=hotgres
         COMMAND=(hotgres-broker -f /etc/hotgres/hotgres.conf)
-        LOG=$LAB/log/broker.log
-        READY=(host_listens "$2" 6830)
+        [[ $2 != ctl ]] || LOG=$LAB/log/broker.log
+        READY=(broker_is_ready "$2")
+        ;;
+    postgres)
+        ACCOUNT=postgres
+        COMMAND=(/run/postgres-bin/postgres -D /var/lib/postgresql -h '*' -k /tmp -F)
+        READY=(on "$2" /run/postgres-bin/pg_isready -h localhost -U hotgres -d postgres)
         ;;
     agent)
         # libudev would refuse a /sys that is not the kernel's. The lab's
@@ -63,6 +68,11 @@ daemon_define() {
         READY=(on "$2" mariadb-admin --no-defaults --host=127.0.0.1 ping)
         ;;
     esac
+}
+
+# One of two may have to stand by, and then does not listen.
+broker_is_ready() {
+    grep -q '^standby' "$LAB/etc/hotgres/hotgres.conf" || host_listens "$1" 6830
 }
 
 agent_is_ready() {
@@ -114,7 +124,13 @@ daemon_start() {
 # daemon_signal SIGNAL NAME HOST
 daemon_signal() {
     daemon_is_alive "$2" "$3" || die "$2 is not running on $3"
-    on "$3" kill -s "$1" "$DAEMON_PID"
+    if [[ $2 == postgres ]]; then
+        # Its children do the work, and one may end before the signal comes.
+        # shellcheck disable=SC2016 # for the inner shell
+        on "$3" sh -c 'kill -s "$0" "$1" $(pgrep -P "$1")' "$1" "$DAEMON_PID" || true
+    else
+        on "$3" kill -s "$1" "$DAEMON_PID"
+    fi
 }
 
 # simulator WORD...: sends it a control command, and prints the answer.
@@ -143,6 +159,7 @@ daemon_command() {
         name=simulator host=fabric
         ;;
     broker | slurmctld | slurmdbd | mariadb | munged) host=${host:-ctl} ;;
+    postgres) host=${host:-db} ;;
     libvirtd) host=${host:-fabric} ;;
     guest)
         guest_command "$verb" "$host"

@@ -24,6 +24,7 @@ boot() {
 boot_hosts() {
     local host jobs=() nodes=("${NODE_NAMES[@]}")
     ((!VM)) || nodes=()
+    ((!STANDBY)) || nodes+=(ctl2 db)
     boot switch
     host_find switch
     local switch=(nsenter "--mount=/proc/$HOST_PID/ns/mnt")
@@ -44,6 +45,7 @@ list_daemons() {
     local node
     printf '%s\n' 'simulator fabric' {munged,slurmctld}' ctl'
     ((STOCK)) || echo broker ctl
+    ((!STANDBY)) || printf '%s\n' {munged,broker}' ctl2' 'postgres db'
     ((!VM)) || echo libvirtd fabric
     ((!NESTED)) || echo libvirtd hv
     ((!ACCOUNTING)) || printf '%s ctl\n' mariadb slurmdbd
@@ -56,8 +58,10 @@ list_daemons() {
 start_controller() {
     daemon_start munged ctl
     ((!ACCOUNTING)) || accounting_start
+    ((!STANDBY)) || standby_start_database
     ((!BARE)) || return 0
     ((STOCK)) || daemon_start broker ctl
+    ((!STANDBY)) || standby_start
     daemon_start slurmctld ctl
 }
 
@@ -102,6 +106,7 @@ start_daemons() {
 
 instance_create() {
     local host hosts=(switch ctl fabric "${NODE_NAMES[@]}")
+    ((!STANDBY)) || hosts+=(ctl2 db)
     mkdir -p "$LAB"/{etc/{slurm,hotgres},home,log} "$STATE/files"
     for host in "${hosts[@]}"; do
         mkdir -p "$STATE/hosts/$host/var"

@@ -8,6 +8,7 @@
 NODES=4 SLOTS=8 ATTACH_MS=0 DETACH_MS=0 HOST_LIMIT=16 SHARDS=0
 FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0 CORES=0
 ROOT='' VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
+STANDBY=0
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # What Slurm's expect and Python test suites run.
@@ -102,6 +103,7 @@ check_cluster() {
         usage_error "--slurm takes one of ${!DEBIAN_SUITE[*]}"
     contains "$FABRIC_API" expether libvirt ||
         usage_error "no such fabric: $FABRIC_API"
+    ((!STANDBY || !STOCK)) || usage_error "--stock has no broker to stand by"
     vm_check_options
 }
 
@@ -132,6 +134,7 @@ options_parse() {
         --stock) STOCK=1 && shift && continue ;;
         --accounting) ACCOUNTING=1 && shift && continue ;;
         --slurm-tests) PACKAGES+=("${SUITE_PACKAGES[@]}") && shift && continue ;;
+        --standby) STANDBY=1 && shift && continue ;;
         --cores) CORES=1 && shift && continue ;;
         --bare) BARE=1 && shift && continue ;;
         --auth) AUTH=1 && shift && continue ;;

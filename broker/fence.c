@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Silence is not consent. A node whose agent is away keeps its devices until it
+ * is fenced: an administrator or fence_command has said that it is off. That
+ * holds until its devices are out or its agent is back. It is not stored, so a
+ * new broker asks again. */
+#include "broker/state.h"
+
+static bool has_devices(const struct node *node)
+{
+    for (size_t i = 0; i < node->host_count; i++)
+        if (node->hosts[i].wired->len > 0)
+            return true;
+    return false;
+}
+
+static bool has_jobs(const struct node *node)
+{
+    FOR_EACH (struct hold, hold, node->holds)
+        if (hold->generation && !hold->ending)
+            return true;
+    return false;
+}
+
+static void evict(struct core *core, struct node *node)
+{
+    for (guint i = node->holds->len; i-- > 0;) {
+        struct hold *hold = node->holds->pdata[i];
+
+        if (!hold->ending)
+            run_fail(core, hold->run, "%s was fenced", node->name);
+        if (hold->generation)
+            hold_free(core, hold);
+    }
+}
+
+static void fence(struct core *core, struct node *node, const char *by)
+{
+    g_message("%s is fenced by %s", node->name, by);
+    node->fenced = true;
+    evict(core, node);
+    task_wake(core, &node->task);
+}
+
+/* The command may cut the power, so it waits until Slurm has ended the jobs
+ * that have devices there: a node can outlive its agent. */
+static void consider(struct core *core, struct node *node)
+{
+    const struct conf_broker *conf = &core->conf->broker;
+
+    if (!node->away)
+        node->away = core->now;
+    if (!conf->fence_command || node->fencing || !has_devices(node) ||
+        has_jobs(node) ||
+        !task_due(core, &node->task,
+                  node->away + (int64_t)conf->fence_after * SECOND))
+        return;
+    if (!core->synced) {
+        task_due(core, &node->task, core->now + SECOND);
+        return;
+    }
+    node->fencing = true;
+    node->returned = false;
+    core->effects->fence(core->data, node->name);
+}
+
+void fence_step(struct core *core, struct node *node)
+{
+    if (node->agent)
+        return;
+    if (!node->fenced) {
+        consider(core, node);
+        return;
+    }
+    node->fenced = has_devices(node);
+    node->away = 0;
+    for (size_t i = 0; i < node->host_count; i++)
+        FOR_EACH (struct device, device, node->hosts[i].wired)
+            if (device->wiring == WIRING_PLUGGED && device->doubts == 0)
+                device_set_wiring(core, device, WIRING_LEAVING, device->host);
+}
+
+void fence_lift(struct node *node)
+{
+    node->away = 0;
+    node->fenced = false;
+    node->returned = true;
+}
+
+void core_fenced(struct core *core, const char *name, const char *failure)
+{
+    struct node *node = node_find(core, name);
+
+    node->fencing = false;
+    node->away = 0;
+    if (failure)
+        g_warning("fence_command has failed for %s: %s", name, failure);
+    else if (!node->returned)
+        fence(core, node, "fence_command");
+    task_wake(core, &node->task);
+}
+
+bool fence_request(struct core *core, struct peer *peer, json_t *message,
+                   struct err *err)
+{
+    const char *name = text_of(message, "node");
+    struct node *node = node_find(core, name);
+
+    if (!core->effects->permits(peer->link, CORE_ROLE_ADMIN))
+        return err_set(err, "permission denied: only root and the admins of "
+                            "hotgres.conf may fence a node");
+    if (!node)
+        return err_set(err, "no [hosts] section has the node %s",
+                       name ? name : "");
+    if (node->agent)
+        return err_set(err, "%s is not off: its agent is connected",
+                       node->name);
+    if (core->store_problem)
+        return err_set(err, "the broker cannot write its store: %s",
+                       core->store_problem);
+    json_t *names = json_array();
+    for (size_t i = 0; i < node->host_count; i++)
+        FOR_EACH (struct device, device, node->hosts[i].wired)
+            json_array_append_new(names, json_string(device->name));
+    fence(core, node, "an administrator");
+    peer_send(core, peer,
+              json_pack("{s:s, s:s, s:o}", "op", "fenced", "node", node->name,
+                        "devices", names));
+    return true;
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Runs fence_command for a node: with no shell, with the node's name as its one
+ * argument, and in a process group that is killed at fence_timeout. */
+#include "broker/broker.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+struct attempt {
+    struct broker *broker;
+    const char *node;
+    GPid pid;
+    guint timer; /* 0 once it has run out */
+    char *failure;
+};
+
+static gboolean report(void *data)
+{
+    struct attempt *attempt = data;
+
+    core_fenced(broker_event(attempt->broker), attempt->node, attempt->failure);
+    g_free(attempt->failure);
+    g_free(attempt);
+    return G_SOURCE_REMOVE;
+}
+
+static gboolean on_deadline(void *data)
+{
+    struct attempt *attempt = data;
+
+    attempt->timer = 0;
+    kill(-attempt->pid, SIGKILL);
+    return G_SOURCE_REMOVE;
+}
+
+static void on_end(G_GNUC_UNUSED GPid pid, int status, void *data)
+{
+    struct attempt *attempt = data;
+    g_autoptr(GError) error = NULL;
+
+    if (!attempt->timer)
+        attempt->failure =
+            g_strdup_printf("it did not end within %d s",
+                            attempt->broker->conf->broker.fence_timeout);
+    else if (!g_spawn_check_exit_status(status, &error))
+        attempt->failure = g_strdup(error->message);
+    g_clear_handle_id(&attempt->timer, g_source_remove);
+    report(attempt);
+}
+
+static void lead_group(G_GNUC_UNUSED void *unused)
+{
+    setpgid(0, 0);
+}
+
+void fencer_start(void *data, const char *node)
+{
+    struct broker *broker = data;
+    const struct conf_broker *conf = &broker->conf->broker;
+    char *arguments[] = {conf->fence_command, (char *)node, NULL};
+    struct attempt *attempt = g_new0(struct attempt, 1);
+    g_autoptr(GError) error = NULL;
+
+    attempt->broker = broker;
+    attempt->node = node;
+    tenure_confirm(broker);
+    if (!g_spawn_async("/", arguments, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
+                       lead_group, NULL, &attempt->pid, &error)) {
+        attempt->failure = g_strdup(error->message);
+        g_idle_add(report, attempt);
+        return;
+    }
+    attempt->timer =
+        g_timeout_add(conf->fence_timeout * 1000, on_deadline, attempt);
+    g_child_watch_add(attempt->pid, on_end, attempt);
+}

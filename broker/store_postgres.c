@@ -1,0 +1,340 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The store in PostgreSQL, for brokers on several hosts. The holder counts up a
+ * beat, and another takes over only after it has seen the beat stand still for
+ * longer than the holder trusts it; no two clocks are compared.
+ *
+ * Each transaction is one query, so a paused broker holds no lock. It begins by
+ * setting the term to NULL unless it is the expected one, which the column
+ * refuses: so a deposed broker changes nothing. */
+#include "broker/store.h"
+
+#include <libpq-fe.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "common/net.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)
+
+enum {
+    TRUST_MS = 2500,
+    TAKEOVER_MS = 3000,
+    PATIENCE_MS = 5000,
+    BYTES_PER_MS = 256, /* a large query gets more */
+    VACANT = -1,        /* the beat that a holder leaves when it stops */
+};
+
+struct postgres_store {
+    struct store base;
+    PGconn *db;
+    bool holding, broken;
+    int64_t format, beat; /* as last read, with the term */
+    int64_t still_since;
+};
+
+static bool lose(struct postgres_store *store, const char *cause,
+                 GError **error)
+{
+    store->broken = true;
+    store->base.until = 0;
+    g_set_error(error, STORE_ERROR, STORE_ERROR_LOST, "PostgreSQL: %.*s",
+                (int)strcspn(cause, "\n"), cause);
+    return false;
+}
+
+static bool await_result(struct postgres_store *store, int64_t deadline,
+                         GError **error)
+{
+    struct err err;
+    int unsent = 0;
+
+    while ((unsent = PQflush(store->db)) != 0 || PQisBusy(store->db)) {
+        if (unsent >= 0 &&
+            !net_wait(PQsocket(store->db), unsent ? POLLIN | POLLOUT : POLLIN,
+                      deadline, &err))
+            return lose(store, err.text, error);
+        if (unsent < 0 || !PQconsumeInput(store->db))
+            return lose(store, PQerrorMessage(store->db), error);
+    }
+    return true;
+}
+
+static bool check_result(struct postgres_store *store, const PGresult *result,
+                         GError **error)
+{
+    const char *table = PQresultErrorField(result, PG_DIAG_TABLE_NAME);
+    const char *cause = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+
+    if (PQresultStatus(result) != PGRES_FATAL_ERROR)
+        return true;
+    if (!cause || PQstatus(store->db) != CONNECTION_OK)
+        return lose(store, PQerrorMessage(store->db), error);
+    if (g_strcmp0(table, "broker") == 0 || g_strcmp0(table, "tenure") == 0)
+        return lose(store, "another broker holds the store", error);
+    g_set_error(error, STORE_ERROR, STORE_ERROR_FAILED, "PostgreSQL: %s",
+                cause);
+    return false;
+}
+
+/* Returns the result of the last statement. */
+static PGresult *query(struct postgres_store *store, const char *sql,
+                       GError **error)
+{
+    const int64_t deadline =
+        net_now() + PATIENCE_MS + (int64_t)strlen(sql) / BYTES_PER_MS;
+    g_autoptr(PGresult) last = NULL;
+
+    if (store->broken || !PQsendQuery(store->db, sql)) {
+        lose(store, "the connection or the term has ended", error);
+        return NULL;
+    }
+    while (await_result(store, deadline, error)) {
+        PGresult *next = PQgetResult(store->db);
+
+        if (!next)
+            return check_result(store, last, error) ? g_steal_pointer(&last)
+                                                    : NULL;
+        PQclear(last);
+        last = next;
+    }
+    return NULL;
+}
+
+static bool execute(struct postgres_store *store, const char *sql,
+                    GError **error)
+{
+    g_autoptr(PGresult) result = query(store, sql, error);
+
+    return result != NULL;
+}
+
+static GString *begin(const struct postgres_store *store, int64_t next_term)
+{
+    GString *sql = g_string_new(NULL);
+
+    g_string_printf(sql,
+                    "UPDATE broker SET term = CASE term WHEN %lld THEN %lld "
+                    "END;",
+                    (long long)store->base.term, (long long)next_term);
+    return sql;
+}
+
+static int64_t number_in(const PGresult *result, int column)
+{
+    return PQntuples(result) ? strtoll(PQgetvalue(result, 0, column), NULL, 10)
+                             : 0;
+}
+
+/* Reads the format, the term and the beat. */
+static bool observe(struct postgres_store *store, enum store_mode mode,
+                    GError **error)
+{
+    g_autoptr(PGresult) found =
+        query(store, "SELECT count(to_regclass('tenure'))", error);
+
+    if (!found)
+        return false;
+    if (number_in(found, 0) > 0) {
+        g_autoptr(PGresult) row = query(
+            store, "SELECT format, term, beat FROM tenure, broker", error);
+
+        if (!row)
+            return false;
+        if (number_in(row, 1) != store->base.term ||
+            number_in(row, 2) != store->beat)
+            store->still_since = store_clock();
+        store->format = number_in(row, 0);
+        store->base.term = number_in(row, 1);
+        store->beat = number_in(row, 2);
+    }
+    return store_check_format("the database", store->format, mode, error);
+}
+
+/* Only the new holder migrates, so no format changes under a broker. */
+static GString *take_over(const struct postgres_store *store, int64_t term)
+{
+    GString *sql =
+        store->format > 0
+            ? begin(store, term)
+            : g_string_new("CREATE TABLE tenure (format INTEGER NOT NULL,"
+                           " beat BIGINT NOT NULL);"
+                           "INSERT INTO tenure VALUES (0, -1);");
+
+    g_string_append_printf(sql,
+                           "UPDATE tenure SET format = %d,"
+                           " beat = CASE beat WHEN %lld THEN 0 END;",
+                           store_format(), (long long)store->beat);
+    for (int64_t i = store->format; i < store_format(); i++)
+        g_string_append(sql, store_migrations[i]);
+    g_string_append_printf(sql, "UPDATE broker SET term = %lld",
+                           (long long)term);
+    return sql;
+}
+
+/* A beat need not reach the disk: whoever has seen it loses its connection when
+ * the server dies, and starts to watch afresh. */
+static GString *renew(const struct postgres_store *store, int64_t term)
+{
+    GString *sql = begin(store, term);
+
+    if (term == store->base.term)
+        g_string_append(sql, "SET LOCAL synchronous_commit = off;");
+    return g_string_append(sql, "UPDATE tenure SET beat = beat + 1");
+}
+
+static bool is_vacant(struct postgres_store *store, GError **error)
+{
+    if (!observe(store, STORE_TO_HOLD, error))
+        return false;
+    if (store->beat == VACANT ||
+        store_clock() - store->still_since >= TAKEOVER_MS)
+        return true;
+    g_set_error_literal(error, STORE_ERROR, STORE_ERROR_LOCKED,
+                        "the database is in use by another broker");
+    return false;
+}
+
+static bool hold(struct store *base, int64_t least, GError **error)
+{
+    struct postgres_store *store = (struct postgres_store *)base;
+
+    if (!store->holding && !is_vacant(store, error))
+        return false;
+    const int64_t term = MAX(base->term + !store->holding, least);
+    const int64_t asked = store_clock();
+    g_autoptr(GString) sql = (store->holding ? renew : take_over)(store, term);
+
+    if (!execute(store, sql->str, error))
+        return false;
+    store->holding = true;
+    base->term = term;
+    base->until = asked + TRUST_MS;
+    return true;
+}
+
+static bool load_table(struct postgres_store *store, enum store_table table,
+                       store_visit *visit, void *data, GError **error)
+{
+    g_autofree char *sql =
+        g_strdup_printf("SELECT row_to_json(t) FROM %s t ORDER BY %s",
+                        store_tables[table].name, store_tables[table].key);
+    g_autoptr(PGresult) rows = query(store, sql, error);
+
+    for (int i = 0; rows && i < PQntuples(rows); i++) {
+        json_t *row = json_loads(PQgetvalue(rows, i, 0), 0, NULL);
+
+        visit(data, table, row);
+        json_decref(row);
+    }
+    return rows != NULL;
+}
+
+static bool load(struct store *base, store_visit *visit, void *data,
+                 GError **error)
+{
+    struct postgres_store *store = (struct postgres_store *)base;
+    bool ok = execute(store, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+                      error);
+
+    for (enum store_table table = 0; ok && table < STORE_TABLES; table++)
+        ok = load_table(store, table, visit, data, error);
+    return execute(store, "ROLLBACK", ok ? error : NULL) && ok;
+}
+
+static bool add_change(struct postgres_store *store, GString *sql,
+                       const struct store_change *change, GError **error)
+{
+    const struct store_layout *table = &store_tables[change->table];
+    g_autofree char *json = json_dumps(change->row, JSON_COMPACT);
+    char *literal = PQescapeLiteral(store->db, json, strlen(json));
+
+    if (!literal)
+        return lose(store, PQerrorMessage(store->db), error);
+    g_autofree char *row = g_strdup_printf("json_populate_record(NULL::%s, %s)",
+                                           table->name, literal);
+    PQfreemem(literal);
+    g_string_append_printf(sql,
+                           "DELETE FROM %s WHERE (%s) = (SELECT %s FROM %s);",
+                           table->name, table->key, table->key, row);
+    if (!change->remove)
+        g_string_append_printf(sql, "INSERT INTO %s SELECT * FROM %s;",
+                               table->name, row);
+    return true;
+}
+
+static bool save(struct store *base, const struct store_change *changes,
+                 size_t count, GError **error)
+{
+    struct postgres_store *store = (struct postgres_store *)base;
+    g_autoptr(GString) sql = begin(store, base->term);
+
+    for (size_t i = 0; i < count; i++)
+        if (!add_change(store, sql, &changes[i], error))
+            return false;
+    return execute(store, sql->str, error);
+}
+
+static void close_store(struct store *base)
+{
+    struct postgres_store *store = (struct postgres_store *)base;
+    g_autoptr(GString) sql = begin(store, base->term);
+
+    g_string_append_printf(sql, "UPDATE tenure SET beat = %d", VACANT);
+    if (store->holding)
+        execute(store, sql->str, NULL);
+    PQfinish(store->db);
+    g_free(store);
+}
+
+/* libpq's complaint about the string could quote its password. */
+static char *read_settings(const char *file, GError **error)
+{
+    g_autofree char *text = NULL;
+
+    if (!g_file_get_contents(file, &text, NULL, error))
+        return NULL;
+    PQconninfoOption *options = PQconninfoParse(g_strstrip(text), NULL);
+    PQconninfoFree(options);
+    if (options && *text)
+        return g_steal_pointer(&text);
+    g_set_error(error, STORE_ERROR, STORE_ERROR_FAILED,
+                "%s does not hold a libpq connection string", file);
+    return NULL;
+}
+
+static bool connect_to(struct postgres_store *store, const char *settings,
+                       GError **error)
+{
+    /* The file overrides what comes before it. */
+    const char *const keys[] = {"sslmode",          "connect_timeout",
+                                "application_name", "dbname",
+                                "client_encoding",  NULL};
+    const char *const values[] = {"verify-full", "2",    "hotgres",
+                                  settings,      "UTF8", NULL};
+
+    store->db = PQconnectdbParams(keys, values, true);
+    if (PQstatus(store->db) != CONNECTION_OK ||
+        PQsetnonblocking(store->db, true) != 0)
+        return lose(store, PQerrorMessage(store->db), error);
+    return execute(store,
+                   "SELECT set_config('synchronous_commit', 'on', false)"
+                   " WHERE current_setting('synchronous_commit') = 'off'",
+                   error);
+}
+
+struct store *store_open_postgres(const char *file, enum store_mode mode,
+                                  GError **error)
+{
+    static const struct store_driver driver = {hold, load, save, close_store};
+    g_autofree char *settings = read_settings(file, error);
+
+    if (!settings)
+        return NULL;
+    struct postgres_store *store = g_new0(struct postgres_store, 1);
+    store->base.driver = &driver;
+    store->beat = VACANT;
+    if (connect_to(store, settings, error) && observe(store, mode, error))
+        return &store->base;
+    close_store(&store->base);
+    return NULL;
+}
