@@ -21,7 +21,7 @@ FAULTS=(
 # Keeps the queue full of jobs that want more GPUs than there are.
 feed() {
     local gpus script=''
-    (($(as root squeue -h -r -t PENDING | wc -l) < 100)) || return 0
+    (($(as root squeue -h -r -t PENDING -o %r | grep -Evc 'BeginTime|held') < 100)) || return 0
     for _ in {1..6}; do
         gpus=$((RANDOM % 2 + 1))
         script+="sbatch -Q -o /dev/null -t 1 -a 1-16 -w n$((RANDOM % 4 + 1))"
@@ -32,10 +32,19 @@ feed() {
     as "${USERS[RANDOM % 2]}" sh -ec "$script"
 }
 
-# Undoes what Slurm does about its own daemons' faults: it takes nodes out of
-# service, and holds or delays what it requeues.
+# Undoes what Slurm makes of its own daemons' faults. A killed slurmctld forgets
+# that jobs have ended, a lost order to end one is repeated only after a minute,
+# and nodes are taken out of service.
 nurse() {
-    local node reason
+    local job state began ended node reason
+    while read -r job state began ended node; do
+        if [[ $state == CG ]] && ((EPOCHSECONDS - ended > 5)); then
+            as root scontrol update node="$node" state=down reason=test
+        elif [[ $state == R ]] && ((EPOCHSECONDS - began > 5)) &&
+            grep -qx "$job" "$HOTGRES_LAB/home/log/ran"; then
+            as root scancel "$job"
+        fi
+    done < <(as root env SLURM_TIME_FORMAT=%s squeue -h -t R,CG -o '%A %t %S %e %N')
     while read -r node reason; do
         [[ $reason != *hotgres* ]] || echo "$node: $reason" >>"$HOTGRES_LAB/home/log/wrong"
         as root scontrol update node="$node" state=resume || true
@@ -89,22 +98,21 @@ jobs_run() {
     sort -u "$HOTGRES_LAB/home/log/ran" | wc -l
 }
 
-# flows COUNT: until that many tasks have run.
-flows() {
-    ran_at_least "$1" || { nurse && feed && false; }
+# Waits until that many more tasks have run.
+await_tasks() {
+    local goal=$(($(tasks_run) + $1)) deadline=$((SECONDS + 120))
+    until ran_at_least $goal; do
+        ((SECONDS < deadline))
+        wait_for -t 1 ran_at_least $goal 2>/dev/null || { nurse && feed; } || true
+    done
 }
 
 is_settled() {
     all_are_connected && prints '[]' devices '[.devices[].reason | values]'
 }
 
-# Slurm repeats a lost order to end a job only after a minute.
 hurry_until_empty() {
-    local node
     as root scancel --partition=main
-    for node in $(as root squeue -h -t COMPLETING -o %N); do
-        as root scontrol update node="$node" state=down reason=test
-    done
     nurse
     queue_is_empty
 }
@@ -113,7 +121,7 @@ run_faults() {
     local i=0 also
     while ((i < ${#FAULTS[@]} || $(jobs_run) < $1)); do
         ((i % ${#FAULTS[@]})) || shuffle_faults
-        wait_for flows $(($(tasks_run) + $2))
+        await_tasks "$2"
         also=${FAULTS[RANDOM % ${#FAULTS[@]}]}
         fault=("${FAULTS[i++ % ${#FAULTS[@]}]}")
         if [[ ${HOTGRES_TEST_ALL:-} && $also != isolate* && $also != *"${fault[0]#* }" ]]; then
@@ -133,12 +141,13 @@ run_faults() {
         --slurm-conf MinJobAge=3600 --slurm-conf KillWait=2 --slurm-conf BatchStartTimeout=2
     RANDOM=$SEED
     write_task
+    feed
     run_faults "$jobs" "$between"
 
     cured=$(milliseconds)
     wait_for is_settled
     took=$(($(milliseconds) - cured))
-    wait_for flows $(($(tasks_run) + 1))
+    await_tasks 1
     echo "# $(jobs_run) jobs ran, in $ROUNDS rounds of faults; settled in $took ms;" \
         "$(fabric .attaches) attaches" >&3
     as root squeue -h -t all -o %T | sort | uniq -c | xargs echo '#' >&3
