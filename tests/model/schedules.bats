@@ -46,12 +46,12 @@ catches() {
 }
 
 @test "it catches a fabric call whose intent is not durable" {
-    catches core.c 's/if (!durable)/if (0)/' 'before its intent was durable'
+    catches move.c '/device->doubts++;/{n;d}' 'before its intent was durable'
 }
 
 @test "it catches a restart that forgets the calls in flight" {
     catches persist.c 's/device->doubts = .*number_of.*/device->doubts = 0;/' \
-        'a late detach|a second host|pulled from a host|one too many'
+        'a rescan brought|a late detach|a second host|pulled from a host|one too many'
 }
 
 @test "it catches silence taken for consent" {
