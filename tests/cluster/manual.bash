@@ -80,6 +80,7 @@ follow() {
         for host in "${hosts[@]}"; do
             as "$user" --on "$host" bash -eo pipefail -c "$command" </dev/null
         done
+        [[ $command != *sbatch* ]] || wait_for queue_is_empty
     done
     [[ ! $unsettled ]] || settle
 }

@@ -41,3 +41,8 @@ setup_file() {
     follow configuration
     as alice hotgres check
 }
+
+@test "the operations page's examples run" {
+    follow operations
+    assert_no_violation
+}
