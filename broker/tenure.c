@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/service.h"
+
 enum {
     WATCH_MS = 200,
     RENEW_MS = 500,
@@ -110,6 +112,8 @@ bool tenure_begin(struct broker *broker, GError **error)
     while ((obstacle = try_to_hold(broker, &fatal)) && !fatal) {
         if (!last || strcmp(last->message, obstacle->message) != 0)
             g_message("standing by: %s", obstacle->message);
+        if (!last)
+            service_ready(); /* or systemd would give up on a standby */
         g_clear_error(&last);
         last = obstacle;
         g_usleep(WATCH_MS * G_TIME_SPAN_MILLISECOND);
