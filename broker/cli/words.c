@@ -43,8 +43,10 @@ static bool load_slurm(GError **error)
 }
 
 /* Counts letters that are wrong, missing, extra or swapped. */
-static int distance(const char *a, const char *b)
+static int distance(const char *one, const char *other)
 {
+    g_autofree char *a = g_ascii_strdown(one, -1);
+    g_autofree char *b = g_ascii_strdown(other, -1);
     const int m = (int)strlen(a);
     const int n = (int)strlen(b);
     int d[WORD_MAX + 1][WORD_MAX + 1];
@@ -58,8 +60,7 @@ static int distance(const char *a, const char *b)
                 continue;
             }
             d[i][j] = MIN(MIN(d[i - 1][j], d[i][j - 1]) + 1,
-                          d[i - 1][j - 1] + (g_ascii_tolower(a[i - 1]) !=
-                                             g_ascii_tolower(b[j - 1])));
+                          d[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 d[i][j] = MIN(d[i][j], d[i - 2][j - 2] + 1);
         }
