@@ -118,7 +118,7 @@ bool tenure_begin(struct broker *broker, GError **error)
         last = obstacle;
         g_usleep(WATCH_MS * G_TIME_SPAN_MILLISECOND);
     }
-    if (obstacle) {
+    if (obstacle || !broker->store) {
         g_propagate_error(error, obstacle);
         return false;
     }
