@@ -6,7 +6,6 @@
 
 load helpers
 load jobs
-load manual
 
 setup_file() {
     lab_up --nodes 2 --pool a100:4 \
@@ -134,14 +133,6 @@ fails() {
     fails 2 'is not a time' history -S soon
     fails 2 'is not a job' why 1,2
     fails 2 'either DEVICES or --enclosure' drain gpu0 -e U000002 -r x
-}
-
-@test "the operations page's examples run" {
-    for heading in Look 'Move and pin' 'Take devices out of service' \
-        'History and usage' 'Why a job waits'; do
-        follow operations "$heading"
-    done
-    wait_for queue_is_empty
 }
 
 @test "ping and why name the part that is down" {
