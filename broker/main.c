@@ -3,6 +3,7 @@
  * and so share one transaction. */
 #include "broker/broker.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -118,6 +119,10 @@ int main(int argc, char **argv)
                              NULL),
     };
 
+    /* By default glibc keeps a large listing's buffers, once for each thread
+     * that has made one. */
+    mallopt(M_MMAP_THRESHOLD, 256 * 1024);
+    mallopt(M_ARENA_MAX, 2);
     umask(S_IRWXG | S_IRWXO);
     raise_file_limit(broker.conf);
     if (start(&broker, &error)) {

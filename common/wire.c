@@ -22,6 +22,8 @@ enum {
     GREETING_MAX = 256,
     FRAME_MAX = 1024 * 1024,
     READ_SIZE = 64 * 1024,
+    /* Of messages that share a frame, and so one turn of their receiver. */
+    BATCH_MAX = 32 * 1024,
     /* For a client that has not said hello, which anybody can be. */
     SMALL_FRAME_MAX = 12 * 1024,
     SMALL_READ_SIZE = 4 * 1024,
@@ -254,9 +256,11 @@ static bool fill_payload(struct wire *wire, struct buffer *payload)
     /* The server has yet to see the hello that is in a first frame. */
     const size_t limit = wire->side == WIRE_CLIENT && wire->sent == 0
                              ? WIRE_REQUEST_MAX
-                             : message_limit(wire);
-    const char *end =
-        memrchr(first, '\n', MIN(buffer_length(&wire->queue), limit + 1));
+                             : MIN(message_limit(wire), BATCH_MAX);
+    const size_t queued = buffer_length(&wire->queue);
+    const char *end = memrchr(first, '\n', MIN(queued, limit + 1));
+    if (!end)
+        end = memchr(first, '\n', queued);
     const size_t length = (size_t)(end - first);
     char head[192];
 

@@ -102,7 +102,8 @@ static bool on_message(struct channel *channel G_GNUC_UNUSED, json_t *message,
         eject(gpu_at(host, message));
     else if (strcmp(op, "synced") == 0)
         crowd.synced++;
-    else if (strcmp(op, "claim") != 0 && strcmp(op, "rescan") != 0)
+    else if (!g_strv_contains((const char *[]){"claim", "rescan", "term", NULL},
+                              op))
         die("%s was sent %s", host->name, json_dumps(message, 0));
     return true;
 }

@@ -130,6 +130,8 @@ static bool on_message(struct channel *from G_GNUC_UNUSED, json_t *message,
     json_t *fabric = NULL;
     size_t i = 0;
 
+    if (strcmp(wire_op(message), "term") == 0)
+        return true;
     if (strcmp(wire_op(message), "mirror") != 0)
         die("slurmctld was sent %s", json_dumps(message, 0));
     json_array_foreach (json_object_get(message, "fabrics"), i, fabric)
