@@ -35,7 +35,7 @@ static void add_label(GString *text, const char *name, const char *value)
 {
     g_autofree char *valid = g_utf8_make_valid(value ? value : "", -1);
 
-    g_string_append(g_string_append(text, name), "=\"");
+    g_string_append_printf(text, "%s=\"", name);
     for (const char *c = valid; *c; c++) {
         if (*c == '\\' || *c == '"' || *c == '\n')
             g_string_append_c(text, '\\');
@@ -52,7 +52,7 @@ static void sample(const struct page *page, int64_t value, ...)
     char separator = '{';
     va_list args;
 
-    g_string_append(g_string_append(page->text, "hotgres_"), page->name);
+    g_string_append_printf(page->text, "hotgres_%s", page->name);
     va_start(args, value);
     for (; (label = va_arg(args, const char *)); separator = ',')
         add_label(g_string_append_c(page->text, separator), label,

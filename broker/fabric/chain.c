@@ -467,10 +467,11 @@ static bool fetch(struct chain *chain, const struct station *station, place *p,
             return false;
     } while (port && !p->node &&
              hypervisor_await(station->hypervisor, seen, deadline));
-    return p->node ||
-           fabric_fail(error, FABRIC_ERROR_REFUSED,
-                       "the hypervisor has not seen it arrive on port %s",
-                       port ? port : "(the fabric names none)");
+    if (!p->node)
+        fabric_fail(error, FABRIC_ERROR_REFUSED,
+                    "the hypervisor has not seen it arrive on port %s",
+                    port ? port : "(the fabric names none)");
+    return p->node != NULL;
 }
 
 /* What fails halfway leaves the device parked, which is no change. */

@@ -41,6 +41,7 @@ vm_check_options() {
     [[ $NESTED$FABRIC_API != 1libvirt ]] ||
         usage_error "--nested has libvirt's devices besides the simulator's"
     # A guest's guest is too slow for the daemons' time limits.
+    # shellcheck disable=SC2034 # an option of "up"
     ((!NESTED)) || BARE=1
 }
 
