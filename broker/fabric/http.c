@@ -265,7 +265,7 @@ static bool fail_transfer(const struct http *http, const struct link *link,
     if (link->too_large)
         return fabric_fail(error, code, "the reply is larger than %d MiB",
                            REPLY_BYTES_MAX >> 20);
-    if (result == CURLE_ABORTED_BY_CALLBACK)
+    if (result == CURLE_ABORTED_BY_CALLBACK && !fabric_may_send(http->fabric))
         return fabric_fail(error, code, "cancelled");
     if (result == CURLE_OPERATION_TIMEDOUT)
         return fabric_fail(error, code, "no answer within %d s",
