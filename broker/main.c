@@ -8,9 +8,11 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "broker/quota.h"
 #include "daemon/daemon.h"
 
 enum {
+    LONG_TURN_US = 50 * 1000,
     SPARE_FILES = 1024 /* for clients, fabric calls and the store */
 };
 
@@ -32,7 +34,11 @@ static gboolean take_turn(void *data)
 
     tenure_confirm(broker);
     core_set_time(broker->core, clock_of(broker));
+    const int64_t began = quota_clock();
     const int64_t next = core_settle(broker->core);
+    /* Saving a whole fabric leaves tens of megabytes idle in the heap. */
+    if (quota_clock() - began > LONG_TURN_US)
+        malloc_trim(0);
     g_source_set_ready_time(
         broker->turn,
         next == INT64_MAX ? -1 : (next - broker->clock_offset) * 1000);
