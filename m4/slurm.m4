@@ -49,9 +49,6 @@ AS_IF([test -z "$SLURM_PLUGINDIR"],
 (Debian) or slurm (EL), or give --with-slurm-plugindir=DIR])])
 AC_MSG_RESULT([$SLURM_PLUGINDIR])
 
-SLURM_API=$(sed -n "s/^.define SLURM_API_MAJOR //p" "$SLURM_BUILD/config.h")
-
-AC_SUBST([SLURM_API])
 AC_SUBST([SLURM_SOURCE])
 AC_SUBST([SLURM_BUILD])
 AC_SUBST([SLURM_PLUGINDIR])

@@ -26,7 +26,7 @@ static struct {
     int (*parse_duration)(const char *text);
 } slurm;
 
-static bool load_slurm(GError **error)
+bool words_load_slurm(GError **error)
 {
     void *library = dlopen(STOCK_DIR "/libslurmfull.so", RTLD_LAZY);
 
@@ -137,7 +137,7 @@ char **words_hostlist(const char *text, GError **error)
 {
     const bool ranges = strchr(text, '[');
 
-    if (ranges && !load_slurm(error))
+    if (ranges && !words_load_slurm(error))
         return NULL;
     g_auto(GStrv) names = ranges ? expand(text) : g_strsplit(text, ",", -1);
     if (*names && !g_strv_contains((const char **)names, "") &&
@@ -184,7 +184,7 @@ char **words_types(const struct conf *conf, const char *text, GError **error)
 
 bool words_time(const char *text, json_int_t *time, GError **error)
 {
-    if (!load_slurm(error))
+    if (!words_load_slurm(error))
         return false;
     *time = slurm.parse_time(text, true);
     return *time > 0 ||
@@ -196,7 +196,7 @@ bool words_time(const char *text, json_int_t *time, GError **error)
 
 bool words_duration(const char *text, int *seconds, GError **error)
 {
-    if (!load_slurm(error))
+    if (!words_load_slurm(error))
         return false;
     *seconds = slurm.parse_duration(text);
     return *seconds > 0 ||
@@ -235,7 +235,7 @@ bool words_user(const char *text, json_int_t *uid, GError **error)
 char *words_fold(const json_t *names)
 {
     g_autofree char *plain = output_text(names);
-    void *list = json_array_size(names) > 1 && load_slurm(NULL)
+    void *list = json_array_size(names) > 1 && words_load_slurm(NULL)
                      ? slurm.create(plain)
                      : NULL;
     char folded[FOLDED_MAX];

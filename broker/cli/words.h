@@ -4,6 +4,9 @@
 
 #include "broker/cli/cli.h"
 
+/* The others call this when they need it. */
+bool words_load_slurm(GError **error);
+
 /* Fails with "there is no KIND WORD", and suggests the one of the known words
  * that is nearest, if it is near. They end with NULL. */
 bool words_unknown(GError **error, enum cli_status status, const char *kind,

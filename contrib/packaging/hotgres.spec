@@ -26,7 +26,7 @@ BuildRequires:  pkgconfig(libmicrohttpd) pkgconfig(libpq) pkgconfig(libudev)
 BuildRequires:  pkgconfig(libvirt) pkgconfig(libxml-2.0) pkgconfig(munge)
 BuildRequires:  pkgconfig(libpq) pkgconfig(smartcols) pkgconfig(sqlite3)
 Requires:       munge
-Recommends:     slurm
+Requires:       slurm
 
 %description
 hotgres plugs GPUs from a shared pool into the nodes that Slurm picks for a

@@ -5,13 +5,11 @@ broker_cli_site_libsite_la_SOURCES = \
 	broker/cli/site/files.c broker/cli/site/files.h \
 	broker/cli/site/findings.c broker/cli/site/findings.h \
 	broker/cli/site/host.c broker/cli/site/pool.c \
-	broker/cli/site/hostlist.c broker/cli/site/hostlist.h \
 	broker/cli/site/selftest.c broker/cli/site/settings.c \
 	broker/cli/site/setup.c broker/cli/site/site.h broker/cli/site/slots.c
 broker_cli_site_libsite_la_CPPFLAGS = $(AM_CPPFLAGS) $(SMARTCOLS_CFLAGS) \
 	-DSTOCK_DIR='"$(SLURM_PLUGINDIR)"' -DPLUGIN_DIR='"$(plugindir)"' \
-	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
-	-DSLURM_LIBRARY='"libslurm.so.$(SLURM_API)"'
+	-DPKGLIBEXECDIR='"$(pkglibexecdir)"'
 broker_cli_site_libsite_la_LIBADD = $(MUNGE_LIBS) -ldl
 
 pkglibexec_PROGRAMS = broker/cli/site/hotgres-survey

@@ -6,8 +6,8 @@
 #include "broker/cli/client.h"
 #include "broker/cli/output.h"
 #include "broker/cli/site/findings.h"
-#include "broker/cli/site/hostlist.h"
 #include "broker/cli/site/site.h"
+#include "broker/cli/words.h"
 
 void findings_print(FILE *file, const json_t *findings)
 {
@@ -56,7 +56,7 @@ static void examine_slurm(json_t *findings, const struct conf *conf)
     examine_settings(findings, site);
     if (conf)
         examine_slurm_user(findings, site, conf);
-    if (conf && site_hostlist_load(&error))
+    if (conf && words_load_slurm(&error))
         examine_slots(findings, site, conf, SLOTS_DEFAULT);
     else if (conf)
         finding_add(findings, LEVEL_ERROR, "libslurm",

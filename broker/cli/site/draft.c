@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "broker/cli/client.h"
-#include "broker/cli/site/hostlist.h"
 #include "broker/cli/site/site.h"
+#include "broker/cli/words.h"
 
 #define SURVEY PKGLIBEXECDIR "/hotgres-survey"
 #define FABRIC_NAME "pool"
@@ -94,18 +94,18 @@ static char **split_pair(const char *option, const char *pair,
 static bool put_hosts_in_order(GString *text, const char *nodes, json_t *hosts,
                                GError **error)
 {
-    g_autoptr(GPtrArray) names = site_hostlist_expand(nodes);
+    g_auto(GStrv) names = words_hostlist(nodes, NULL);
     const char *id = NULL;
     const json_t *value = NULL;
     guint i = 0;
 
-    if (!names || names->len != json_object_size(hosts))
+    if (!names || g_strv_length(names) != json_object_size(hosts))
         return cli_fail(error, CLI_USAGE,
                         "--nodes needs a hostlist of %zu nodes, one for each "
                         "host of the fabric, not \"%s\"",
                         json_object_size(hosts), nodes);
     json_object_foreach (hosts, id, value)
-        if (!put(text, names->pdata[i++], id, error))
+        if (!put(text, names[i++], id, error))
             return false;
     return true;
 }

@@ -12,8 +12,8 @@
 
 #include "broker/cli/client.h"
 #include "broker/cli/output.h"
-#include "broker/cli/site/hostlist.h"
 #include "broker/cli/site/site.h"
+#include "broker/cli/words.h"
 #include "common/paths.h"
 
 #define PROBE_WORD "hotgres-probe "
@@ -151,7 +151,7 @@ static json_t *test_node(const char *node)
                      uuids, "reason", reason);
 }
 
-static GPtrArray *choose_nodes(struct cli *cli, GError **error)
+static char **choose_nodes(struct cli *cli, GError **error)
 {
     struct err err;
 
@@ -166,17 +166,7 @@ static GPtrArray *choose_nodes(struct cli *cli, GError **error)
                  type ? type : "NAME");
         return NULL;
     }
-    g_autoptr(GPtrArray) nodes = site_hostlist_expand(cli->arguments[0]);
-    if (!nodes)
-        cli_fail(error, CLI_USAGE, "\"%s\" is no hostlist, such as n[1-4]",
-                 cli->arguments[0]);
-    for (guint i = 0; nodes && i < nodes->len; i++)
-        if (conf_find_node(cli->conf, nodes->pdata[i]) < 0) {
-            cli_fail(error, CLI_FAILED, "%s is in no [hosts] section of %s",
-                     (char *)nodes->pdata[i], cli->conf->path);
-            return NULL;
-        }
-    return g_steal_pointer(&nodes);
+    return words_nodes(cli->conf, cli->arguments[0], error);
 }
 
 static bool run_selftest(struct cli *cli, GError **error)
@@ -189,12 +179,11 @@ static bool run_selftest(struct cli *cli, GError **error)
     if (gpus < 1 || gpus > SLOT_MAX || patience < 1)
         return cli_fail(error, CLI_USAGE,
                         "--gpus takes 1 to %d, and --wait 1 or more", SLOT_MAX);
-    g_autoptr(GPtrArray) nodes =
-        site_hostlist_load(error) ? choose_nodes(cli, error) : NULL;
+    g_auto(GStrv) nodes = choose_nodes(cli, error);
     if (!nodes)
         return false;
-    for (guint i = 0; i < nodes->len; i++) {
-        json_t *result = test_node(nodes->pdata[i]);
+    for (guint i = 0; nodes[i]; i++) {
+        json_t *result = test_node(nodes[i]);
         const bool passed = json_is_true(json_object_get(result, "passed"));
         g_autofree char *detail =
             output_text(json_object_get(result, passed ? "gpus" : "reason"));
@@ -202,14 +191,14 @@ static bool run_selftest(struct cli *cli, GError **error)
         failed += !passed;
         json_array_append_new(json_object_get(document, "nodes"), result);
         if (!cli->json)
-            output_line(stdout, "%s %s: %s", (char *)nodes->pdata[i],
+            output_line(stdout, "%s %s: %s", nodes[i],
                         passed ? "passed" : "failed", detail);
         fflush(stdout);
     }
     if (cli->json)
         output_json(document);
     return failed == 0 || cli_fail(error, CLI_FAILED, "%u of %u nodes failed",
-                                   failed, nodes->len);
+                                   failed, g_strv_length(nodes));
 }
 
 const struct cli_command selftest_command = {

@@ -10,8 +10,8 @@
 #include "broker/cli/client.h"
 #include "broker/cli/output.h"
 #include "broker/cli/site/findings.h"
-#include "broker/cli/site/hostlist.h"
 #include "broker/cli/site/site.h"
+#include "broker/cli/words.h"
 #include "common/paths.h"
 
 static struct draft draft;
@@ -251,7 +251,7 @@ static bool run_setup(struct cli *cli, GError **error)
          draft.nodes || draft.hosts || draft.types))
         return cli_fail(error, CLI_USAGE, "a fabric's options need --url");
     struct site *site = site_load(error);
-    bool ok = site && (undoing || (site_hostlist_load(error) &&
+    bool ok = site && (undoing || (words_load_slurm(error) &&
                                    plan_conf(cli, site, rewrites, error) &&
                                    mend_site(cli, site, error)));
     if (ok)

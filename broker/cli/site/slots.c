@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "broker/cli/site/findings.h"
-#include "broker/cli/site/hostlist.h"
+#include "broker/cli/words.h"
 #include "common/paths.h"
 
 #define TOPIC "slots"
@@ -34,14 +34,28 @@ static struct node *find_node(const struct survey *s, const char *name)
 static GPtrArray *expand(const struct survey *s, const struct site_line *line,
                          const char *text)
 {
-    GPtrArray *names = site_hostlist_expand(text);
+    g_auto(GStrv) words = words_hostlist(text, NULL);
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
 
-    if (!names)
+    for (char **word = words; word && *word; word++)
+        g_ptr_array_add(names, g_strdup(*word));
+    if (!words)
         finding_add(s->findings, LEVEL_ERROR, TOPIC,
                     "write a name, or a range such as n[1-4]",
                     "%s:%d: \"%s\" is no hostlist", line->file->path,
                     line->number, text);
-    return names ? names : g_ptr_array_new();
+    return names;
+}
+
+static char *fold(const GPtrArray *names)
+{
+    json_t *list = json_array();
+
+    for (guint i = 0; i < names->len; i++)
+        json_array_append_new(list, json_string(names->pdata[i]));
+    char *text = words_fold(list);
+    json_decref(list);
+    return text;
 }
 
 static GPtrArray *nodes_where(const struct survey *s,
@@ -125,7 +139,7 @@ static bool lacks_slots(G_GNUC_UNUSED const struct survey *s,
 static void add_slots(const struct survey *s, int wanted)
 {
     g_autoptr(GPtrArray) names = nodes_where(s, lacks_slots);
-    g_autofree char *hosts = site_hostlist_join(names);
+    g_autofree char *hosts = fold(names);
     const int types = (int)s->conf->type_count;
 
     for (int type = 0; names->len > 0 && type < types; type++) {
@@ -157,7 +171,7 @@ static bool is_unknown(G_GNUC_UNUSED const struct survey *s,
 static void refuse(const struct survey *s, GPtrArray *names, const char *topic,
                    const char *problem, const char *remedy)
 {
-    g_autofree char *hosts = site_hostlist_join(names);
+    g_autofree char *hosts = fold(names);
 
     if (names->len > 0)
         finding_add(s->findings, LEVEL_ERROR, topic, remedy, "%s: %s", hosts,
@@ -207,7 +221,7 @@ static char *split_line(const char *text, const GPtrArray *names,
         if (i + 1 < names->len &&
             strcmp(wanted->pdata[i], wanted->pdata[i + 1]) == 0)
             continue;
-        g_autofree char *hosts = site_hostlist_join(run);
+        g_autofree char *hosts = fold(run);
         g_autofree char *named = site_with(text, "NodeName", hosts);
         g_autofree char *mended = site_with(named, "Gres", wanted->pdata[i]);
 
