@@ -83,6 +83,6 @@ char *core_metrics(const struct core *core);
 /* The failure is NULL on success. */
 void core_fenced(struct core *core, const char *name, const char *failure);
 
-/* Does all that can be done now, with one save at most. Returns when to call
+/* Does all that can be done now, under one save as a rule. Returns when to call
  * it again if no event comes first. */
 int64_t core_settle(struct core *core);

@@ -3,6 +3,10 @@
  * until then it holds nothing, and slurmctld will name it again. */
 #include "broker/history.h"
 
+enum {
+    BATCH = 2048
+};
+
 static const char *const wiring_names[] = {"unplugged", "attaching", "plugged",
                                            "leaving", NULL};
 
@@ -84,11 +88,18 @@ static json_t *lease_row(const struct core *core, const struct hold *hold,
         (json_int_t)hold->began);
 }
 
-/* Adds the rows of what has been marked, as it is now. */
+/* Adds the rows of what has been marked, as it is now, less those that
+ * save_unused() takes. */
 static void collect(struct core *core)
 {
-    FOR_EACH (struct device, device, core->unsaved_devices)
-        add(core, STORE_DEVICE, false, device_row(core, device));
+    const guint batched = core->unsaved_devices->len / BATCH * BATCH;
+
+    for (guint i = 0; i < core->unsaved_devices->len; i++) {
+        const struct device *device = core->unsaved_devices->pdata[i];
+
+        if (i >= batched || device->used)
+            add(core, STORE_DEVICE, false, device_row(core, device));
+    }
     FOR_EACH (struct hold, hold, core->unsaved_holds)
         for (guint i = 0; i < hold->wants->len; i++)
             add(core, STORE_LEASE, false,
@@ -111,6 +122,35 @@ static void mark_saved(struct core *core)
         task_wake(core, &core->nodes[i].task);
 }
 
+/* Saves the changes from `first` on. */
+static bool save(struct core *core, guint first, GError **error)
+{
+    return first == core->changes->len ||
+           core->effects->save(
+               core->data,
+               &g_array_index(core->changes, struct store_change, first),
+               core->changes->len - first, error);
+}
+
+/* The rows of a whole fabric would take more memory than the rest of the
+ * broker. Nothing else in the store rests on a device that no job has left yet,
+ * so those go ahead in batches. */
+static bool save_unused(struct core *core, GError **error)
+{
+    struct device **devices = (struct device **)core->unsaved_devices->pdata;
+    const guint earlier = core->changes->len;
+
+    for (guint end = BATCH; end <= core->unsaved_devices->len; end += BATCH) {
+        for (guint i = end - BATCH; i < end; i++)
+            if (!devices[i]->used)
+                add(core, STORE_DEVICE, false, device_row(core, devices[i]));
+        if (!save(core, earlier, error))
+            return false;
+        g_array_set_size(core->changes, earlier);
+    }
+    return true;
+}
+
 bool persist_commit(struct core *core)
 {
     const guint earlier = core->changes->len;
@@ -118,10 +158,9 @@ bool persist_commit(struct core *core)
 
     if (core->now < core->save_after)
         return false;
-    collect(core);
-    if (core->changes->len == 0 ||
-        core->effects->save(core->data, (void *)core->changes->data,
-                            core->changes->len, &error)) {
+    if (save_unused(core, &error))
+        collect(core);
+    if (!error && save(core, 0, &error)) {
         mark_saved(core);
         return true;
     }
