@@ -94,6 +94,8 @@ start_daemons() {
     local controller
     list_daemons >"$STATE/daemons"
     daemon_start simulator fabric
+    # The hypervisor's PCI device number 0 is taken, so that port comes last.
+    ((!NESTED)) || simulator ports hv "$(seq -s , $((HOST_LIMIT - 1)))"
     ((STOCK)) || config_write_hotgres
     start_controller &
     controller=$!
