@@ -36,3 +36,9 @@ include contrib/replay/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/bench/Makefile.inc
 include tests/fuzz/Makefile.inc
+
+# A directory in EXTRA_DIST brings along what was built in it.
+dist-hook:
+	cd $(distdir) && rm -f $(noinst_PROGRAMS) $(check_PROGRAMS) && \
+		find . \( -name '*.o' -o -name .deps -o -name .libs \
+			-o -name .dirstamp \) -prune -exec rm -rf {} +

@@ -326,6 +326,7 @@ bool device_open(struct device *device, const char *run, uid_t uid)
     if (device->fault)
         return false;
     json_object_set_new(device->runs, run, json_integer(uid));
+    holders_add_user(&device->users, uid);
     device->clean = false;
     /* The broker grants nothing that a crashed host may have left data in. */
     device->flushed = true;
@@ -353,6 +354,7 @@ struct holders_query device_query(const struct device *device)
     struct holders_query query = {
         .pci = device->pci,
         .nodes = device->facts.own,
+        .users = device->users,
         .agent = getpid(),
         .daemon = device->vendor->daemon,
         .scope = device->holder ? device->held_scope : HOLDERS_USERS,
@@ -390,6 +392,8 @@ void device_take_answer(struct device *device,
     device->daemon_holds = answer->daemon_holds;
     set_text(&device->holder, answer->pid ? answer->holder : NULL);
     if (!answer->pid) {
+        if (json_object_size(device->runs) == 0)
+            device->users.count = 0;
         device->fresh = false;
         device->clear_wanted |= was_held;
         if (device->departure == DEPARTURE_ORDERED)

@@ -36,8 +36,9 @@ struct device {
     struct facts facts;
     uint64_t errors; /* that need no report */
 
-    bool pooled;  /* else it is local, and is only read */
-    char *name;   /* once claimed */
+    bool pooled; /* else it is local, and is only read */
+    char *name;  /* once claimed */
+    struct holders_users users;
     json_t *runs; /* that it is open to, each with its uid */
 
     /* Why it is not ready; each may be NULL. */

@@ -43,10 +43,12 @@ void eject_order(struct device *device)
 }
 
 /* Leaves the device alone, with the answer in the query, if the vendor's
- * daemon has not let go. */
-static bool remove_if_free(struct removal *removal, struct err *err)
+ * daemon has not let go, or another process came while it was told to. */
+static bool remove_if_free(struct removal *removal, bool quiesced,
+                           struct err *err)
 {
-    if (removal->daemon_holds && !holders_find(&removal->query, 1, err))
+    if ((removal->daemon_holds || quiesced) &&
+        !holders_find(&removal->query, 1, err))
         return false;
     return !removal->query.pid && pci_remove(&removal->query.pci, err);
 }
@@ -59,9 +61,9 @@ static bool run_removal(void *block, struct err *err)
     bool changed = false;
     struct err ignored;
 
-    if ((!removal->bound || !vendor->quiesce ||
-         vendor->quiesce(pci, &changed, err)) &&
-        remove_if_free(removal, err))
+    const bool quiesce = removal->bound && vendor->quiesce;
+    if ((!quiesce || vendor->quiesce(pci, &changed, err)) &&
+        remove_if_free(removal, quiesce, err))
         return true;
     if (changed && !vendor->resume(pci, &ignored))
         err_prefix(err, "%s, after: ", ignored.text);

@@ -117,6 +117,67 @@ static void note(const struct search *search, const struct process *process,
     }
 }
 
+static bool has_user(const struct holders_users *users, uid_t uid)
+{
+    if (users->count > G_N_ELEMENTS(users->uids))
+        return true;
+    for (size_t i = 0; i < users->count; i++)
+        if (users->uids[i] == uid)
+            return true;
+    return false;
+}
+
+void holders_add_user(struct holders_users *users, uid_t uid)
+{
+    if (!has_user(users, uid) && users->count++ < G_N_ELEMENTS(users->uids))
+        users->uids[users->count - 1] = uid;
+}
+
+/* An io_uring lists its registered files one to a line, by name or by path. */
+static bool is_registered(const struct holders_query *query, const char *info)
+{
+    for (size_t i = 0; strstr(info, "UserFiles:") && i < query->nodes.count;
+         i++) {
+        g_autofree char *name = g_path_get_basename(query->nodes.items[i].path);
+        g_autofree char *line_end = g_strconcat(name, "\n", NULL);
+
+        if (strstr(info, line_end))
+            return true;
+    }
+    return false;
+}
+
+/* A file stays open without a descriptor while it is on its way through a
+ * socket, or is registered with an io_uring. */
+static void examine_parked(const struct search *search,
+                           const struct process *process, int task,
+                           const char *descriptor)
+{
+    g_autofree char *info = NULL;
+
+    for (size_t i = 0; i < search->count; i++) {
+        struct holders_query *query = &search->queries[i];
+        char user[64];
+
+        if (query->pid || process->uid == 0 ||
+            !has_user(&query->users, process->uid))
+            continue;
+        if (!info && !(info = file_read("%s/proc/%d/fdinfo/%s", query->pci.root,
+                                        task, descriptor)))
+            return;
+        g_autofree char *waiting = file_field(info, "scm_fds:");
+        if ((!waiting || strcmp(waiting, "0") == 0) &&
+            !is_registered(query, info))
+            continue;
+        query->pid = process->pid;
+        g_snprintf(query->holder, sizeof(query->holder),
+                   "process %d (%s) of %s may have it parked in a socket or an "
+                   "io_uring",
+                   process->pid, process->command,
+                   name_user(process->uid, user, sizeof(user)));
+    }
+}
+
 /* Anyone can get an O_PATH descriptor, whose link permits nothing. It matters
  * only if the user could open the file through it. */
 static bool is_only_a_name(int directory, const char *link,
@@ -159,8 +220,9 @@ static void search_descriptors(const struct search *search,
     const struct dirent *entry = NULL;
 
     while (links && (entry = readdir(links)))
-        if (entry->d_name[0] != '.')
-            examine(search, process, dirfd(links), entry->d_name, false);
+        if (entry->d_name[0] != '.' &&
+            !examine(search, process, dirfd(links), entry->d_name, false))
+            examine_parked(search, process, task, entry->d_name);
 }
 
 /* A line is "START-END MODE OFFSET DEVICE INODE PATH". Most name the same few

@@ -11,12 +11,23 @@ enum holders_scope {
     HOLDERS_ALL,
 };
 
+/* The users that a device was open to since it was last found free. */
+struct holders_users {
+    uid_t uids[16];
+    size_t count; /* more than fit: anyone */
+};
+
+void holders_add_user(struct holders_users *users, uid_t uid);
+
 struct holders_query {
     struct pci pci;
     struct devnodes nodes;
     const struct vendor_daemon *daemon; /* or NULL */
     enum holders_scope scope;
     int agent; /* its children and theirs do not count */
+    /* A descriptor that waits in a socket cannot be examined, so any counts if
+     * one of these users has the socket. */
+    struct holders_users users;
     /* A mapping outlives an unplug, and then shows whichever device is given
      * the same addresses. So for a device that has just come, a mapping of a
      * removed node in this range counts too. Major 0: none. */

@@ -12,6 +12,8 @@ enum {
     CUDA_ERROR_OUT_OF_MEMORY = 2,
     CHUNK_MAX = 1 << 30,
     CHUNK_MIN = 2 << 20,
+    /* The driver and our own context keep up to this much, which no job had. */
+    KEPT_MIB = 1536,
 };
 
 struct cuda {
@@ -22,6 +24,7 @@ struct cuda {
     int (*allocate)(unsigned long long *memory, size_t size);
     int (*set)(unsigned long long memory, unsigned char value, size_t size);
     int (*finish)(void);
+    int (*measure)(size_t *free, size_t *total);
 };
 
 bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err)
@@ -57,6 +60,7 @@ static bool load_cuda(struct cuda *cuda)
            (cuda->enter = dlsym(library, "cuCtxSetCurrent")) &&
            (cuda->allocate = dlsym(library, "cuMemAlloc_v2")) &&
            (cuda->set = dlsym(library, "cuMemsetD8_v2")) &&
+           (cuda->measure = dlsym(library, "cuMemGetInfo_v2")) &&
            (cuda->finish = dlsym(library, "cuCtxSynchronize"));
 }
 
@@ -86,6 +90,8 @@ bool nvlibs_overwrite(const struct pci *pci, struct err *err)
 {
     struct cuda cuda = {0};
     void *context = NULL;
+    size_t available = 0;
+    size_t total = 0;
     int gpu = 0;
 
     unsetenv("CUDA_VISIBLE_DEVICES");
@@ -98,6 +104,12 @@ bool nvlibs_overwrite(const struct pci *pci, struct err *err)
         status = cuda.retain(&context, gpu);
     if (status == 0)
         status = cuda.enter(context);
+    if (status == 0)
+        status = cuda.measure(&available, &total);
+    if (status == 0 && (total - available) >> 20 > KEPT_MIB)
+        return err_set(
+            err, "%zu MiB of its memory are in use, and cannot be overwritten",
+            (total - available) >> 20);
     if (status == 0)
         status = fill_memory(&cuda);
     return status == 0 || err_set(err, "CUDA gives error %d", status);

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 #
 # Fits what read-trace prints to a cluster. It prints the lines that play takes,
-# in no order, and writes "JOBS TOO_LARGE PERIOD LOAD LENGTH" to the file `about`:
-# the jobs arrive during PERIOD, and cannot be done in less than LENGTH.
+# in no order, and writes "JOBS TOO_LARGE WIDENED PERIOD LOAD LENGTH" to the file
+# `about`: the jobs arrive during PERIOD, and cannot be done in less than LENGTH.
 
 function ceiling(x) { return x > int(x) ? int(x) + 1 : int(x) }
 function most(a, b) { return a > b ? a : b }
@@ -18,6 +18,7 @@ NR <= skip + 1 || (limit && jobs >= limit) { next }
         too_large++
         next
     }
+    widened += $3 % span > 0
     if (!jobs++)
         first = $1
     submit[jobs] = $1 - first
@@ -41,7 +42,7 @@ END {
         printf "%.3f %.3f %s\n", submit[job], duration[job], shape[job]
     }
     period = most(period, 1)
-    printf "%d %d %.0f %.0f %.0f\n", jobs, too_large, period,
+    printf "%d %d %d %.0f %.0f %.0f\n", jobs, too_large, widened, period,
         100 * work / (nodes * gpus * period),
         most(most(period, last), work / (nodes * gpus)) >about
 }

@@ -402,8 +402,36 @@ START_TEST(what_any_user_can_open_holds_nothing)
 }
 END_TEST
 
+START_TEST(a_descriptor_parked_by_the_last_user_holds_the_device)
+{
+    static const char *const parked[] = {
+        "pos:\t0\nscm_fds: 1\n", "UserFiles:\t1\n    0: nvidia61\nx:\n"};
+    struct holders_query query = {0};
+    struct err err;
+
+    mock_boot(NVIDIA_TYPE);
+    query.pci = pci_at(mock_path(""), GPU_OF_ITS_OWN);
+    devnodes_add(&query.nodes, "nvidia61", makedev(195, 61));
+    mock_put("socket", "");
+    mock_hold(4242, ALICE, "park", "socket", false);
+    mock_put("proc/4242/fdinfo/3", parked[_i]);
+    holders_add_user(&query.users, ALICE + 1);
+    ck_assert(holders_find(&query, 1, &err));
+    ck_assert_int_eq(query.pid, 0);
+    holders_add_user(&query.users, ALICE);
+    ck_assert(holders_find(&query, 1, &err));
+    ck_assert_int_eq(query.pid, 4242);
+    query.pid = 0;
+    mock_put("proc/4242/fdinfo/3", "pos:\t0\nscm_fds: 0\n");
+    ck_assert(holders_find(&query, 1, &err));
+    ck_assert_int_eq(query.pid, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(
+        tests, a_descriptor_parked_by_the_last_user_holds_the_device, 0, 2);
     tcase_add_test(tests, a_step_waits_for_its_own_grant);
     tcase_add_test(tests, a_step_that_hung_up_gets_no_answer);
     tcase_add_loop_test(tests, a_release_waits_for_steps_even_across_a_restart,

@@ -74,11 +74,19 @@ int cuInit(unsigned flags);
 int cuDeviceGetByPCIBusId(int *gpu, const char *address);
 int cuDevicePrimaryCtxRetain(void **context, int gpu);
 int cuCtxSetCurrent(void *context);
+int cuMemGetInfo_v2(size_t *available, size_t *total);
 int cuMemAlloc_v2(unsigned long long *memory, size_t size);
 int cuMemsetD8_v2(unsigned long long memory, unsigned char value, size_t size);
 int cuCtxSynchronize(void);
 
-static size_t allocated, zeroed;
+static size_t allocated, zeroed, in_use;
+
+int cuMemGetInfo_v2(size_t *available, size_t *total)
+{
+    *available = VRAM;
+    *total = VRAM + in_use;
+    return 0;
+}
 
 int cuInit(G_GNUC_UNUSED unsigned flags)
 {
@@ -269,6 +277,16 @@ START_TEST(a_gpu_that_cannot_be_overwritten_is_never_called_clean)
 }
 END_TEST
 
+START_TEST(a_gpu_whose_memory_is_in_use_is_never_called_clean)
+{
+    in_use = (size_t)4 << 30;
+    add_gpu_with_cuda("0");
+    mock_order(CLEAR);
+    ASSERT_HAS(REASON(mock_expect("{'state': 'broken', 'clean': false}")),
+               "4096 MiB of its memory are in use");
+}
+END_TEST
+
 START_TEST(a_failing_cuda_breaks_the_gpu_until_a_clearing_works)
 {
     add_gpu_with_cuda("999");
@@ -448,6 +466,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_gpu_whose_memory_is_in_use_is_never_called_clean);
     tcase_add_loop_test(tests, nvml_gives_a_uuid_that_procfs_lacks, 0, 2);
     tcase_add_loop_test(tests, a_missing_or_failing_nvml_is_an_error, 0, 2);
     tcase_add_loop_test(

@@ -20,6 +20,7 @@ int cuInit(unsigned flags);
 int cuDeviceGetByPCIBusId(int *gpu, const char *address);
 int cuDevicePrimaryCtxRetain(void **context, int gpu);
 int cuCtxSetCurrent(void *context);
+int cuMemGetInfo_v2(size_t *available, size_t *total);
 int cuMemAlloc_v2(unsigned long long *memory, size_t size);
 int cuMemsetD8_v2(unsigned long long memory, unsigned char value, size_t size);
 int cuCtxSynchronize(void);
@@ -62,6 +63,12 @@ int cuDevicePrimaryCtxRetain(void **context, int gpu)
 int cuCtxSetCurrent(void *context)
 {
     return context != node;
+}
+
+int cuMemGetInfo_v2(size_t *available, size_t *total)
+{
+    *available = *total = PAGE;
+    return SUCCESS;
 }
 
 /* The first allocation gets all that there is. */
