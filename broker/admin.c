@@ -22,6 +22,23 @@ static bool refuse(struct core *core, const struct peer *peer,
     return true;
 }
 
+/* These two refuse the request when they return false. */
+static bool is_admin(struct core *core, const struct peer *peer)
+{
+    return core->effects->permits(peer->link, CORE_ROLE_ADMIN) ||
+           !refuse(core, peer,
+                   "permission denied: only root and the admins of "
+                   "hotgres.conf may change the pool");
+}
+
+static bool may_change(struct core *core, const struct peer *peer)
+{
+    return is_admin(core, peer) &&
+           (!core->store_problem ||
+            !refuse(core, peer, "the broker cannot write its store: %s",
+                    core->store_problem));
+}
+
 /* These two refuse the request when they return NULL. */
 static struct device *find_device(struct core *core, const struct peer *peer,
                                   const char *name)
@@ -39,16 +56,9 @@ static struct device *device_to_change(struct core *core,
                                        const struct peer *peer,
                                        const json_t *message)
 {
-    if (!core->effects->permits(peer->link, CORE_ROLE_ADMIN))
-        refuse(core, peer,
-               "permission denied: only root and the admins of hotgres.conf "
-               "may change the pool");
-    else if (core->store_problem)
-        refuse(core, peer, "the broker cannot write its store: %s",
-               core->store_problem);
-    else
-        return find_device(core, peer, text_of(message, "device"));
-    return NULL;
+    return may_change(core, peer)
+               ? find_device(core, peer, text_of(message, "device"))
+               : NULL;
 }
 
 static bool on_info(struct core *core, struct peer *peer,
@@ -244,6 +254,8 @@ static const char *why_not_move(const struct device *device,
         return "it is pinned: unpin it first";
     if (!host->domain->up)
         return "its fabric is down";
+    if (host->node->fencing)
+        return "fence_command is running for that node";
     if (!host_is_up(host))
         return host->problem ? host->problem : "that node's agent is away";
     if (device->host != host && count_immovable(host) >= host->capacity)
@@ -252,13 +264,13 @@ static const char *why_not_move(const struct device *device,
 }
 
 /* It refuses the request when it returns NULL. */
-static const struct node *find_node(struct core *core, const struct peer *peer,
-                                    const json_t *message)
+static struct node *find_node(struct core *core, const struct peer *peer,
+                              const json_t *message)
 {
     g_autofree char *name = NULL;
 
     text_set(&name, text_of(message, "node"));
-    const struct node *node = node_find(core, name);
+    struct node *node = node_find(core, name);
     if (!node)
         refuse(core, peer, "no [hosts] section has the node %s",
                name ? name : "");
@@ -357,6 +369,35 @@ static bool on_unpin(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
+static bool on_fence(struct core *core, struct peer *peer, json_t *message,
+                     G_GNUC_UNUSED struct err *err)
+{
+    struct node *node =
+        may_change(core, peer) ? find_node(core, peer, message) : NULL;
+
+    if (!node)
+        return true;
+    if (node->agent)
+        return refuse(core, peer, "%s is not off: its agent is connected",
+                      node->name);
+    json_t *names = json_array();
+    for (size_t i = 0; i < node->host_count; i++)
+        FOR_EACH (struct device, device, node->hosts[i].wired)
+            json_array_append_new(names, json_string(device->name));
+    if (!json_is_true(json_object_get(message, "dry_run")))
+        fence_node(core, node, peer);
+    peer_send(core, peer,
+              json_pack("{s:s, s:s, s:o}", "op", "fenced", "node", node->name,
+                        "devices", names));
+    return true;
+}
+
+static bool on_reconcile(struct core *core, struct peer *peer, json_t *message,
+                         struct err *err)
+{
+    return !is_admin(core, peer) || reconcile_request(core, peer, message, err);
+}
+
 static bool move_is_over(struct core *core, struct order *order)
 {
     struct device *device = order->device;
@@ -408,17 +449,9 @@ void order_step(struct core *core, struct order *order)
 }
 
 const struct handler admin_handlers[] = {
-    {"info", on_info},
-    {"list", on_list},
-    {"drain", on_drain},
-    {"resume", on_resume},
-    {"move", on_move},
-    {"pin", on_pin},
-    {"unpin", on_unpin},
-    {"ping", on_ping},
-    {"history", on_history},
-    {"usage", on_usage},
-    {"fence", fence_request},
-    {"reconcile", reconcile_request},
+    {"info", on_info},     {"list", on_list},   {"drain", on_drain},
+    {"resume", on_resume}, {"move", on_move},   {"pin", on_pin},
+    {"unpin", on_unpin},   {"ping", on_ping},   {"history", on_history},
+    {"usage", on_usage},   {"fence", on_fence}, {"reconcile", on_reconcile},
     {NULL, NULL},
 };

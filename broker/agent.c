@@ -232,6 +232,8 @@ static void adopt(struct core *core, struct hold *hold, json_t *grant)
         hold_leave_leases(core, hold);
         g_array_set_size(hold->wants, 0);
         hold->generation = MAX(number_of(grant, "generation"), 1);
+        if (number_of(grant, "granted") > 0)
+            hold->began = MIN(number_of(grant, "granted"), core->now);
         persist_hold(core, hold);
     }
     json_array_foreach (json_object_get(grant, "slots"), i, entry) {

@@ -13,7 +13,7 @@ struct broker {
     struct server *server;
     struct exporter *exporter;
     GSource *turn;
-    char *program, **arguments; /* to start again with */
+    GQueue attempts; /* of fence_command, while it runs */
     guint renewer;
     int64_t clock_offset; /* from the monotonic clock to the core's, in ms */
 };
@@ -24,7 +24,8 @@ struct core *broker_event(struct broker *broker);
 /* Opens the store, and with PostgreSQL waits until this broker holds it. */
 bool tenure_begin(struct broker *broker, GError **error);
 void tenure_end(struct broker *broker);
-/* These three return only if the broker still holds the store. */
+/* These return only if the broker still holds the store. */
+bool tenure_load(const struct broker *broker, GError **error);
 void tenure_confirm(const struct broker *broker);
 bool tenure_save(const struct broker *broker,
                  const struct store_change *changes, size_t count,
@@ -34,6 +35,8 @@ json_t *tenure_announce(const struct broker *broker, const json_t *hello);
 
 /* The `fence` effect, whose data is the broker. */
 void fencer_start(void *data, const char *node);
+/* For a broker that runs its loop no more. */
+void fencer_kill_all(const struct broker *broker);
 
 struct workers *workers_new(struct broker *broker, GError **error);
 /* Cancels the calls in progress, and waits for them. */

@@ -2,8 +2,8 @@
 /* Silence is not consent. A node whose agent is away keeps its devices until it
  * is fenced: an administrator or fence_command has said that it is off. That
  * holds until its devices are out or its agent is back. It is not stored, so a
- * new broker asks again. */
-#include "broker/state.h"
+ * new broker asks again. While the command runs, the node gets no device. */
+#include "broker/history.h"
 
 static bool has_devices(const struct node *node)
 {
@@ -33,9 +33,12 @@ static void evict(struct core *core, struct node *node)
     }
 }
 
-static void fence(struct core *core, struct node *node, const char *by)
+void fence_node(struct core *core, struct node *node, const struct peer *peer)
 {
-    g_message("%s is fenced by %s", node->name, by);
+    const char *by = peer ? "by an administrator" : "by fence_command";
+
+    g_message("%s is fenced %s", node->name, by);
+    history_fence(core, node, peer, by);
     node->fenced = true;
     evict(core, node);
     task_wake(core, &node->task);
@@ -95,35 +98,6 @@ void core_fenced(struct core *core, const char *name, const char *failure)
     if (failure)
         g_warning("fence_command has failed for %s: %s", name, failure);
     else if (!node->returned)
-        fence(core, node, "fence_command");
+        fence_node(core, node, NULL);
     task_wake(core, &node->task);
-}
-
-bool fence_request(struct core *core, struct peer *peer, json_t *message,
-                   struct err *err)
-{
-    const char *name = text_of(message, "node");
-    struct node *node = node_find(core, name);
-
-    if (!core->effects->permits(peer->link, CORE_ROLE_ADMIN))
-        return err_set(err, "permission denied: only root and the admins of "
-                            "hotgres.conf may fence a node");
-    if (!node)
-        return err_set(err, "no [hosts] section has the node %s",
-                       name ? name : "");
-    if (node->agent)
-        return err_set(err, "%s is not off: its agent is connected",
-                       node->name);
-    if (core->store_problem)
-        return err_set(err, "the broker cannot write its store: %s",
-                       core->store_problem);
-    json_t *names = json_array();
-    for (size_t i = 0; i < node->host_count; i++)
-        FOR_EACH (struct device, device, node->hosts[i].wired)
-            json_array_append_new(names, json_string(device->name));
-    fence(core, node, "an administrator");
-    peer_send(core, peer,
-              json_pack("{s:s, s:s, s:o}", "op", "fenced", "node", node->name,
-                        "devices", names));
-    return true;
 }

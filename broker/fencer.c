@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Runs fence_command for a node: with no shell, with the node's name as its one
- * argument, and in a process group that is killed at fence_timeout. */
+ * argument, and in a process group that is killed at fence_timeout, or when
+ * the broker stops acting: the next one would not know of it. */
 #include "broker/broker.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 struct attempt {
@@ -38,6 +40,7 @@ static void on_end(G_GNUC_UNUSED GPid pid, int status, void *data)
     struct attempt *attempt = data;
     g_autoptr(GError) error = NULL;
 
+    g_queue_remove(&attempt->broker->attempts, attempt);
     if (!attempt->timer)
         attempt->failure =
             g_strdup_printf("it did not end within %d s",
@@ -51,6 +54,7 @@ static void on_end(G_GNUC_UNUSED GPid pid, int status, void *data)
 static void lead_group(G_GNUC_UNUSED void *unused)
 {
     setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 void fencer_start(void *data, const char *node)
@@ -73,4 +77,11 @@ void fencer_start(void *data, const char *node)
     attempt->timer =
         g_timeout_add(conf->fence_timeout * 1000, on_deadline, attempt);
     g_child_watch_add(attempt->pid, on_end, attempt);
+    g_queue_push_tail(&broker->attempts, attempt);
+}
+
+void fencer_kill_all(const struct broker *broker)
+{
+    for (const GList *i = broker->attempts.head; i; i = i->next)
+        kill(-((struct attempt *)i->data)->pid, SIGKILL);
 }

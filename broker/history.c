@@ -5,7 +5,7 @@
 
 const char *const history_actions[] = {
     "leased",  "released", "aborted", "attached", "detached", "failed", "back",
-    "drained", "resumed",  "moved",   "pinned",   "unpinned", NULL};
+    "drained", "resumed",  "moved",   "pinned",   "unpinned", "fenced", NULL};
 
 static void event_free(void *data)
 {
@@ -136,13 +136,27 @@ void history_device(struct core *core, enum action action,
     record(core, of_device(core, action, device, device->host), reason);
 }
 
+static json_int_t uid_of(const struct peer *peer)
+{
+    return peer && peer->vouched ? (json_int_t)peer->uid : -1;
+}
+
+void history_fence(struct core *core, const struct node *node,
+                   const struct peer *peer, const char *reason)
+{
+    const struct event event = {
+        .action = ACTION_FENCED, .node = node->name, .uid = uid_of(peer)};
+
+    record(core, event, reason);
+}
+
 void history_order(struct core *core, enum action action,
                    const struct peer *peer, const struct device *device,
                    const struct host *host, const char *reason)
 {
     struct event event = of_device(core, action, device, host);
 
-    event.uid = peer->vouched ? (json_int_t)peer->uid : -1;
+    event.uid = uid_of(peer);
     record(core, event, reason);
 }
 
@@ -171,6 +185,8 @@ void history_abort(struct core *core, const struct run *run)
 
 static const char *motive(const struct device *device)
 {
+    if (device->host && device->host->node->fenced)
+        return "after a fence";
     if (device->lease)
         return "for a job";
     if (device->move)
@@ -200,6 +216,8 @@ void history_wiring(struct core *core, const struct device *device,
 {
     const bool moves = host != device->host;
 
+    if (device->unplaced)
+        return;
     if (moves && device->host && device->wiring != WIRING_ATTACHING)
         record_move(core, ACTION_DETACHED, device, device->host,
                     device->wiring == WIRING_LEAVING);

@@ -29,6 +29,8 @@ void history_device(struct core *core, enum action action,
 void history_order(struct core *core, enum action action,
                    const struct peer *peer, const struct device *device,
                    const struct host *host, const char *reason);
+void history_fence(struct core *core, const struct node *node,
+                   const struct peer *peer, const char *reason);
 void history_lease(struct core *core, enum action action,
                    const struct hold *hold, const struct lease *lease);
 void history_abort(struct core *core, const struct run *run);

@@ -125,9 +125,11 @@ static void grant(struct core *core, struct hold *hold)
     }
     hold->grant_sent = true;
     peer_send(core, hold->node->agent,
-              json_pack("{s:s, s:s, s:I, s:I, s:I, s:o}", "op", "grant", "run",
-                        run->name, "generation", (json_int_t)hold->generation,
-                        "job", run->job, "uid", run->uid, "slots", slots));
+              json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:o}", "op", "grant",
+                        "run", run->name, "generation",
+                        (json_int_t)hold->generation, "granted",
+                        (json_int_t)hold->began, "job", run->job, "uid",
+                        run->uid, "slots", slots));
 }
 
 void hold_tell_agent(struct core *core, struct hold *hold)

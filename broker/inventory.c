@@ -17,6 +17,30 @@ void domain_read_back(struct core *core, struct domain *domain)
     task_wake(core, &domain->task);
 }
 
+static void distrust(struct core *core, struct device *device)
+{
+    const int64_t until =
+        core->began + (int64_t)device->stock->domain->conf->timeout * SECOND;
+
+    if (!core->forgetful || core->now >= until)
+        return;
+    device->doubts++;
+    device->doubt_until = MAX(device->doubt_until, until);
+    persist_device(core, device);
+    device_touch(core, device);
+}
+
+void inventory_distrust(struct core *core)
+{
+    if (core->forgetful)
+        return;
+    g_warning("the store is older than an agent's memory: nothing moves until "
+              "the fabric's timeout has passed since the start");
+    core->forgetful = true;
+    FOR_EACH (struct device, device, core->devices)
+        distrust(core, device);
+}
+
 static int64_t pause_after_listing(const struct domain *domain)
 {
     const int64_t took = MIN(domain->took[0], domain->took[1]);
@@ -144,6 +168,7 @@ static void read_device(struct core *core, struct device *device,
     if (device->calling || device->call_serial > domain->list_serial)
         return;
     read_wiring(core, device, listed, host);
+    device->unplaced = device->unplaced && device->doubts > 0;
     if (type >= 0 && type != device->stock->type && !device->lease)
         device_set_stock(core, device, &domain->stocks[type]);
     if (listed->host && !host) {
@@ -177,6 +202,8 @@ static void read_entry(struct core *core, struct domain *domain,
     if (!device && type >= 0 && (host || !listed->host) &&
         is_sound(listed->id)) {
         device = device_new(core, &domain->stocks[type], listed->id, NULL);
+        device->unplaced = !domain->known;
+        distrust(core, device);
         persist_device(core, device);
     }
     if (device) {

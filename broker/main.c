@@ -90,8 +90,7 @@ static bool start(struct broker *broker, GError **error)
         return false;
     broker->core = core_new(broker->conf, &effects, broker, broker->store->term,
                             clock_of(broker));
-    if (!broker->store->driver->load(broker->store, core_restore, broker->core,
-                                     error) ||
+    if (!tenure_load(broker, error) ||
         !(broker->server = server_new(broker, error)))
         return false;
     broker->exporter = exporter_new(broker);
@@ -101,6 +100,7 @@ static bool start(struct broker *broker, GError **error)
 
 static void stop(struct broker *broker)
 {
+    fencer_kill_all(broker);
     g_clear_pointer(&broker->exporter, exporter_free);
     g_clear_pointer(&broker->server, server_free);
     g_clear_pointer(&broker->workers, workers_free);
@@ -114,11 +114,7 @@ static void stop(struct broker *broker)
 int main(int argc, char **argv)
 {
     g_autoptr(GError) error = NULL;
-    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
-    g_auto(GStrv) arguments = g_strdupv(argv);
     struct broker broker = {
-        .program = program ? program : arguments[0],
-        .arguments = arguments,
         .conf = daemon_start(argc, argv,
                              "Lease pooled devices to Slurm's jobs, and move "
                              "them between nodes.",

@@ -94,6 +94,10 @@ static bool hello_agent(struct core *core, struct peer *peer, json_t *message,
     peer->kind = PEER_AGENT;
     peer->node = node;
     node->agent = peer;
+    /* It has heard of this term, or a later one, from another broker. */
+    if (!node->met && number_of(message, "term") >= core->term)
+        inventory_distrust(core);
+    node->met = true;
     fence_lift(node);
     text_set(&node->boot, boot);
     return true;

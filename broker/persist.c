@@ -190,6 +190,7 @@ static void restore_wiring(struct core *core, struct device *device,
         text_set(&device->boot, text_of(row, "boot"));
     }
     device->doubts = (int)number_of(row, "doubts");
+    device->unplaced = device->doubts > 0 && !device->host;
     device->doubt_until = core->now + (int64_t)domain->conf->timeout * SECOND;
     device->unread = device->doubts > 0 || (!host && text_of(row, "node"));
 }

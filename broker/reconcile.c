@@ -195,9 +195,6 @@ static void survey_agents(struct core *core)
 bool reconcile_request(struct core *core, struct peer *peer, json_t *message,
                        struct err *err)
 {
-    if (!core->effects->permits(peer->link, CORE_ROLE_ADMIN))
-        return err_set(err, "permission denied: only root and the admins of "
-                            "hotgres.conf may reconcile");
     if (peer->review)
         return err_set(err, "the last one has not been answered");
     const bool dry = json_is_true(json_object_get(message, "dry_run"));

@@ -70,6 +70,7 @@ enum action {
     ACTION_MOVED,
     ACTION_PINNED,
     ACTION_UNPINNED,
+    ACTION_FENCED,
     ACTIONS
 };
 
@@ -168,6 +169,7 @@ struct node {
     size_t host_count;
     struct peer *agent;
     bool synced, answered;
+    bool met; /* its agent has connected to this core */
     char *boot;
     char *drain; /* a reason that slurmctld has yet to hear */
     GPtrArray *sightings, *leases;
@@ -212,6 +214,7 @@ struct device {
     int64_t listed;
 
     /* Where it is. */
+    bool unplaced; /* not known, so to find it is no event */
     enum wiring wiring;
     struct host *host;
     char *port, *address, *boot;
@@ -346,8 +349,10 @@ struct core {
     const struct core_effects *effects;
     void *data;
     int64_t now;
-    bool started;   /* the restored state has been settled once */
-    int64_t serial; /* orders events, and numbers generations */
+    int64_t term, began; /* as it was made */
+    bool forgetful;      /* an earlier broker knew what the store does not */
+    bool started;        /* the restored state has been settled once */
+    int64_t serial;      /* orders events, and numbers generations */
     GQueue ready[TASK_KINDS];
     GSequence *timers;
 
@@ -433,6 +438,8 @@ bool persist_commit(struct core *core);
 /* inventory.c */
 void domain_step(struct core *core, struct domain *domain);
 void domain_read_back(struct core *core, struct domain *domain);
+/* Takes it that a call may be out for any device, from before this core. */
+void inventory_distrust(struct core *core);
 /* The type that the configuration gives, else the fallback; -1 if ignored. */
 int domain_type_of(const struct core *core, const struct domain *domain,
                    const char *id, int fallback);
@@ -503,8 +510,8 @@ void node_step(struct core *core, struct node *node);
 void fence_step(struct core *core, struct node *node);
 /* Its agent has connected. */
 void fence_lift(struct node *node);
-bool fence_request(struct core *core, struct peer *peer, json_t *message,
-                   struct err *err);
+/* The peer is the administrator who says so, or NULL for fence_command. */
+void fence_node(struct core *core, struct node *node, const struct peer *peer);
 
 /* reconcile.c */
 bool reconcile_request(struct core *core, struct peer *peer, json_t *message,

@@ -5,7 +5,8 @@
 
 bool host_is_up(const struct host *host)
 {
-    return host->node->synced && host->capacity > 0 && !host->problem;
+    return host->node->synced && !host->node->fencing && host->capacity > 0 &&
+           !host->problem;
 }
 
 bool device_in_doubt(const struct device *device)
@@ -52,6 +53,8 @@ const char *device_anchor(const struct device *device)
         return NULL;
     if (!device->host->node->synced)
         return "its host's agent is away";
+    if (device->host->node->fencing)
+        return "fence_command is running for its host";
     if (device->host->problem)
         return device->host->problem;
     if (is_in_state(device, SIGHTING_HELD))
@@ -109,7 +112,9 @@ enum block device_block(const struct device *device, const char **reason)
     }
     if (device_in_doubt(device)) {
         *reason = "a call to the fabric has an unknown outcome";
-        return BLOCK_DOUBT;
+        /* Where it was only found, the call may well be a detach. */
+        return device->wiring == WIRING_PLUGGED && !device->ours ? BLOCK_TOTAL
+                                                                 : BLOCK_DOUBT;
     }
     *reason = drainer ? drainer->drain : NULL;
     return drainer ? BLOCK_DRAINED : BLOCK_NONE;

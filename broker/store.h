@@ -65,7 +65,7 @@ struct store_driver {
     /* Begins a term, or extends this one, and raises it to `least`. It must
      * succeed before load() or save(). After STORE_ERROR_LOCKED, call again. */
     bool (*hold)(struct store *store, int64_t least, GError **error);
-    /* Visits the rows of one moment. */
+    /* Visits the rows of one moment. A holder keeps its term meanwhile. */
     bool (*load)(struct store *store, store_visit *visit, void *data,
                  GError **error);
     /* On success all the changes are durable; on failure none is made,

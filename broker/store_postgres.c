@@ -21,6 +21,7 @@ enum {
     TAKEOVER_MS = 3000,
     PATIENCE_MS = 5000,
     BYTES_PER_MS = 256, /* a large query gets more */
+    PAGE_ROWS = 1000,   /* loaded between two beats */
     VACANT = -1,        /* the beat that a holder leaves when it stops */
 };
 
@@ -212,33 +213,80 @@ static bool hold(struct store *base, int64_t least, GError **error)
     return true;
 }
 
+/* New SQL for a row of the table, from its JSON. */
+static char *row_of(struct postgres_store *store,
+                    const struct store_layout *table, const char *json,
+                    GError **error)
+{
+    char *literal = PQescapeLiteral(store->db, json, strlen(json));
+
+    if (!literal) {
+        lose(store, PQerrorMessage(store->db), error);
+        return NULL;
+    }
+    char *row = g_strdup_printf("json_populate_record(NULL::%s, %s)",
+                                table->name, literal);
+    PQfreemem(literal);
+    return row;
+}
+
+/* The rows that follow a full page, or the first ones after NULL. */
+static PGresult *next_page(struct postgres_store *store,
+                           const struct store_layout *table,
+                           const PGresult *page, GError **error)
+{
+    g_autoptr(GString) sql = g_string_new(NULL);
+
+    g_string_printf(sql, "SELECT row_to_json(t) FROM %s t", table->name);
+    if (page) {
+        g_autofree char *last =
+            row_of(store, table, PQgetvalue(page, PAGE_ROWS - 1, 0), error);
+
+        if (!last)
+            return NULL;
+        g_string_append_printf(sql, " WHERE (%s) > (SELECT %s FROM %s)",
+                               table->key, table->key, last);
+    }
+    g_string_append_printf(sql, " ORDER BY %s LIMIT %d", table->key, PAGE_ROWS);
+    return query(store, sql->str, error);
+}
+
 static bool load_table(struct postgres_store *store, enum store_table table,
                        store_visit *visit, void *data, GError **error)
 {
-    g_autofree char *sql =
-        g_strdup_printf("SELECT row_to_json(t) FROM %s t ORDER BY %s",
-                        store_tables[table].name, store_tables[table].key);
-    g_autoptr(PGresult) rows = query(store, sql, error);
+    g_autoptr(PGresult) page = NULL;
 
-    for (int i = 0; rows && i < PQntuples(rows); i++) {
-        json_t *row = json_loads(PQgetvalue(rows, i, 0), 0, NULL);
+    do {
+        PGresult *next = next_page(store, &store_tables[table], page, error);
 
-        visit(data, table, row);
-        json_decref(row);
-    }
-    return rows != NULL;
+        PQclear(page);
+        if (!(page = next))
+            return false;
+        for (int i = 0; i < PQntuples(page); i++) {
+            json_t *row = json_loads(PQgetvalue(page, i, 0), 0, NULL);
+
+            visit(data, table, row);
+            json_decref(row);
+        }
+        if (store->holding && !hold(&store->base, 0, error))
+            return false;
+    } while (PQntuples(page) == PAGE_ROWS);
+    return true;
 }
 
+/* The holder needs no snapshot, as each beat proves that nobody has written. */
 static bool load(struct store *base, store_visit *visit, void *data,
                  GError **error)
 {
     struct postgres_store *store = (struct postgres_store *)base;
-    bool ok = execute(store, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    bool ok = store->holding ||
+              execute(store, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
                       error);
 
     for (enum store_table table = 0; ok && table < STORE_TABLES; table++)
         ok = load_table(store, table, visit, data, error);
-    return execute(store, "ROLLBACK", ok ? error : NULL) && ok;
+    return (store->holding || execute(store, "ROLLBACK", ok ? error : NULL)) &&
+           ok;
 }
 
 static bool add_change(struct postgres_store *store, GString *sql,
@@ -246,13 +294,10 @@ static bool add_change(struct postgres_store *store, GString *sql,
 {
     const struct store_layout *table = &store_tables[change->table];
     g_autofree char *json = json_dumps(change->row, JSON_COMPACT);
-    char *literal = PQescapeLiteral(store->db, json, strlen(json));
+    g_autofree char *row = row_of(store, table, json, error);
 
-    if (!literal)
-        return lose(store, PQerrorMessage(store->db), error);
-    g_autofree char *row = g_strdup_printf("json_populate_record(NULL::%s, %s)",
-                                           table->name, literal);
-    PQfreemem(literal);
+    if (!row)
+        return false;
     g_string_append_printf(sql,
                            "DELETE FROM %s WHERE (%s) = (SELECT %s FROM %s);",
                            table->name, table->key, table->key, row);

@@ -4,7 +4,6 @@
  * thread and connection at once and forgets all that could be stale. */
 #include "broker/broker.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -24,10 +23,15 @@ static void leave(G_GNUC_UNUSED int number)
 static _Noreturn void step_down(const struct broker *broker, const char *cause)
 {
     g_warning("stepping down: %s", cause);
-    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
-    execv(broker->program, broker->arguments);
-    g_warning("cannot run %s: %s", broker->program, g_strerror(errno));
-    _exit(EXIT_FAILURE);
+    fencer_kill_all(broker);
+    service_restart();
+}
+
+static bool step_down_if_lost(const struct broker *broker, const GError *error)
+{
+    if (error->code == STORE_ERROR_LOST)
+        step_down(broker, error->message);
+    return false;
 }
 
 static void renew(const struct broker *broker, int64_t least)
@@ -60,9 +64,15 @@ bool tenure_save(const struct broker *broker,
 {
     if (broker->store->driver->save(broker->store, changes, count, error))
         return true;
-    if ((*error)->code == STORE_ERROR_LOST)
-        step_down(broker, (*error)->message);
-    return false;
+    return step_down_if_lost(broker, *error);
+}
+
+bool tenure_load(const struct broker *broker, GError **error)
+{
+    if (broker->store->driver->load(broker->store, core_restore, broker->core,
+                                    error))
+        return true;
+    return step_down_if_lost(broker, *error);
 }
 
 /* An agent knows a later term than the store's own if the store was replaced.

@@ -2,7 +2,8 @@
 /* Both daemons can be restarted under running jobs, so a reload is a restart in
  * the same process. A file that does not parse is refused without stopping.
  * The text that worked goes along in a memory file, and if the new one parses
- * but cannot start, the daemon starts once more from that. */
+ * but cannot start, the daemon starts once more from that. So does
+ * one that restarts unasked: nobody has said that the file is ready. */
 #include "daemon/service.h"
 
 #include <errno.h>
@@ -13,10 +14,12 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 /* Each names the descriptor of the old text: to keep at hand, or to use. */
 #define TRYING "HOTGRES_RELOAD_TRYING"
 #define RETREATING "HOTGRES_RELOAD_FAILED"
+#define RESTARTING "HOTGRES_RESTARTING"
 
 static struct {
     char *program, **argv, *path;
@@ -99,6 +102,8 @@ void service_begin(char **argv)
     service.fallback = inherit(TRYING);
     service.text = inherit(RETREATING);
     service.retreated = service.text >= 0;
+    if (!service.retreated)
+        service.text = inherit(RESTARTING);
     g_unix_signal_add(SIGHUP, on_hangup, NULL);
     mask_hangup(SIG_UNBLOCK);
 }
@@ -121,7 +126,7 @@ static bool keep_text(struct err *err)
 struct conf *service_load(const char *path, struct err *err)
 {
     service.path = g_strdup(conf_path(path));
-    if (!service.retreated) {
+    if (service.text < 0) {
         struct conf *conf = conf_load(service.path, err);
 
         if (conf && !keep_text(err))
@@ -157,17 +162,31 @@ void service_run(void)
     g_source_remove(interrupt);
 }
 
+/* Returns only if the program cannot be run. */
+static void run_again(const char *variable, int text)
+{
+    g_autofree char *number = g_strdup_printf("%d", text);
+
+    g_setenv(variable, number, true);
+    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+    fcntl(text, F_SETFD, 0);
+    mask_hangup(SIG_BLOCK);
+    execv(service.program ? service.program : service.argv[0], service.argv);
+    g_warning("cannot run %s: %s", service.argv[0], g_strerror(errno));
+}
+
+void service_restart(void)
+{
+    run_again(service.retreated ? RETREATING : RESTARTING, service.text);
+    _exit(EXIT_FAILURE);
+}
+
 int service_end(bool started)
 {
     const int old = started ? service.text : service.fallback;
 
     if (old < 0 || service.stopping || (started && !service.reloading))
         return started ? EXIT_SUCCESS : EXIT_FAILURE;
-    g_autofree char *number = g_strdup_printf("%d", old);
-    g_setenv(started ? TRYING : RETREATING, number, true);
-    fcntl(old, F_SETFD, 0);
-    mask_hangup(SIG_BLOCK);
-    execv(service.program ? service.program : service.argv[0], service.argv);
-    g_warning("reload: run %s: %s", service.argv[0], g_strerror(errno));
+    run_again(started ? TRYING : RETREATING, old);
     return EXIT_FAILURE;
 }

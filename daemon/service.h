@@ -7,7 +7,8 @@
 /* Starts to catch SIGHUP. `argv` is the whole command line, unparsed. */
 void service_begin(char **argv);
 
-/* As conf_load(), but after a failed reload it reads the old text. */
+/* As conf_load(), but after a restart or a failed reload it reads the old text.
+ */
 struct conf *service_load(const char *path, struct err *err);
 
 /* Tells systemd, if it asked, that the daemon has started. */
@@ -15,6 +16,9 @@ void service_ready(void);
 
 /* Is ready, and runs the default main context until a stop or a reload. */
 void service_run(void);
+
+/* Starts the program again at once, with the configuration in use. */
+_Noreturn void service_restart(void);
 
 /* For main() to return, once all is stopped. It does not return if a reload is
  * due, or if one has just failed to start. */

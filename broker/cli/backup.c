@@ -138,18 +138,22 @@ static json_t *read_backup(const char *path, GError **error)
 }
 
 /* Leases and wiring have moved on since, and stale ones could cost a running
- * job its device. The broker learns them from the agents and the fabrics. */
+ * job its device. The broker learns them from the agents and the fabrics. A
+ * call may be out for any device, whatever the backup knew. */
 static void forget_the_moment(json_t *tables)
 {
     g_autoptr(json_t) unknown =
-        json_pack("{ss si si si sn sn sn sn}", "wiring", "unplugged", "doubts",
-                  0, "ours", 0, "dirty", 1, "node", "port", "address", "boot");
+        json_pack("{ss si si sn sn sn sn}", "wiring", "unplugged", "ours", 0,
+                  "dirty", 1, "node", "port", "address", "boot");
     json_t *row = NULL;
     size_t i = 0;
 
     json_array_clear(rows_of(tables, STORE_LEASE));
-    json_array_foreach (rows_of(tables, STORE_DEVICE), i, row)
+    json_array_foreach (rows_of(tables, STORE_DEVICE), i, row) {
         json_object_update(row, unknown);
+        if (json_integer_value(json_object_get(row, "doubts")) < 1)
+            json_object_set_new(row, "doubts", json_integer(1));
+    }
 }
 
 /* Files that root made would be closed to the broker. */

@@ -2,6 +2,7 @@
 /* hotgres reconcile and hotgres fence. */
 #include "broker/cli/client.h"
 #include "broker/cli/output.h"
+#include "broker/cli/words.h"
 
 static gboolean dry_run;
 
@@ -56,20 +57,47 @@ static void print_fenced(const json_t *answer)
     g_autofree char *node = output_text(json_object_get(answer, "node"));
     g_autofree char *devices = output_text(json_object_get(answer, "devices"));
 
-    output_line(stdout, "%s is fenced; to be unplugged: %s", node, devices);
+    output_line(stdout,
+                dry_run ? "would fence %s, and unplug: %s"
+                        : "%s is fenced; to be unplugged: %s",
+                node, devices);
+}
+
+/* Stops at the first refusal. With no list of answers it only checks. */
+static bool fence_all(struct cli *cli, char **nodes, json_t *answers,
+                      GError **error)
+{
+    for (char **node = nodes; *node; node++) {
+        g_autoptr(json_t) answer =
+            client_ask(cli,
+                       json_pack("{ss ss sb}", "op", "fence", "node", *node,
+                                 "dry_run", dry_run || !answers),
+                       "fenced", CLIENT_PATIENCE, error);
+
+        if (!answer)
+            return false;
+        if (!answers)
+            continue;
+        json_object_del(answer, "op");
+        json_array_append(answers, answer);
+        if (!cli->json)
+            print_fenced(answer);
+    }
+    return true;
 }
 
 static bool run_fence(struct cli *cli, GError **error)
 {
     if (!client_open(cli, error))
         return false;
-    g_autoptr(json_t) answer = client_ask(
-        cli, json_pack("{ss ss}", "op", "fence", "node", cli->arguments[0]),
-        "fenced", CLIENT_PATIENCE, error);
-    if (!answer)
+    g_auto(GStrv) nodes = words_nodes(cli->conf, cli->arguments[0], error);
+    g_autoptr(json_t) document = json_pack("{s[]}", "nodes");
+
+    if (!nodes || !fence_all(cli, nodes, NULL, error) ||
+        !fence_all(cli, nodes, json_object_get(document, "nodes"), error))
         return false;
-    json_object_del(answer, "op");
-    (cli->json ? output_json : print_fenced)(answer);
+    if (cli->json)
+        output_json(document);
     return true;
 }
 
@@ -90,8 +118,14 @@ const struct cli_command reconcile_command = {
 
 const struct cli_command fence_command = {
     .name = "fence",
-    .arguments = "NODE",
-    .summary = "Declare that a node is off, and take its devices",
-    .examples = "  hotgres fence n3",
+    .arguments = "NODES",
+    .summary = "Declare that nodes are off, and take their devices",
+    .examples = "  hotgres fence n3\n"
+                "  hotgres fence --dry-run n[3-4]",
+    .options =
+        (const GOptionEntry[]){
+            CLI_FLAG("dry-run", 'n', &dry_run, "Only show what would be done"),
+            {0},
+        },
     .run = run_fence,
 };

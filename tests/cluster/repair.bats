@@ -11,7 +11,7 @@ load faults
 setup_file() {
     lab_up --nodes 2 --pool a100:2 --hotgres-conf broker.fence_command=/home/fence \
         --hotgres-conf broker.fence_after=1 --hotgres-conf broker.fence_timeout=1 \
-        --hotgres-conf broker.attach_timeout=20
+        --hotgres-conf broker.attach_timeout=20 --hotgres-conf 'fabric ee.timeout=2'
 }
 
 # fence_does SCRIPT
@@ -28,6 +28,12 @@ let_go() {
         on "$1" sh -c "echo 1 >/sys/bus/pci/devices/$address/remove"
         wait_for on "$1" test ! -e "/sys/bus/pci/devices/$address"
     done
+}
+
+# Prints the uid of each fence.
+fences_of() {
+    as root hotgres history --json |
+        jq ".events[] | select(.action == \"fenced\" and .node == \"$1\").uid"
 }
 
 assert_both_go_to() {
@@ -54,7 +60,16 @@ assert_both_go_to() {
     wait_for log_has broker 'fence_command has failed for n1: .* code 3'
     fence_does 'sleep 600'
     wait_for log_has broker 'fence_command has failed for n1: it did not end within 1 s'
+    # shellcheck disable=SC2016 # the command's pid
+    fence_does 'echo $$ >/tmp/fence.pid; exec sleep 600'
+    # shellcheck disable=SC2016 # for that host's shell
+    wait_for on ctl sh -c 'kill -0 "$(cat /tmp/fence.pid)"'
+    lab kill broker
+    # shellcheck disable=SC2016 # for that host's shell
+    wait_for on ctl sh -c '! grep -s "^State:.[^Z]" "/proc/$(cat /tmp/fence.pid)/status"'
+    lab start broker
     prints 'gpu0 gpu1' wired_to n1
+    wait_for as carol hotgres reconcile --dry-run
     run -0 as carol hotgres reconcile --dry-run
     assert_contains "$output" 'its agent is away, with 2 of'
 
@@ -75,18 +90,25 @@ assert_both_go_to() {
     run -1 as carol hotgres fence n2
     assert_contains "$output" 'its agent is connected'
     run -1 as carol hotgres fence n9
-    assert_contains "$output" 'no [hosts] section has the node n9'
+    assert_contains "$output" 'there is no pool node n9'
     lab kill agent n2
     let_go n2
     run -1 as alice hotgres fence n2
     assert_contains "$output" 'permission denied'
     run -1 as alice hotgres reconcile
     assert_contains "$output" 'permission denied'
+    run -1 as carol hotgres fence n2,n1
+    assert_contains "$output" 'n1 is not off'
+    run -0 as carol hotgres fence --dry-run 'n[2]'
+    assert_contains "$output" 'would fence n2, and unplug: gpu'
+    prints '' fences_of n2
     run -0 as carol hotgres fence n2
     assert_contains "$output" 'n2 is fenced'
+    prints "$(as carol id -u)" fences_of n2
     wait_for prints 1 job_field "$job" RestartCnt
     as alice scancel "$job"
     wait_for prints '' wired_to n2
+    wait_for as root sh -c 'hotgres history | grep "detached.* n2 .*after a fence"'
     lab start agent n2
     assert_both_go_to n1
 }

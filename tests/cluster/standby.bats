@@ -67,8 +67,12 @@ other_than() {
     assert_contains "$output" 'from a newer release'
     on ctl rm -r /var/lib/hotgres
     as root hotgres restore /root/old.json
+    prints 1 on ctl setpriv --reuid=hotgres sqlite3 /var/lib/hotgres/hotgres.db \
+        'SELECT min(doubts) FROM device'
     lab start broker
     assert_witness_is_undisturbed
+    run -0 as root hotgres history
+    run ! grep 'not by hotgres' <<<"$output"
     prints "it's loud" devices '.devices[3].reason'
     run -1 as alice hotgres backup copy.json
 }
@@ -133,6 +137,20 @@ other_than() {
     wait_for prints "$(other_than "$old")" acting
     assert_job_runs_on n2
     rejoin "$old"
+    assert_witness_is_undisturbed
+}
+
+@test "a broker that steps down does not read hotgres.conf again" {
+    local conf=$HOTGRES_LAB/etc/hotgres/hotgres.conf
+    wait_for acting
+    lab kill broker "$(other_than "$(acting)")"
+    echo 'a typo' >>"$conf"
+    lab kill postgres
+    wait_for prints '' eval 'acting || true'
+    lab start postgres
+    wait_for -t 30 acting
+    sed -i '$d' "$conf"
+    lab start broker "$(other_than "$(acting)")"
     assert_witness_is_undisturbed
 }
 

@@ -172,6 +172,22 @@ START_TEST(private_jobs_appear_in_no_history_usage_or_metric)
 }
 END_TEST
 
+START_TEST(a_restore_keeps_the_usage_clock_and_invents_no_event)
+{
+    begin(1, 8);
+    run_job(1, 1, 0, 0);
+    world_run(10000);
+    json_object_clear(world.disk[STORE_LEASE]);
+    json_object_update_new(
+        json_object_get(world.disk[STORE_DEVICE], "d0"),
+        json_of("{'wiring': 'unplugged', 'node': null, 'doubts': 1}"));
+    world_begin();
+    world_run(5000);
+    ck_assert_int_eq(seconds_used(""), 15);
+    ck_assert_str_eq(actions(""), "attached leased");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, world_destroy);
@@ -186,5 +202,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, history_outlives_the_broker_and_keeps_to_its_limit);
     tcase_add_test(tests,
                    usage_counts_each_device_within_the_period_across_a_restart);
+    tcase_add_test(tests, a_restore_keeps_the_usage_clock_and_invents_no_event);
     tcase_add_test(tests, private_jobs_appear_in_no_history_usage_or_metric);
 }

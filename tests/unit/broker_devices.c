@@ -159,6 +159,7 @@ START_TEST(nothing_is_taken_from_an_agent_that_is_away)
     world_run(ATTACH_TIMEOUT / 2);
     ck_assert(!slurm_sees_usable(0));
     ck_assert_int_eq(world.detaches, 0);
+    machine_end_fence(0, false);
     world_connect_all();
     world_run(0);
     ck_assert_int_eq(granted_unit(2, 1, 0), 0);

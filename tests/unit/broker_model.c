@@ -260,6 +260,9 @@ static void end_faults(void)
             boot_if_bare(n);
         }
     world_connect_all();
+    world_run(0);
+    for (int n = 0; n < NODES; n++)
+        machine_end_fence(n, false); /* at fence_timeout, if not before */
 }
 
 static void check_jobs_are_decided(void)

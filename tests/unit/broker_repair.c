@@ -67,6 +67,7 @@ START_TEST(a_node_that_has_rebooted_gives_its_device_up)
     begin_with_a_silent_node();
     end_job(1);
     machine_reboot(0);
+    machine_end_fence(0, false);
     world_connect_all();
     assert_n2_gets_it();
     world_destroy();
@@ -144,8 +145,52 @@ START_TEST(a_dry_run_names_each_party_that_disagrees)
 }
 END_TEST
 
+START_TEST(a_node_gets_no_device_while_the_command_runs)
+{
+    begin_with_a_silent_node();
+    end_job(1);
+    world_connect_all();
+    world_run(100);
+    ck_assert(!slurm_sees_usable(0));
+    run_job(2, 1, 0, 0);
+    world_run(1000);
+    ck_assert_int_eq(granted_unit(2, 0, 0), NOWHERE);
+    machine_end_fence(0, false);
+    world_run(100);
+    ck_assert_int_eq(granted_unit(2, 0, 0), 0);
+    world_destroy();
+}
+END_TEST
+
+START_TEST(a_lost_store_waits_for_a_late_call_even_across_a_restart)
+{
+    begin(2, 8);
+    run_job(1, 1, 0, 0);
+    end_job(1);
+    for (int i = 0; i < STORE_TABLES; i++)
+        json_object_clear(world.disk[i]);
+    world_start_broker();
+    world_connect_all();
+    json_object_set_new(g_queue_peek_head(&world.nodes[0].link.to_broker),
+                        "term", json_integer(world.term));
+    world_run(100);
+    ck_assert(!slurm_sees_usable(0));
+    world_begin();
+    run_job(2, 1, 1, 0);
+    world_run(CALL_TIMEOUT - 200);
+    ck_assert_int_eq(world.attaches, 1);
+    ck_assert_int_eq(granted_unit(2, 0, 0), NOWHERE);
+    world_run(2000);
+    ck_assert_int_ne(granted_unit(2, 1, 0), NOWHERE);
+    world_destroy();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_node_gets_no_device_while_the_command_runs);
+    tcase_add_test(tests,
+                   a_lost_store_waits_for_a_late_call_even_across_a_restart);
     tcase_add_test(
         tests, the_command_waits_for_slurm_and_only_its_success_frees_a_device);
     tcase_add_test(tests,

@@ -305,6 +305,40 @@ START_TEST(a_newer_format_is_refused_untouched)
 }
 END_TEST
 
+enum {
+    MANY_HOSTS = 3500
+};
+
+/* The whole load takes longer than a beat is trusted. */
+static void visit_slowly(void *rows, G_GNUC_UNUSED enum store_table table,
+                         json_t *row)
+{
+    const int index = number_at(row, "capacity");
+
+    REQUIRE(!((bool *)rows)[index], "row %d came twice", index);
+    ((bool *)rows)[index] = true;
+    if (index % 100 == 0)
+        g_usleep(G_USEC_PER_SEC / 12);
+}
+
+START_TEST(a_long_load_keeps_the_term_and_visits_each_row_once)
+{
+    bool seen[MANY_HOSTS] = {0};
+    struct store *store = open_store();
+    g_autofree char *sql =
+        g_strdup_printf("INSERT INTO host SELECT 'f' || i %% 3, chr(39) || i, i"
+                        " FROM generate_series(0, %d) i",
+                        MANY_HOSTS - 1);
+
+    in_database(sql);
+    ck_assert(store->driver->load(store, visit_slowly, seen, NULL));
+    ck_assert(store_is_held(store));
+    ck_assert_int_ge(in_database("SELECT beat FROM tenure"), MANY_HOSTS / 1000);
+    ck_assert_ptr_null(memchr(seen, false, sizeof(seen)));
+    store->driver->close(store);
+}
+END_TEST
+
 START_TEST(a_file_that_is_no_store_is_named)
 {
     g_autoptr(GError) error = NULL;
@@ -332,6 +366,8 @@ void add_tests(TCase *tests)
             a_silent_holder_lets_go_before_it_is_deposed_and_is_then_refused, 0,
             2);
         tcase_add_test(tests, a_newer_database_is_refused_untouched);
+        tcase_add_test(tests,
+                       a_long_load_keeps_the_term_and_visits_each_row_once);
         return;
     }
     tcase_add_loop_test(tests, a_newer_format_is_refused_untouched, 0, 2);
