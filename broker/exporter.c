@@ -74,10 +74,10 @@ static gboolean on_ready(G_GNUC_UNUSED int fd,
 }
 
 /* Returns a descriptor that listens, or -1. */
-static int listen_on(const struct conf_broker *conf, GError **error)
+static int listen_on(const char *text, int port, GError **error)
 {
-    g_autoptr(GSocketAddress) address = g_inet_socket_address_new_from_string(
-        conf->metrics_address, conf->metrics_port);
+    g_autoptr(GSocketAddress) address =
+        g_inet_socket_address_new_from_string(text, port);
     g_autoptr(GSocket) socket =
         address ? g_socket_new(g_socket_address_get_family(address),
                                G_SOCKET_TYPE_STREAM, 0, error)
@@ -89,6 +89,19 @@ static int listen_on(const struct conf_broker *conf, GError **error)
     return -1;
 }
 
+/* Two brokers share the list, and each can bind only its own host's address. */
+static int listen_on_first(const struct conf_broker *conf, GError **error)
+{
+    int fd = -1;
+
+    for (size_t i = 0; fd < 0 && i < conf->metrics_address.count; i++) {
+        g_clear_error(error);
+        fd = listen_on(conf->metrics_address.items[i], conf->metrics_port,
+                       error);
+    }
+    return fd;
+}
+
 struct exporter *exporter_new(struct broker *broker)
 {
     static char refusal[] = "There is only GET /metrics.\n";
@@ -98,7 +111,7 @@ struct exporter *exporter_new(struct broker *broker)
     if (conf->metrics == CONF_OFF)
         return NULL;
     struct exporter *exporter = g_new0(struct exporter, 1);
-    const int fd = listen_on(conf, &error);
+    const int fd = listen_on_first(conf, &error);
     if (fd >= 0)
         exporter->daemon = MHD_start_daemon(
             MHD_USE_EPOLL, 0, NULL, NULL, on_request, exporter,
@@ -106,8 +119,7 @@ struct exporter *exporter_new(struct broker *broker)
             READERS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, READER_SECONDS,
             MHD_OPTION_END);
     if (!exporter->daemon) {
-        g_warning("no metrics on %s port %d: %s", conf->metrics_address,
-                  conf->metrics_port,
+        g_warning("no metrics on port %d: %s", conf->metrics_port,
                   error ? error->message : "the HTTP server does not start");
         g_free(exporter);
         return NULL;

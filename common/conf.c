@@ -73,7 +73,7 @@ static const struct key broker_keys[] = {
     KEY(broker, steering, CHOICE, .choices = switch_names),
     KEY(broker, history_limit, NUMBER, .fallback = "100000", .max = 1000000),
     KEY(broker, metrics, CHOICE, .choices = switch_names),
-    KEY(broker, metrics_address, TEXT, .fallback = "127.0.0.1"),
+    KEY(broker, metrics_address, LIST, .fallback = "127.0.0.1"),
     KEY(broker, metrics_port, NUMBER, .fallback = "6831", .max = 65535),
     {0},
 };

@@ -98,7 +98,7 @@ struct conf_broker {
     enum conf_switch steering;
     int history_limit; /* events */
     enum conf_switch metrics;
-    char *metrics_address;
+    struct conf_list metrics_address; /* a broker takes the first it has */
     int metrics_port;
 };
 

@@ -219,10 +219,19 @@ static bool check_metrics(const struct conf *conf, struct err *err)
     const struct conf_broker *broker = &conf->broker;
     struct in6_addr address;
 
-    if (inet_pton(AF_INET, broker->metrics_address, &address) != 1 &&
-        inet_pton(AF_INET6, broker->metrics_address, &address) != 1)
+    if (broker->metrics_address.count == 0)
         return conf_refuse(conf, broker->section.line, err,
-                           "metrics_address must be an IPv4 or IPv6 address");
+                           "metrics_address has no value");
+    for (size_t i = 0; i < broker->metrics_address.count; i++) {
+        const char *text = broker->metrics_address.items[i];
+
+        if (inet_pton(AF_INET, text, &address) != 1 &&
+            inet_pton(AF_INET6, text, &address) != 1)
+            return conf_refuse(
+                conf, broker->section.line, err,
+                "metrics_address must be an IPv4 or IPv6 address, not %s",
+                text);
+    }
     if (broker->metrics == CONF_ON && broker->metrics_port == broker->port)
         return conf_refuse(conf, broker->section.line, err,
                            "port and metrics_port are both %d", broker->port);

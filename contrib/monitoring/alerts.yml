@@ -9,11 +9,11 @@ groups:
           summary: "{{ $labels.device }} has failed"
           description: "Run hotgres show {{ $labels.device }} for the cause."
       - alert: HotgresBrokerDown
-        expr: up{job="hotgres"} == 0
+        expr: max(up{job="hotgres"}) == 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The hotgres broker does not answer"
+          summary: "No hotgres broker answers"
           description: "Running jobs go on. Jobs that need pool devices wait."
       - alert: HotgresStoreFailing
         expr: hotgres_store_up == 0
