@@ -102,9 +102,11 @@ static bool on_ping(struct core *core, struct peer *peer,
     for (size_t i = 0; i < core->conf->node_count; i++)
         if (!core->nodes[i].synced)
             json_array_append_new(away, json_string(core->nodes[i].name));
-    core->effects->send(peer->link,
-                        json_pack("{s:s, s:s?, s:o}", "op", "pong", "store",
-                                  core->store_problem, "away", away));
+    core->effects->send(
+        peer->link,
+        json_pack("{s:s, s:s?, s:o, s:o*}", "op", "pong", "store",
+                  core->store_problem, "away", away, "standby",
+                  core->standby_known ? json_boolean(core->standby_up) : NULL));
     return true;
 }
 
@@ -151,21 +153,33 @@ void order_free(void *order)
     g_free(order);
 }
 
+static bool is_trial(const json_t *message)
+{
+    return json_is_true(json_object_get(message, "dry_run"));
+}
+
 /* Answers a request that has passed its checks, if it is only a trial. The host
- * is where the device would go, or NULL. */
+ * is where the device would go, or NULL. Each trial sees the outcome of those
+ * before it on its connection. */
 static bool is_dry_run(struct core *core, struct peer *peer,
                        const json_t *message, const struct device *device,
                        const struct host *host)
 {
-    if (!json_is_true(json_object_get(message, "dry_run")))
+    if (!is_trial(message))
         return false;
+    const struct trial trial = {device, host,
+                                g_strcmp0(text_of(message, "op"), "move") != 0};
+    const struct host *from = place_after(peer->trials, device);
     const struct device *victim =
-        host && host != device->host ? place_victim(host) : NULL;
+        host ? place_try(&peer->trials, &trial) : NULL;
+    json_t *record = report_device(core, peer, device);
 
+    if (from != device->host)
+        json_object_set_new(record, "host",
+                            from ? json_string(from->node->name) : json_null());
     peer_send(core, peer,
-              json_pack("{s:s, s:o, s:s*}", "op", "done", "device",
-                        report_device(core, peer, device), "displaces",
-                        victim ? victim->name : NULL));
+              json_pack("{s:s, s:o, s:s*}", "op", "done", "device", record,
+                        "displaces", victim ? victim->name : NULL));
     return true;
 }
 
@@ -307,7 +321,7 @@ static bool on_move(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
-static const char *why_not_pin(const struct core *core,
+static const char *why_not_pin(const struct core *core, const GList *trials,
                                const struct device *device,
                                const struct host *host)
 {
@@ -321,6 +335,12 @@ static const char *why_not_pin(const struct core *core,
         return "it is being moved";
     FOR_EACH (struct device, other, core->devices)
         pins += other != device && other->pin == host;
+    for (; trials; trials = trials->next) {
+        const struct trial *trial = trials->data;
+
+        pins += trial->pinned && trial->host == host &&
+                trial->device != device && trial->device->pin != host;
+    }
     return pins + host->foreign >= host->capacity
                ? "that node has no room for another pinned device"
                : NULL;
@@ -336,7 +356,8 @@ static bool on_pin(struct core *core, struct peer *peer, json_t *message,
     if (!node)
         return true;
     struct host *host = host_find(node, device->stock->domain);
-    const char *obstacle = why_not_pin(core, device, host);
+    const char *obstacle = why_not_pin(
+        core, is_trial(message) ? peer->trials : NULL, device, host);
     if (obstacle)
         return refuse(core, peer, "cannot pin %s to %s: %s", device->name,
                       node->name, obstacle);

@@ -211,6 +211,12 @@ void core_set_time(struct core *core, int64_t now)
     core->now = now;
 }
 
+void core_set_standbys(struct core *core, int count)
+{
+    core->standby_known = count >= 0;
+    core->standby_up = count > 0;
+}
+
 int64_t core_settle(struct core *core)
 {
     if (!core->started)

@@ -77,6 +77,9 @@ void core_listed(struct core *core, int fabric,
 void core_called(struct core *core, const struct core_call *call,
                  const char *port, const GError *error);
 
+/* Notes, for `ping`, how many brokers stand by; -1 is not known. */
+void core_set_standbys(struct core *core, int count);
+
 /* New text in Prometheus's format. */
 char *core_metrics(const struct core *core);
 

@@ -33,6 +33,7 @@ void core_disconnect(struct core *core, struct peer *peer)
     reconcile_forget(core, peer);
     stop_talking(core, peer);
     json_decref(peer->outbox);
+    g_list_free_full(peer->trials, g_free);
     g_free(peer);
 }
 

@@ -89,17 +89,31 @@ static int64_t worth(const struct device *device)
     return device->failure || device_drainer(device) ? -1 : device->used;
 }
 
-static struct device *least_needed(const struct host *host)
+static struct trial *find_trial(const GList *trials,
+                                const struct device *device)
+{
+    for (; trials; trials = trials->next)
+        if (((struct trial *)trials->data)->device == device)
+            return trials->data;
+    return NULL;
+}
+
+static bool is_spare(const struct device *device)
+{
+    return !device->lease && !device->move && !device_pin(device);
+}
+
+/* It passes over the devices of the trials. */
+static struct device *least_needed(const struct host *host, const GList *trials)
 {
     struct device *least = NULL;
 
     FOR_EACH (struct device, device, host->inbound)
-        if (!device->lease && !device->move && !device_pin(device))
+        if (is_spare(device) && !find_trial(trials, device))
             return device;
     FOR_EACH (struct device, device, host->wired)
-        if (stays(device) && !device->lease && !device->move &&
-            !device_pin(device) && !device_anchor(device) &&
-            !device_in_doubt(device) &&
+        if (stays(device) && is_spare(device) && !find_trial(trials, device) &&
+            !device_anchor(device) && !device_in_doubt(device) &&
             (!least || worth(device) < worth(least)))
             least = device;
     return least;
@@ -114,9 +128,57 @@ static int spare_room(const struct host *host)
     return room;
 }
 
-const struct device *place_victim(const struct host *host)
+/* What would leave after the trials. A device that has just been moved counts
+ * as just used. */
+static const struct device *find_victim(const struct host *host,
+                                        const GList *trials)
 {
-    return spare_room(host) > 0 ? NULL : least_needed(host);
+    const struct device *victim = least_needed(host, trials);
+    int room = spare_room(host);
+
+    for (; trials; trials = trials->next) {
+        const struct trial *trial = trials->data;
+        const struct device *device = trial->device;
+
+        room +=
+            (device->host == host && stays(device)) || device->heading == host;
+        if (trial->host != host)
+            continue;
+        room--;
+        if (!trial->pinned && is_spare(device) &&
+            (!victim || (worth(device) < 0 && worth(victim) >= 0)))
+            victim = device;
+    }
+    return room > 0 ? NULL : victim;
+}
+
+static void add_trial(GList **trials, const struct trial *trial)
+{
+    struct trial *old = find_trial(*trials, trial->device);
+
+    *trials = g_list_append(g_list_remove(*trials, old),
+                            g_memdup2(trial, sizeof(*trial)));
+    g_free(old);
+}
+
+const struct host *place_after(const GList *trials, const struct device *device)
+{
+    const struct trial *trial = find_trial(trials, device);
+
+    return trial ? trial->host : device->host;
+}
+
+const struct device *place_try(GList **trials, const struct trial *trial)
+{
+    const struct device *victim =
+        place_after(*trials, trial->device) == trial->host
+            ? NULL
+            : find_victim(trial->host, *trials);
+
+    if (victim)
+        add_trial(trials, &(struct trial){.device = victim});
+    add_trial(trials, trial);
+    return victim;
 }
 
 void place_make_room(struct core *core, struct host *host)
@@ -124,7 +186,7 @@ void place_make_room(struct core *core, struct host *host)
     struct device *device = NULL;
 
     while (host->inbound->len > 0 && spare_room(host) < 0 &&
-           (device = least_needed(host))) {
+           (device = least_needed(host, NULL))) {
         device->unwanted = device->host == host;
         device_drop_aim(core, device, NULL);
     }

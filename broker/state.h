@@ -331,6 +331,13 @@ enum peer_kind {
     PEER_CONTROLLER,
 };
 
+/* Where a dry run has left a device. */
+struct trial {
+    const struct device *device;
+    const struct host *host; /* NULL if it was displaced */
+    bool pinned;
+};
+
 struct peer {
     void *link;
     enum peer_kind kind;
@@ -338,6 +345,7 @@ struct peer {
     json_t *outbox;
     GList talking; /* in the core's queue while data is set */
     int listings;
+    GList *trials;         /* of struct trial: one for a device, oldest first */
     struct review *review; /* a `reconcile` that has not been answered */
     uid_t uid;
     bool vouched;          /* its uid is known */
@@ -381,6 +389,7 @@ struct core {
     GArray *changes; /* struct store_change */
     GPtrArray *unsaved_devices, *unsaved_holds;
     char *store_problem;
+    bool standby_known, standby_up;
     int64_t save_after;
     GQueue reviews;
     GArray *calls;  /* these wait for the next save, */
@@ -540,8 +549,11 @@ bool lease_wants_device(const struct lease *lease);
 /* place.c */
 void place_on_node(struct core *core, struct node *node);
 void place_make_room(struct core *core, struct host *host);
-/* The device that would leave if another came to the host, or NULL. */
-const struct device *place_victim(const struct host *host);
+/* Where the device would be after the trials. */
+const struct host *place_after(const GList *trials,
+                               const struct device *device);
+/* Adds a trial. Returns the device that would leave to make room, or NULL. */
+const struct device *place_try(GList **trials, const struct trial *trial);
 void stock_step(struct core *core, struct stock *stock);
 
 /* run.c */

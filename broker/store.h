@@ -73,6 +73,9 @@ struct store_driver {
     bool (*save)(struct store *store, const struct store_change *changes,
                  size_t count, GError **error);
     void (*close)(struct store *store);
+    /* How many other brokers wait for the store, or -1 if it cannot tell. NULL
+     * for a store that only one host can reach. */
+    int (*count_standbys)(struct store *store);
 };
 
 /* Opens the store that the section names. Its holder creates or migrates it. */

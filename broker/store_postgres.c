@@ -25,10 +25,14 @@ enum {
     VACANT = -1,        /* the beat that a holder leaves when it stops */
 };
 
+#define FIND_TENURE "SELECT count(to_regclass('tenure'))"
+#define READ_TENURE "SELECT format, term, beat FROM tenure, broker"
+
 struct postgres_store {
     struct store base;
     PGconn *db;
     bool holding, broken;
+    bool blind;           /* it may not read pg_stat_activity */
     int64_t format, beat; /* as last read, with the term */
     int64_t still_since;
 };
@@ -130,14 +134,12 @@ static int64_t number_in(const PGresult *result, int column)
 static bool observe(struct postgres_store *store, enum store_mode mode,
                     GError **error)
 {
-    g_autoptr(PGresult) found =
-        query(store, "SELECT count(to_regclass('tenure'))", error);
+    g_autoptr(PGresult) found = query(store, FIND_TENURE, error);
 
     if (!found)
         return false;
     if (number_in(found, 0) > 0) {
-        g_autoptr(PGresult) row = query(
-            store, "SELECT format, term, beat FROM tenure, broker", error);
+        g_autoptr(PGresult) row = query(store, READ_TENURE, error);
 
         if (!row)
             return false;
@@ -249,6 +251,26 @@ static PGresult *next_page(struct postgres_store *store,
     }
     g_string_append_printf(sql, " ORDER BY %s LIMIT %d", table->key, PAGE_ROWS);
     return query(store, sql->str, error);
+}
+
+/* A standby is a session that keeps reading the beat. That of a lost host
+ * lingers, but falls silent. */
+static int count_standbys(struct store *base)
+{
+    struct postgres_store *store = (struct postgres_store *)base;
+    g_autoptr(PGresult) found =
+        store->blind
+            ? NULL
+            : query(store,
+                    "SELECT count(*) FROM pg_stat_activity"
+                    " WHERE datname = current_database()"
+                    " AND query IN ($$" FIND_TENURE "$$, $$" READ_TENURE "$$)"
+                    " AND backend_start < query_start - interval '100 ms'"
+                    " AND query_start > now() - interval '2 s'",
+                    NULL);
+
+    store->blind = !found;
+    return found ? (int)number_in(found, 0) : -1;
 }
 
 static bool load_table(struct postgres_store *store, enum store_table table,
@@ -370,7 +392,8 @@ static bool connect_to(struct postgres_store *store, const char *settings,
 struct store *store_open_postgres(const char *file, enum store_mode mode,
                                   GError **error)
 {
-    static const struct store_driver driver = {hold, load, save, close_store};
+    static const struct store_driver driver = {hold, load, save, close_store,
+                                               count_standbys};
     g_autofree char *settings = read_settings(file, error);
 
     if (!settings)

@@ -231,7 +231,8 @@ static bool prepare_table(struct sqlite_store *store, enum store_table table,
 struct store *store_open_sqlite(const char *directory, enum store_mode mode,
                                 GError **error)
 {
-    static const struct store_driver driver = {hold, load, save, close_store};
+    static const struct store_driver driver = {hold, load, save, close_store,
+                                               NULL};
     const bool reads = mode == STORE_TO_READ;
     const int flags = reads ? SQLITE_OPEN_READONLY
                             : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;

@@ -47,8 +47,13 @@ static gboolean on_timer(void *data)
     const struct broker *broker = data;
 
     renew(broker, 0);
-    if (broker->conf->broker.standby)
+    if (broker->conf->broker.standby) {
         server_beat(broker->server);
+        if (broker->store->driver->count_standbys)
+            core_set_standbys(
+                broker->core,
+                broker->store->driver->count_standbys(broker->store));
+    }
     return G_SOURCE_CONTINUE;
 }
 

@@ -23,7 +23,9 @@ struct search {
     struct addrinfo *found[2];
     const struct addrinfo *addresses[CALLS_MAX];
     struct pollfd calls[CALLS_MAX];
+    int hosts[CALLS_MAX]; /* of each call */
     int count;
+    int greeter;       /* a host */
     const char *cause; /* of the last failure */
 };
 
@@ -51,6 +53,7 @@ static void resolve(struct search *search, const struct seek *seek, int host)
     for (const struct addrinfo *a = search->found[host];
          a && search->count < limit; a = a->ai_next) {
         search->addresses[search->count] = a;
+        search->hosts[search->count] = host;
         search->calls[search->count++] =
             (struct pollfd){.fd = -1, .events = POLLIN};
     }
@@ -98,6 +101,7 @@ static int await_greeting(struct search *search, int64_t until)
             const ssize_t count = recv(fd, &first, 1, MSG_PEEK);
             if (count > 0) {
                 call->fd = -1;
+                search->greeter = search->hosts[i];
                 return fd;
             }
             search->cause = count ? strerror(errno) : "connection closed";
@@ -107,30 +111,40 @@ static int await_greeting(struct search *search, int64_t until)
     return -1;
 }
 
-int seek_connect(const struct seek *seek, int64_t deadline, struct err *err)
+int seek_find(const struct seek *seek, int64_t deadline, int *host,
+              struct err *err)
 {
     struct search search = {.cause = "timed out"};
     int fd = -1;
 
+    *host = 0;
     if (!*seek->hosts[1])
         return net_connect(seek->hosts[0], seek->port, deadline, err);
-    for (int host = 0; host < 2; host++)
-        resolve(&search, seek, host);
+    for (int i = 0; i < 2; i++)
+        resolve(&search, seek, i);
     do {
         dial(&search);
         fd = await_greeting(&search, net_now() + REDIAL_MS);
     } while (fd < 0 && search.count > 0 && net_now() < deadline);
     for (int i = 0; i < search.count; i++)
         hang_up(&search.calls[i]);
-    for (int host = 0; host < 2; host++)
-        if (search.found[host])
-            freeaddrinfo(search.found[host]);
+    for (int i = 0; i < 2; i++)
+        if (search.found[i])
+            freeaddrinfo(search.found[i]);
+    *host = search.greeter;
     if (fd < 0)
         err_set(err, "no broker acts on %s or %s, port %d: %s", seek->hosts[0],
                 seek->hosts[1], seek->port, search.cause);
     else
         net_tune(fd);
     return fd;
+}
+
+int seek_connect(const struct seek *seek, int64_t deadline, struct err *err)
+{
+    int host = 0;
+
+    return seek_find(seek, deadline, &host, err);
 }
 
 bool seek_check(const struct seek *seek, const struct wire *wire,

@@ -18,6 +18,10 @@ struct seek seek_from(const struct conf_broker *broker);
  * only a broker that acts does, and so waits out a failover. */
 int seek_connect(const struct seek *seek, int64_t deadline, struct err *err);
 
+/* The same, and sets *host to the index of the host that it has reached. */
+int seek_find(const struct seek *seek, int64_t deadline, int *host,
+              struct err *err);
+
 /* Fails when there is a standby to turn to and the broker has fallen silent.
  * For slurmctld and agents, which get its beats; call it twice a second. */
 bool seek_check(const struct seek *seek, const struct wire *wire,

@@ -28,8 +28,9 @@ struct cli {
     char **arguments; /* as the command names them, and then NULL */
     char *conf_path;
     gboolean json;
-    struct conf *conf; /* these two once client_open() has succeeded */
+    struct conf *conf; /* these once client_open() has succeeded */
     struct wire *wire;
+    const char *host; /* of the broker that was reached; the configuration's */
 };
 
 struct cli_command {

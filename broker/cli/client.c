@@ -11,9 +11,11 @@
 static bool unreachable(const struct cli *cli, const char *cause,
                         GError **error)
 {
+    if (!cli->host)
+        return cli_fail(error, CLI_UNREACHABLE, "%s", cause);
     return cli_fail(error, CLI_UNREACHABLE,
-                    "no answer from the broker at %s:%d: %s",
-                    cli->conf->broker.host, cli->conf->broker.port, cause);
+                    "no answer from the broker at %s:%d: %s", cli->host,
+                    cli->conf->broker.port, cause);
 }
 
 bool client_open(struct cli *cli, GError **error)
@@ -27,8 +29,13 @@ bool client_open(struct cli *cli, GError **error)
         return cli_fail(error, CLI_FAILED, "%s", err.text);
     const struct conf_broker *broker = &cli->conf->broker;
     const struct seek seek = seek_from(broker);
+    int host = 0;
     const int fd =
-        seek_connect(&seek, net_now() + CLIENT_PATIENCE * 1000L, &err);
+        seek_find(&seek, net_now() + CLIENT_PATIENCE * 1000L, &host, &err);
+
+    cli->host = host ? broker->standby : broker->host;
+    if (fd < 0 && broker->standby)
+        cli->host = NULL; /* the cause names both */
     if (fd >= 0)
         cli->wire = wire_new(fd, WIRE_CLIENT, broker->munge_socket, &err);
     return cli->wire || unreachable(cli, err.text, error);
@@ -118,4 +125,17 @@ json_t *client_info(struct cli *cli, GError **error)
 
     json_object_del(info, "op");
     return info;
+}
+
+json_t *client_ping(struct cli *cli, GError **error)
+{
+    return client_ask(cli, json_pack("{ss}", "op", "ping"), "pong",
+                      CLIENT_PATIENCE, error);
+}
+
+const char *client_other_host(const struct cli *cli)
+{
+    const struct conf_broker *broker = &cli->conf->broker;
+
+    return cli->host == broker->host ? broker->standby : broker->host;
 }

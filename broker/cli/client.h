@@ -28,5 +28,11 @@ bool client_ask_parts(struct cli *cli, json_t *request, const char *op,
 json_t *client_gather(struct cli *cli, json_t *request, const char *op,
                       json_int_t *horizon, GError **error);
 
+/* The broker's `pong`. */
+json_t *client_ping(struct cli *cli, GError **error);
+
+/* The host of the broker that was not reached, or NULL without a standby. */
+const char *client_other_host(const struct cli *cli);
+
 /* As in schema/cli/info.json. */
 json_t *client_info(struct cli *cli, GError **error);

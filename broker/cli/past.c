@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "broker/cli/formats.h"
+#include "broker/cli/queue.h"
 #include "broker/cli/records.h"
 #include "broker/cli/words.h"
 
@@ -46,13 +47,13 @@ static void warn_of_horizon(const json_t *request, json_int_t horizon)
                     time);
 }
 
-/* A number is a job, and any other word names devices. */
+/* A number or an id such as 42_7 is a job, and any other word names devices. */
 static bool add_subject(struct cli *cli, json_t *request, GError **error)
 {
     const char *word = cli->arguments[0];
 
-    if (!word || !word[strspn(word, "0123456789")])
-        return add_number(request, "job", word, words_job, error);
+    if (!word || !word[strspn(word, "0123456789")] || queue_is_id(word))
+        return add_number(request, "job", word, queue_number, error);
     g_autoptr(json_t) devices = records_named(cli, word, error);
     FOR_JSON (device, devices)
         json_array_append(record_list(request, "devices"),

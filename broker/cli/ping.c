@@ -56,15 +56,17 @@ static bool run_ping(struct cli *cli, GError **error)
          !(nodes = words_nodes(cli->conf, *cli->arguments, error))))
         return false;
     const int64_t began = g_get_monotonic_time();
-    g_autoptr(json_t) pong = client_ask(cli, json_pack("{ss}", "op", "ping"),
-                                        "pong", CLIENT_PATIENCE, error);
+    g_autoptr(json_t) pong = client_ping(cli, error);
     g_autofree char *took = g_strdup_printf(
         "%.1f ms", (double)(g_get_monotonic_time() - began) / 1000);
     g_autoptr(json_t) info = pong ? client_info(cli, error) : NULL;
     g_autoptr(json_t) parts = json_array();
     if (!info)
         return false;
-    add(parts, "broker", cli->conf->broker.host, true, took);
+    add(parts, "broker", cli->host, true, took);
+    if (json_object_get(pong, "standby"))
+        add(parts, "standby", client_other_host(cli),
+            json_is_true(json_object_get(pong, "standby")), NULL);
     add(parts, "store", NULL, !record_text(pong, "store"),
         record_text(pong, "store"));
     add(parts, "slurmctld", NULL,

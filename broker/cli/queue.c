@@ -8,9 +8,11 @@
 #include <string.h>
 
 #include "broker/cli/records.h"
+#include "broker/cli/words.h"
 
 enum field {
     JOB,
+    ID,
     USER,
     STATE,
     PRIORITY,
@@ -28,7 +30,8 @@ enum field {
 };
 
 static const char format[] =
-    "--Format=JobID:|,UserName:|,State:|,PriorityLong:|,StartTime:|,EndTime:|,"
+    "--Format=JobID:|,JobArrayID:|,UserName:|,State:|,PriorityLong:|,"
+    "StartTime:|,EndTime:|,"
     "NodeList:|,NumNodes:|,NumTasks:|,tres-per-job:|,tres-per-node:|,"
     "tres-per-socket:|,tres-per-task:|,Reason:";
 
@@ -75,13 +78,13 @@ static json_t *read_line(const char *line)
     add_asks(asks, f[PER_NODE], number(f[NODE_COUNT]));
     add_asks(asks, f[PER_SOCKET], number(f[NODE_COUNT]));
     add_asks(asks, f[PER_TASK], number(f[TASKS]));
-    return json_pack("{sI ss ss ss sI so? so? ss? so}", "job", number(f[JOB]),
-                     "user", f[USER], "state", f[STATE], "reason", f[REASON],
-                     "priority", number(f[PRIORITY]), "start",
-                     number(f[START]) ? json_integer(number(f[START])) : NULL,
-                     "end",
-                     number(f[END]) ? json_integer(number(f[END])) : NULL,
-                     "nodes", *f[NODES] ? f[NODES] : NULL, "asks", asks);
+    return json_pack(
+        "{sI ss ss ss ss sI so? so? ss? so}", "job", number(f[JOB]), "id",
+        f[ID], "user", f[USER], "state", f[STATE], "reason", f[REASON],
+        "priority", number(f[PRIORITY]), "start",
+        number(f[START]) ? json_integer(number(f[START])) : NULL, "end",
+        number(f[END]) ? json_integer(number(f[END])) : NULL, "nodes",
+        *f[NODES] ? f[NODES] : NULL, "asks", asks);
 }
 
 /* The caller's defaults for squeue would hide jobs. */
@@ -123,4 +126,37 @@ json_t *queue_read(const char *id, GError **error)
     for (char **line = lines; *line; line++)
         json_array_append_new(found, read_line(*line));
     return found;
+}
+
+bool queue_is_id(const char *text)
+{
+    return g_regex_match_simple("^[1-9][0-9]{0,8}([_+][0-9]{1,8})?$", text,
+                                G_REGEX_DOLLAR_ENDONLY, 0);
+}
+
+/* squeue answers the number of an array, or of a heterogeneous job, with all
+ * its parts. */
+json_t *queue_choose(const json_t *found, const char *id)
+{
+    FOR_JSON (job, found) {
+        g_autofree char *own =
+            g_strdup_printf("%lld", record_number(job, "job"));
+
+        if (strcmp(own, id) == 0 || record_is(job, "id", id))
+            return job;
+    }
+    return json_array_get(found, 0);
+}
+
+bool queue_number(const char *text, json_int_t *job, GError **error)
+{
+    if (!strpbrk(text, "_+") || !queue_is_id(text))
+        return words_job(text, job, error);
+    g_autoptr(json_t) found = queue_read(text, error);
+
+    *job = record_number(queue_choose(found, text), "job");
+    return found && (*job || cli_fail(error, CLI_FAILED,
+                                      "Slurm shows no job %s; for one that has "
+                                      "ended, give the JobIDRaw of sacct",
+                                      text));
 }

@@ -3,6 +3,7 @@
  * error, so that a slip is never taken for an empty answer. */
 #include "broker/cli/records.h"
 
+#include "broker/cli/queue.h"
 #include "broker/cli/words.h"
 
 enum {
@@ -166,7 +167,7 @@ static bool read_filter(const struct conf *conf, const struct filter *f,
            (!f->users ||
             want_numbers(wanted, "uids", f->users, words_user, error)) &&
            (!f->jobs ||
-            want_numbers(wanted, "jobs", f->jobs, words_job, error));
+            want_numbers(wanted, "jobs", f->jobs, queue_number, error));
 }
 
 static bool matches(const json_t *record, json_t *wanted)

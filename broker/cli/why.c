@@ -27,7 +27,7 @@ struct supply {
 };
 
 static const struct column holder_columns[] = {
-    {"HELD BY JOB", "job", 0, NULL},
+    {"HELD BY JOB", "id", 0, NULL},
     {"USER", "user", 0, NULL},
     {"NODES", "nodes", 0, NULL},
     {"DEVICES", "devices", SCOLS_FL_NOEXTREMES, words_fold},
@@ -36,7 +36,7 @@ static const struct column holder_columns[] = {
 };
 
 static const struct column ahead_columns[] = {
-    {"AHEAD: JOB", "job", 0, NULL},
+    {"AHEAD: JOB", "id", 0, NULL},
     {"USER", "user", 0, NULL},
     {"NEEDS", "needs", 0, NULL},
     {"STARTS BY", "start", 0, format_time},
@@ -158,7 +158,8 @@ static json_t *devices_by_job(const struct inquiry *q, const char *type)
 
 static json_t *part_of(const json_t *job, const char *time)
 {
-    return json_pack("{sO sO sO}", "job", json_object_get(job, "job"), "user",
+    return json_pack("{sO sO sO sO}", "job", json_object_get(job, "job"), "id",
+                     json_object_get(job, "id"), "user",
                      json_object_get(job, "user"), time,
                      json_object_get(job, time));
 }
@@ -271,7 +272,10 @@ static void explain(const struct inquiry *q, const char *broker_trouble)
         conclude(q, "slurm", "It asks for no pool device.");
     else if (pending && !waits_its_turn(q->job))
         conclude(q, "slurm", "That is Slurm's own reason, not the pool's.");
-    else if (broker_trouble)
+    else if (!pending && !q->devices)
+        conclude(q, "unknown", "Its devices cannot be listed: %s.",
+                 broker_trouble);
+    else if (pending && broker_trouble)
         conclude(q, "broker", "No job can get pool devices now: %s.",
                  broker_trouble);
     else if (pending)
@@ -299,7 +303,7 @@ static void print_answer(json_t *answer)
     const bool pending = record_is(answer, "state", "PENDING");
     g_autofree char *start = format_time(json_object_get(answer, "start"));
 
-    output_line(stdout, "Job %lld is %s%s%s%s.", record_number(answer, "job"),
+    output_line(stdout, "Job %s is %s%s%s%s.", record_text(answer, "id"),
                 record_text(answer, "state"), pending ? " (" : "",
                 pending ? record_text(answer, "reason") : "",
                 pending ? ")" : "");
@@ -337,10 +341,7 @@ static void add_notes(json_t *notes, const json_t *info, const json_t *pong)
 static void inquire(struct cli *cli, struct inquiry *q, GError **trouble)
 {
     g_autoptr(json_t) info = *trouble ? NULL : client_info(cli, trouble);
-    g_autoptr(json_t) pong =
-        info ? client_ask(cli, json_pack("{ss}", "op", "ping"), "pong",
-                          CLIENT_PATIENCE, trouble)
-             : NULL;
+    g_autoptr(json_t) pong = info ? client_ping(cli, trouble) : NULL;
     g_autoptr(json_t) devices = pong ? records_all(cli, trouble) : NULL;
     g_autoptr(json_t) events =
         devices ? client_gather(cli,
@@ -367,21 +368,18 @@ static bool run_why(struct cli *cli, GError **error)
     const char *id = cli->arguments[0];
     g_autoptr(GError) trouble = NULL;
 
-    if (!g_regex_match_simple("^[1-9][0-9]{0,8}([_+][0-9]{1,8})?$", id, 0, 0))
+    if (!queue_is_id(id))
         return cli_fail(error, CLI_USAGE,
                         "\"%s\" is not a job such as 42, 42_7 or 42+1", id);
     if (!client_open(cli, &trouble) && !cli->conf)
         return cli_fail(error, CLI_FAILED, "%s", trouble->message);
     g_autoptr(json_t) found = queue_read(id, error);
-    const json_t *job = json_array_get(found, 0);
+    const json_t *job = queue_choose(found, id);
     if (!job)
         return found && cli_fail(error, CLI_FAILED,
                                  "Slurm shows no job %s; for one that has "
                                  "ended, try hotgres history",
                                  id);
-    FOR_JSON (task, found)
-        if (record_is(task, "state", "PENDING"))
-            job = task;
     g_autoptr(json_t) queue =
         waits_its_turn(job) ? queue_read(NULL, error) : json_array();
     if (!queue)

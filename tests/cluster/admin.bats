@@ -80,6 +80,27 @@ fails() {
     fits usage usage
 }
 
+@test "an array's tasks go by their own ids" {
+    array=$(hold alice --gres=gpu:2 --array=1-2)
+    first=$((array + 1))
+    wait_started "$first"
+    wait_started "$array"
+    says "Job ${array}_2 is RUNNING" why "$array"
+    prints "$first ${array}_1" ask bob '"\(.job) \(.id)"' why "${array}_1"
+    prints "[$first,$first]" ask bob '[.devices[].jobs[]]' list -j "${array}_1"
+    prints 'gpu0 gpu1 gpu2 gpu3' names -j "${array}_[1-2]"
+    prints "[$first]" ask bob '[.events[].job] | unique' history "${array}_1"
+    fails 1 "Slurm shows no job ${array}_3" history "${array}_3"
+    fails 1 'Slurm shows no job 999_1' list -j 999_1
+    next=$(submit bob --gres=gpu:1 --wrap true)
+    wait_blocked "$next"
+    says "${array}_1 alice" why "$next"
+    fits why why "$next"
+    release "$first" "$array"
+    wait_for queue_is_empty
+    wait_pool_idle
+}
+
 @test "a pinned device serves its own node, and no job starts without it" {
     as carol hotgres move gpu3 n1
     says 'would pin gpu3 to n2 would unplug gpu3 from n1 would plug gpu3 into n2' \
@@ -120,6 +141,30 @@ fails() {
     assert_no_violation
 }
 
+@test "a dry run of several devices agrees with the real change" {
+    lab_up --nodes 2 --pool a100:4 --host-limit 2
+    as carol hotgres move 'gpu[0-1]' n1
+    prints 'gpu0 gpu1 gpu2' ask carol \
+        '[.plan[] | select(endswith("room")) | split(" ")[1]] | join(" ")' \
+        move --dry-run gpu2,gpu3,gpu0 n1
+    says 'would unplug gpu2 from n1, to make room would plug gpu0 into n1' \
+        move --dry-run gpu2,gpu3,gpu0 n1
+    as carol hotgres move gpu2,gpu3,gpu0 n1
+    prints 'gpu0 gpu3' wired_to n1
+    fails 1 'cannot pin gpu2 to n2: that node has no room' pin --dry-run 'gpu[0-2]' n2
+    fails 1 'cannot pin gpu2 to n2: that node has no room' pin 'gpu[0-2]' n2
+}
+
+@test "a device that is gone for good is retired by ignore" {
+    lab_up --nodes 1 --pool a100:2
+    id=$(ask bob .device.id show gpu1)
+    lab fault pull device=gpu1
+    wait_for prints gpu1 names -t failed
+    sed -i "/^\[fabric /a ignore = $id" "$HOTGRES_LAB/etc/hotgres/hotgres.conf"
+    on ctl kill -HUP "$(lab pid broker)"
+    wait_for -t 20 prints gpu0 names
+}
+
 @test "a slip gets a suggestion, and changes nothing" {
     fails 2 'did you mean history?' histroy
     fails 1 'there is no device gup1; did you mean gpu1?' drain gpu0,gup1 -r x
@@ -137,6 +182,8 @@ fails() {
 
 @test "ping and why name the part that is down" {
     fits ping ping
+    running=$(hold bob -w n1 --gres=gpu:1)
+    wait_started "$running"
     lab kill agent n2
     wait_for -t 30 eval '! as bob hotgres ping'
     run -1 as bob hotgres ping
@@ -145,4 +192,6 @@ fails() {
     lab kill broker
     job=$(submit alice -w n2 --gres=gpu:1 --wrap true)
     wait_for -t 30 prints broker ask alice .cause why "$job"
+    says 'is RUNNING. Its devices cannot be listed: no answer' why "$running"
+    fits why why "$running"
 }

@@ -29,9 +29,15 @@ firing() {
         '[.[].metric | "\(.alertname) \(.device)"] | join(",")'
 }
 
-# It ends with the lab.
+pinged() {
+    as alice hotgres ping --json | jq -r '[.parts[] |
+        select(.part == "broker" or .part == "standby") | .name, .up] | join(" ")'
+}
+
+# start_prometheus [TARGETS]: it ends with the lab.
 start_prometheus() {
     sed -e 's/_interval: .*/_interval: 1s/' \
+        -e "s/127.0.0.1:6831/${1:-&}/" \
         -e "s|- alerts.yml|- $MONITORING/alerts.yml|" \
         "$CHECKOUT/contrib/monitoring/prometheus.yml" >"$HOTGRES_LAB/home/p.yml"
     on ctl setsid --fork prometheus --config.file=/home/p.yml \
@@ -71,4 +77,37 @@ start_prometheus() {
     wait_for -t 30 prints 'HotgresDeviceFailed gpu1' firing
     lab fault clear
     wait_for -t 30 prints '' firing
+}
+
+@test "after a failover, metrics, alerts, ping and check follow the broker" {
+    lab_up --standby --nodes 1 --pool a100:1 --package prometheus
+    conf=$HOTGRES_LAB/etc/hotgres/hotgres.conf
+    addresses=$(on ctl getent ahostsv4 ctl ctl2 | awk '/STREAM/ { print $1 }' | paste -sd,)
+    sed -i "/^\[broker\]/a metrics_address = $addresses" "$conf"
+    lab kill broker ctl2
+    lab kill broker ctl
+    lab start broker ctl
+    wait_for on n1 curl -fsS http://ctl:6831/metrics
+    lab start broker ctl2
+    start_prometheus 'ctl:6831", "ctl2:6831'
+    wait_for prints 2 value 'count(up)'
+    wait_for prints ctl:6831 query 'up == 1' '.[].metric.instance'
+    wait_for -t 10 prints 'ctl true ctl2 true' pinged
+    wait_for as alice hotgres ping
+    fits ping ping
+
+    lab kill broker ctl
+    wait_for prints ctl2:6831 query 'up == 1' '.[].metric.instance'
+    wait_for -t 10 prints 'ctl2 true ctl false' pinged
+    wait_for prints 0 value 'count(ALERTS{alertname="HotgresBrokerDown"}) or vector(0)'
+    run on ctl2 hotgres check
+    assert_contains "$output" 'it answers on ctl2'
+    assert_contains "$output" 'no broker stands by on ctl'
+    assert_contains "$(tr -s ' ' <<<"$output")" 'ok store /etc/hotgres/database'
+    echo host=db port=1 >"$HOTGRES_LAB/etc/hotgres/database"
+    run on ctl2 hotgres check
+    assert_contains "$output" 'see that PostgreSQL runs'
+
+    lab kill broker ctl2
+    wait_for prints 1 value 'ALERTS{alertname="HotgresBrokerDown"}'
 }

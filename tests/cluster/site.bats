@@ -56,6 +56,21 @@ finds() {
     fits check "$output"
 }
 
+@test "check examines the store, on the broker's host alone" {
+    conf=/home/copy/hotgres/hotgres.conf
+    sed -i '/^state_dir/d; /^\[broker\]/a state_dir = /home/copy/state' "$COPY/hotgres/hotgres.conf"
+    finds store on ctl hotgres -f "$conf"
+    run as alice --on n1 hotgres -f "$conf" check
+    [[ $output == *munged* && $output != *state_dir* ]]
+    mkdir "$COPY/state"
+    run on ctl hotgres -f "$conf" check
+    assert_contains "$output" 'hotgres cannot write in /home/copy/state'
+    sed -i '/^\[broker\]/a database_file = /home/copy/state' "$COPY/hotgres/hotgres.conf"
+    finds store on ctl hotgres -f "$conf"
+    run on ctl hotgres check
+    assert_contains "$(tr -s ' ' <<<"$output")" 'ok store /var/lib/hotgres'
+}
+
 @test "check names AutoDetect, a missing munged and a missing broker" {
     sed -i 's/AutoDetect=off/AutoDetect=nvml/' "$COPY/slurm/gres.conf"
     sed -i '/^\[broker\]/a port = 1\nmunge_socket = /run/none' "$COPY/hotgres/hotgres.conf"

@@ -31,4 +31,5 @@ void examine_settings(json_t *findings, struct site *site);
 void examine_slots(json_t *findings, struct site *site, const struct conf *conf,
                    int slots);
 void examine_host(json_t *findings, const struct conf *conf);
+void examine_store(json_t *findings, const struct conf_broker *broker);
 void examine_pool(json_t *findings, struct cli *cli);

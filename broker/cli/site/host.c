@@ -177,6 +177,13 @@ static void examine_node(json_t *findings)
     examine_windows(findings);
 }
 
+/* Whether the host, which may be NULL or have a domain, has that short name. */
+static bool is_named(const char *name, const char *host)
+{
+    return host && strcspn(host, ".") == strlen(name) &&
+           g_ascii_strncasecmp(host, name, strlen(name)) == 0;
+}
+
 void examine_host(json_t *findings, const struct conf *conf)
 {
     g_autofree char *name =
@@ -189,6 +196,9 @@ void examine_host(json_t *findings, const struct conf *conf)
     finding_pass(findings, "hotgres.conf", conf->path);
     examine_plugins(findings);
     examine_munge(findings, conf);
+    if (is_named(name, conf->broker.host) ||
+        is_named(name, conf->broker.standby))
+        examine_store(findings, &conf->broker);
     if (conf_find_node(conf, name) >= 0)
         examine_node(findings);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "broker/cli/client.h"
+#include "broker/cli/records.h"
 #include "broker/cli/site/findings.h"
 #include "hotgres-config.h"
 
@@ -13,13 +13,6 @@ enum {
 };
 
 #define CLOCK_REMEDY "run chrony or another NTP client on every host"
-
-static const char *text_of(const json_t *record, const char *key)
-{
-    const char *text = json_string_value(json_object_get(record, key));
-
-    return text ? text : "";
-}
 
 static const char *remedy_for(const char *cause)
 {
@@ -34,23 +27,23 @@ static void examine_links(json_t *findings, const struct cli *cli,
                           const json_t *info)
 {
     const json_t *agents = json_object_get(info, "agents");
-    const json_int_t connected =
-        json_integer_value(json_object_get(agents, "connected"));
-    const json_int_t configured =
-        json_integer_value(json_object_get(agents, "configured"));
+    const json_int_t connected = record_number(agents, "connected");
+    const json_int_t configured = record_number(agents, "configured");
     const long skew = labs(time(NULL) - wire_peer_clock(cli->wire));
+    g_autofree char *answers = g_strdup_printf(
+        "it answers on %s, and shares the munge key", cli->host);
 
-    if (strcmp(text_of(info, "version"), PACKAGE_VERSION) != 0)
+    if (!record_is(info, "version", PACKAGE_VERSION))
         finding_add(findings, LEVEL_WARNING, "broker",
                     "finish the upgrade, and restart the broker",
                     "it runs hotgres %s, and this host has " PACKAGE_VERSION,
-                    text_of(info, "version"));
+                    record_text(info, "version"));
     if (configured != (json_int_t)cli->conf->node_count)
         finding_add(findings, LEVEL_ERROR, "broker",
                     "copy one hotgres.conf to every host, and reload",
                     "it knows %lld nodes, and this hotgres.conf has %zu",
                     configured, cli->conf->node_count);
-    finding_pass(findings, "broker", "it answers, and shares the munge key");
+    finding_pass(findings, "broker", answers);
     if (skew > SKEW_MAX)
         finding_add(findings, LEVEL_WARNING, "clock", CLOCK_REMEDY,
                     "this host and the broker are %ld s apart", skew);
@@ -80,13 +73,14 @@ static void examine_fabrics(json_t *findings, const struct conf *conf,
             finding_add(findings, LEVEL_ERROR, "fabric",
                         "see that its manager runs, and that the url and "
                         "login in hotgres.conf are right",
-                        "%s is down: %s", text_of(record, "name"),
-                        text_of(record, "reason"));
+                        "%s is down: %s", record_text(record, "name"),
+                        record_text(record, "reason"));
     finding_pass(findings, "fabric", "all are up");
     json_array_foreach (json_object_get(info, "types"), i, record) {
-        const int type = conf_find_type(conf, text_of(record, "type"));
-        const json_int_t failed = json_integer_value(
-            json_object_get(json_object_get(record, "states"), "failed"));
+        const char *name = record_text(record, "type");
+        const int type = name ? conf_find_type(conf, name) : -1;
+        const json_int_t failed =
+            record_number(json_object_get(record, "states"), "failed");
 
         if (type >= 0)
             stocked[type] = true;
@@ -94,8 +88,7 @@ static void examine_fabrics(json_t *findings, const struct conf *conf,
             finding_add(findings, LEVEL_WARNING, "devices",
                         "`hotgres list` has the reasons; mend them, and "
                         "`hotgres resume` each device",
-                        "%lld of type %s have failed", failed,
-                        text_of(record, "type"));
+                        "%lld of type %s have failed", failed, name);
     }
     for (i = 0; i < conf->type_count; i++)
         if (!stocked[i])
@@ -108,14 +101,25 @@ static void examine_fabrics(json_t *findings, const struct conf *conf,
                  "each type has some, and none has failed");
 }
 
+static void examine_standby(json_t *findings, struct cli *cli)
+{
+    const char *other = client_other_host(cli);
+    g_autoptr(json_t) pong = other ? client_ping(cli, NULL) : NULL;
+    const json_t *up = json_object_get(pong, "standby");
+
+    if (json_is_false(up))
+        finding_add(findings, LEVEL_WARNING, "standby",
+                    "start hotgres-broker there; if it runs, read its log",
+                    "no broker stands by on %s", other);
+    if (up)
+        finding_pass(findings, "standby", other);
+}
+
 void examine_pool(json_t *findings, struct cli *cli)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) info =
-        client_open(cli, &error)
-            ? client_ask(cli, json_pack("{ss}", "op", "info"), "info",
-                         CLIENT_PATIENCE, &error)
-            : NULL;
+        client_open(cli, &error) ? client_info(cli, &error) : NULL;
 
     if (!info) {
         finding_add(findings, LEVEL_ERROR, "broker", remedy_for(error->message),
@@ -123,5 +127,6 @@ void examine_pool(json_t *findings, struct cli *cli)
         return;
     }
     examine_links(findings, cli, info);
+    examine_standby(findings, cli);
     examine_fabrics(findings, cli->conf, info);
 }
