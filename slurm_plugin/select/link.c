@@ -307,7 +307,8 @@ static void work_under_locks(struct link *link, bool wake)
             link_reconnect();
         link->private_data = slurm_conf.private_data;
         obey_some(link->orders);
-        wake = (runs_reap(true) && state.starved) || whole_queue;
+        /* Slurm does the same after an Epilog, which a site need not have. */
+        wake = runs_reap(true) || whole_queue;
         state.starved &= !wake;
         waiting_report();
         if (wake)
