@@ -6,4 +6,5 @@ common_libcommon_la_SOURCES = \
 	common/pool.c common/pool.h common/timeline.c common/timeline.h \
 	common/wire.c common/wire.h
 common_libcommon_la_SOURCES += common/seek.c common/seek.h
+common_libcommon_la_SOURCES += common/topo.c common/topo.h
 common_libcommon_la_LIBADD = $(JANSSON_LIBS) $(INIH_LIBS) $(MUNGE_LIBS)

@@ -11,12 +11,14 @@
 #include <string.h>
 
 #include "common/conf_check.h"
+#include "common/topo.h"
 
 enum {
     LINES_MAX = 200000,
     HEADER_MAX = 49, /* inih cuts a longer one silently */
     LINE_LENGTH_MAX = 1024,
     FABRICS_MAX = 4096,
+    SWITCHES_MAX = 4096,
 };
 
 #define LENGTH(array) (sizeof(array) / sizeof(*(array)))
@@ -45,6 +47,8 @@ struct key {
 };
 
 const char *const conf_class_names[] = {"gpu", NULL};
+const char *const conf_peer_names[] = {"switch", "nvlink", "ring", "none",
+                                       NULL};
 static const char *const identify_names[] = {"port", "arrival", NULL};
 static const char *const switch_names[] = {"on", "off", NULL};
 static const char *const clear_names[] = {"auto", "none", NULL};
@@ -112,6 +116,30 @@ static const struct key port_keys[] = {
     {0},
 };
 
+static const struct key bridge_keys[] = {
+    {0},
+};
+
+static const struct key enclosure_keys[] = {
+    KEY(enclosure, id, TEXT),
+    KEY(enclosure, devices, LIST),
+    KEY(enclosure, peer, CHOICE, .choices = conf_peer_names),
+    {0},
+};
+
+static const struct key group_keys[] = {
+    KEY(group, kind, CHOICE, .required = true, .choices = conf_peer_names),
+    KEY(group, devices, LIST),
+    KEY(group, enclosures, LIST),
+    {0},
+};
+
+static const struct key link_keys[] = {
+    KEY(link, from, TEXT),
+    KEY(link, to, TEXT),
+    {0},
+};
+
 /* A kind of section that may stand many times, each under its own name. */
 struct table {
     const char *word;
@@ -129,11 +157,16 @@ struct table {
 
 static const struct table tables[] = {
     TABLE("hosts", port, LINES_MAX),
+    TABLE("links", link, LINES_MAX),
     TABLE("fabric", fabric, FABRICS_MAX),
     TABLE("type", type, CONF_TYPES_MAX),
     TABLE("device", device, LINES_MAX),
+    TABLE("switch", bridge, SWITCHES_MAX),
+    TABLE("enclosure", enclosure, LINES_MAX),
+    TABLE("peers", group, LINES_MAX),
 };
 static const struct table *const ports = &tables[0];
+static const struct table *const links = &tables[1];
 
 struct parser {
     struct conf *conf;
@@ -143,7 +176,8 @@ struct parser {
     int line;
     json_t *headers; /* each header so far, in lower case, to its line */
     char header[HEADER_MAX + 1];
-    char hosts[HEADER_MAX + 1]; /* the fabric, inside a [hosts] section */
+    const struct table *lines; /* of a section whose lines are each an entry */
+    char lines_name[HEADER_MAX + 1];
     struct conf_section *section;
     const struct key *keys;
     int given[32]; /* the line of each key of this section */
@@ -265,7 +299,7 @@ static bool close_section(struct parser *p)
     }
     memset(p->given, 0, sizeof(p->given));
     p->keys = NULL;
-    p->hosts[0] = '\0';
+    p->lines = NULL;
     return true;
 }
 
@@ -332,15 +366,25 @@ static bool open_section(struct parser *p, const char *header)
                           "write [%s NAME], with a name of letters, "
                           "digits, '_', '-' and '.'",
                           t->word);
-        if (t == ports)
-            return memcpy(p->hosts, name, sizeof(name)) != NULL;
+        if (t == ports || t == links) {
+            p->lines = t;
+            return memcpy(p->lines_name, name, sizeof(name)) != NULL;
+        }
         p->keys = t->keys;
         return add_section(p, t, name);
     }
     return REFUSE(p,
                   "unknown section [%s]; there are [broker], [fabric], "
-                  "[hosts], [type] and [device]",
+                  "[hosts], [type], [device], [switch], [enclosure], [peers] "
+                  "and [links]",
                   header);
+}
+
+static bool add_line(struct parser *p, const char *name, const char *value)
+{
+    return add_section(p, p->lines, p->lines_name) &&
+           set_value(p, &p->lines->keys[0], name) &&
+           set_value(p, &p->lines->keys[1], value);
 }
 
 static bool add_port(struct parser *p, const char *node, const char *id)
@@ -349,8 +393,13 @@ static bool add_port(struct parser *p, const char *node, const char *id)
         return REFUSE(p, "\"%s\" is not the name of one node", node);
     if (!*id)
         return REFUSE(p, "%s has no id", node);
-    return add_section(p, ports, p->hosts) &&
-           set_value(p, &port_keys[0], node) && set_value(p, &port_keys[1], id);
+    return add_line(p, node, id);
+}
+
+static bool add_link(struct parser *p, const char *from, const char *to)
+{
+    return *from && *to ? add_line(p, from, to)
+                        : REFUSE(p, "a link needs two ends and a rate");
 }
 
 static bool set_key(struct parser *p, const char *name, const char *value)
@@ -382,8 +431,10 @@ static int on_key(void *parser, const char *header, const char *name,
     }
     if (strcmp(name, HEADER_KEY) == 0)
         p->failed = !open_section(p, header);
-    else if (p->hosts[0])
+    else if (p->lines == ports)
         p->failed = !add_port(p, name, value);
+    else if (p->lines == links)
+        p->failed = !add_link(p, name, value);
     else
         p->failed = !set_key(p, name, value);
     return 1;
@@ -528,6 +579,7 @@ void conf_free(struct conf *conf)
         free(array);
     }
     free_section(&conf->broker.section, broker_keys);
+    topo_free(conf->topo);
     free(conf->nodes);
     free(conf->path);
     free(conf);

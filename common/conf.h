@@ -79,6 +79,39 @@ struct conf_node {
     size_t port_count;
 };
 
+/* A [switch] section. */
+struct conf_bridge {
+    struct conf_section section;
+};
+
+/* What gives devices a direct path to each other. */
+enum conf_peer {
+    CONF_PEER_SWITCH,
+    CONF_PEER_NVLINK,
+    CONF_PEER_RING, /* the only one that holds between hosts */
+    CONF_PEER_NONE,
+};
+
+struct conf_enclosure {
+    struct conf_section section;
+    char *id;                 /* the fabric's name for it; NULL: the same */
+    struct conf_list devices; /* names or ids, where the fabric cannot tell */
+    enum conf_peer peer;
+};
+
+/* A [peers] section. */
+struct conf_group {
+    struct conf_section section;
+    enum conf_peer kind;
+    struct conf_list devices, enclosures;
+};
+
+/* A line of a [links] section, as written. struct topo has its meaning. */
+struct conf_link {
+    struct conf_section section;
+    char *from, *to;
+};
+
 enum conf_switch {
     CONF_ON,
     CONF_OFF,
@@ -111,9 +144,16 @@ struct conf {
     struct conf_port *ports; /* sorted by node */
     struct conf_node *nodes; /* sorted by name */
     size_t fabric_count, type_count, device_count, port_count, node_count;
+    struct conf_bridge *bridges;
+    struct conf_enclosure *enclosures;
+    struct conf_group *groups;
+    struct conf_link *links;
+    size_t bridge_count, enclosure_count, group_count, link_count;
+    struct topo *topo;
 };
 
 extern const char *const conf_class_names[];
+extern const char *const conf_peer_names[];
 
 /* A NULL path means $HOTGRES_CONF, or else the installed place. On failure
  * both return NULL, and the error reads "FILE:LINE: cause". */

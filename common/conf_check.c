@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/topo.h"
+
 bool conf_refuse(const struct conf *conf, int line, struct err *err,
                  const char *format, ...)
 {
@@ -256,5 +258,6 @@ bool conf_check(struct conf *conf, struct err *err)
         return conf_refuse(conf, conf->fabrics[0].section.line, err,
                            "no [type] section says which of this fabric's "
                            "devices to pool");
-    return true;
+    conf->topo = topo_new(conf, err);
+    return conf->topo != NULL;
 }
