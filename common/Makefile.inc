@@ -7,4 +7,6 @@ common_libcommon_la_SOURCES = \
 	common/wire.c common/wire.h
 common_libcommon_la_SOURCES += common/seek.c common/seek.h
 common_libcommon_la_SOURCES += common/topo.c common/topo.h
+common_libcommon_la_SOURCES += common/rate.c common/rate.h common/shape.c \
+	common/shape.h
 common_libcommon_la_LIBADD = $(JANSSON_LIBS) $(INIH_LIBS) $(MUNGE_LIBS)

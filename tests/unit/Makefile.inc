@@ -11,3 +11,8 @@ check_PROGRAMS += tests/unit/pool.test
 TESTS += tests/unit/pool.test
 tests_unit_pool_test_SOURCES = tests/unit/pool.c
 tests_unit_pool_test_LDADD = $(TEST_LIBS) common/libcommon.la
+
+check_PROGRAMS += tests/unit/shape.test
+TESTS += tests/unit/shape.test
+tests_unit_shape_test_SOURCES = tests/unit/shape.c
+tests_unit_shape_test_LDADD = $(TEST_LIBS) common/libcommon.la $(GLIB_LIBS)
