@@ -40,7 +40,9 @@ static void list_kinds(struct kinds *kinds, const struct request *request)
 
 static bool could_ever_run(const struct test *test)
 {
-    int *room = group_array();
+    static int *room;
+
+    room = scratch(room, pool_group_count(state.pool), sizeof(*room));
     const struct budget budget = {
         .kind = {.local = true, .types = test->request.types},
         .view = POOL_EVER,
@@ -48,9 +50,7 @@ static bool could_ever_run(const struct test *test)
     };
 
     pool_room(state.pool, POOL_EVER, room);
-    const bool found = search(test, &budget, test->nodes);
-    xfree(room);
-    return found;
+    return search(test, &budget, test->nodes);
 }
 
 /* *blocked becomes the first pool type that only a limit keeps from the job. */

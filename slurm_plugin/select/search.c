@@ -330,13 +330,23 @@ void search_discard(const struct test *test)
     FREE_NULL_LIST(fit.victims);
 }
 
+/* Makes *copy equal to the nodes, in the memory that it has if that fits. */
+static void recopy(bitstr_t **copy, bitstr_t *nodes)
+{
+    if (*copy && bit_size(*copy) == bit_size(nodes)) {
+        bit_copybits(*copy, nodes);
+        return;
+    }
+    FREE_NULL_BITMAP(*copy);
+    *copy = bit_copy(nodes);
+}
+
 static bool ask_stock(const struct search *s)
 {
     const struct test *t = s->test;
 
     FREE_NULL_LIST(fit.victims);
-    FREE_NULL_BITMAP(fit.nodes);
-    fit.nodes = bit_copy(s->open);
+    recopy(&fit.nodes, s->open);
     FOR_NODES (index, s->open)
         mask_hide(index, s->hidden[index]);
     const int rc = STOCK(select_p_job_test)(
@@ -370,18 +380,14 @@ static bool narrow_down(struct search *s)
 bool search(const struct test *test, const struct budget *budget,
             bitstr_t *among)
 {
-    struct search s = {
-        .test = test,
-        .budget = budget,
-        .open = bit_copy(among),
-        .hidden = xcalloc((size_t)node_record_count + 1, sizeof(*s.hidden)),
-    };
+    static struct search s;
 
+    s.hidden = scratch(s.hidden, (size_t)node_record_count, sizeof(*s.hidden));
+    recopy(&s.open, among);
+    s.test = test;
+    s.budget = budget;
     fit.refusal = SLURM_ERROR;
     fit.epoch = state.epoch;
     hide_other_kinds(&s);
-    const bool found = narrow_down(&s);
-    FREE_NULL_BITMAP(s.open);
-    xfree(s.hidden);
-    return found;
+    return narrow_down(&s);
 }

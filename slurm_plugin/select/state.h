@@ -7,6 +7,7 @@
 #include "slurm_plugin/compat/controller.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #include "common/pool.h"
 
@@ -34,4 +35,16 @@ static inline int slot_count(uint64_t slots)
 static inline int *group_array(void)
 {
     return xcalloc(pool_group_count(state.pool) + 1, sizeof(int));
+}
+
+/* Returns a zeroed array in place of `kept`, which may be NULL. For a test that
+ * runs when a job is submitted: blocks that come and go then would scatter the
+ * jobs' records, which slurmctld walks in each cycle. */
+static inline void *scratch(void *kept, size_t count, size_t size)
+{
+    size *= count + 1;
+    if (kept && xsize(kept) == size)
+        return memset(kept, 0, size);
+    xfree(kept);
+    return xmalloc(size);
 }
