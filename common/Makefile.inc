@@ -4,7 +4,7 @@ common_libcommon_la_SOURCES = \
 	common/conf.c common/conf.h common/conf_check.c common/conf_check.h \
 	common/err.c common/err.h common/net.c common/net.h common/paths.h \
 	common/pool.c common/pool.h common/timeline.c common/timeline.h \
-	common/wire.c common/wire.h
+	common/wishes.c common/wishes.h common/wire.c common/wire.h
 common_libcommon_la_SOURCES += common/seek.c common/seek.h
 common_libcommon_la_SOURCES += common/topo.c common/topo.h
 common_libcommon_la_SOURCES += common/rate.c common/rate.h common/shape.c \

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What a job may wish of its devices, beyond their number and type. Each wish
+ * is an option of sbatch, srun and salloc. A job's wishes travel as one JSON
+ * object from name to text, which only the broker interprets. */
+#pragma once
+
+#include <stdbool.h>
+
+enum wish {
+    WISH_REQUIRE,
+    WISH_RANK,
+    WISH_LENT,
+    WISH_PEER,
+    WISH_TOPOLOGY,
+    WISH_BANDWIDTH,
+    WISHES
+};
+
+enum {
+    WISHES_MAX = 7 * 1024 /* bytes of the object: it fits in a request */
+};
+
+/* Its name among a job's SPANK variables, to which Slurm adds "SPANK_". */
+#define WISHES_VARIABLE "HOTGRES_WISHES"
+
+struct wish_option {
+    const char *name;
+    const char *argument; /* NULL if it takes none; its text is then "" */
+    const char *usage;
+    bool from_file; /* the client replaces @FILE by "@" and the file's text */
+    bool widens;    /* it rules out no device, so a start needs no offer */
+};
+
+extern const struct wish_option wish_options[WISHES];
+
+/* -1 for a name that no wish has. */
+int wish_find(const char *name);
