@@ -83,7 +83,7 @@ on() {
 
 # wait_for [-t SECONDS] COMMAND...: until the command succeeds.
 wait_for() {
-    local limit=60 said
+    local limit=${WAIT_TIMEOUT:-60} said
     if [[ $1 == -t ]]; then
         limit=$2
         shift 2

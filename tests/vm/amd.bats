@@ -30,3 +30,12 @@ setup_file() {
     wait_for node_drains n1 '/dev/kfd no longer opens'
     assert_no_violation
 }
+
+@test "the lab refuses a guest whose clock is wrong, and sets it after a pause" {
+    on n2 date -s '+2 minutes'
+    run -1 lab start guest n2
+    assert_contains "$output" 'the clock of n2 is off by'
+    lab pause guest n2
+    lab resume guest n2
+    lab start guest n2
+}

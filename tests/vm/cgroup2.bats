@@ -55,6 +55,6 @@ setup_file() {
         run ! as alice srun --gres="$gres" touch ran
         [ ! -e "$HOTGRES_LAB/home/alice/ran" ]
     done
-    log_has slurmd-n1 'device filter.*Operation not permitted'
+    wait_for log_has slurmd-n1 'device filter.*Operation not permitted'
     on n1 rm /etc/ld.so.preload
 }

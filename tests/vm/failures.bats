@@ -38,7 +38,7 @@ assert_bystander_ends_well() {
     # QEMU takes the device away at once, and the kernel finds the slot empty.
     on n1 setpci -s "$(bridge_of "$device")" CAP_EXP+18.w=0708:0708
     wait_state "$device" failed
-    kernel_said n1 'pciehp: Slot.*Card not present'
+    wait_for kernel_said n1 'pciehp: Slot.*Card not present'
     reason_has "$device" 'vanished from n1 without warning'
     wait_for log_has slurmctld "$device in slot . of n1.*vanished"
     wait_started "$job" 2

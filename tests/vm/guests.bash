@@ -8,7 +8,8 @@ load ../cluster/helpers
 load ../cluster/jobs
 
 # shellcheck disable=SC2034 # for the tests
-MEMORY_SIZE=1048576
+MEMORY_SIZE=1048576 WAIT_TIMEOUT=180
+: "${COMMAND_TIMEOUT:=300}"
 
 # An emulated sleep costs a tenth of a second of the machine's time.
 HOLD_SCRIPT=${HOLD_SCRIPT/sleep 0.1/sleep 0.5}
@@ -49,7 +50,8 @@ only() {
 
 # in_background USER HOST COMMAND: prints the id of a process outside any job.
 in_background() {
-    as "$1" --on "$2" sh -c "setsid $3 </dev/null >/tmp/\$\$.log 2>&1 &
+    as "$1" --on "$2" sh -c ": >/tmp/\$\$.log
+        setsid $3 </dev/null >/tmp/\$\$.log 2>&1 &
         ln -f /tmp/\$\$.log /tmp/\$!.out; echo \$!"
 }
 
@@ -83,12 +85,6 @@ node_drains() {
 # stand_in HOST PARAMETER VALUE: see contrib/lab/vm/stand_in.c.
 stand_in() {
     on "$1" sh -c "echo $3 >/sys/module/stand_in/parameters/$2"
-}
-
-# usage HOST PID: prints a daemon's descriptors and its private memory in KiB.
-usage() {
-    on "$1" sh -c "ls /proc/$2/fd | wc -l
-        awk '/^RssAnon/ { print \$2 }' /proc/$2/status" | xargs
 }
 
 # After a failure the lab is in no known state, and each wait would run out.

@@ -67,6 +67,7 @@ setup_file() {
     address=$(field gpu1 address)
     node=/dev/$(on n1 ls "/sys/bus/pci/devices/$address/uio")
     holder=$(in_background root n1 "sleep 600 3<$node")
+    wait_for prints sleep on n1 cat "/proc/$holder/comm"
     run ! as root hotgres move gpu1 n2
     assert_contains "$output" "process $holder (sleep) of root has $node open"
     on n1 test -e "/sys/bus/pci/devices/$address/driver"

@@ -16,6 +16,12 @@ fabric_is() {
     prints "$1" as alice sh -c 'hotgres info --json | jq .fabrics[0].up'
 }
 
+# The fewest of three counts, as a call in flight has some of its own.
+descriptors() {
+    on ctl sh -c 'for _ in 1 2 3; do ls "/proc/$0/fd" | wc -l; done' \
+        "$(lab pid broker)" | sort -n | sed -n 1p
+}
+
 @test "a job's devices come to one guest, and go on cleared to the next" {
     as alice srun -Q -w n2 --gres=gpu:3 \
         sh -c 'for node in $(gpus-open); do /home/memory fill $node A; done'
@@ -44,7 +50,7 @@ fabric_is() {
 @test "a restart of libvirtd disturbs no job, and devices move again after it" {
     job=$(hold alice -w n1 --gres=gpu:1)
     wait_started "$job"
-    descriptors=$(usage ctl "$(lab pid broker)")
+    before=$(descriptors)
     lab kill fabric
     wait_for fabric_is false
     waiting=$(submit bob -w n2 --gres=gpu:2 --wrap 'gpus-open | wc -l')
@@ -53,8 +59,7 @@ fabric_is() {
     prints 2 job_output bob "$waiting"
     finish "$job"
     prints 1 start_count "$job"
-    wait_for prints "${descriptors% *}" eval \
-        'usage ctl "$(lab pid broker)" | cut -d" " -f1'
+    wait_for eval "((\$(descriptors) <= $before))"
 }
 
 @test "the devices of a guest that is switched off return to the pool, cleared" {

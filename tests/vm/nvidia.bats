@@ -9,7 +9,7 @@ load guests
 
 setup_file() {
     guests_up --nodes 2 --pool a100:7 --driver nvidia --host-limit 6 \
-        --hotgres-conf broker.detach_timeout=10
+        --hotgres-conf broker.detach_timeout=20
 }
 
 # Prints the node of a device that is on n1.
@@ -64,7 +64,7 @@ install_smi() {
     stand_in n1 hide_uuid 0
     prints 'failed n1' devices '.devices[2] | "\(.state) \(.host)"'
     as root hotgres resume gpu0
-    prints 'warm n1' devices '.devices[0] | "\(.state) \(.host)"'
+    wait_for prints 'warm n1' devices '.devices[0] | "\(.state) \(.host)"'
 }
 
 @test "persistence mode goes off for a removal, and on if that is abandoned (H6)" {
@@ -102,7 +102,7 @@ install_smi() {
     as root hotgres move gpu5 n1
     stand_in n1 jam 1
     run ! as root hotgres move gpu5 n2
-    assert_contains "$output" 'has not removed it within 10 s'
+    assert_contains "$output" 'has not removed it within 20 s'
     wait_for node_drains n1 'has not removed it'
     prints 'failed n1' devices '.devices[5] | "\(.state) \(.host)"'
     # The agent still serves, with its child asleep in the kernel.

@@ -29,7 +29,9 @@ logged() {
 # await WHAT COMMAND...: returns once the command succeeds.
 await() {
     local deadline=$((SECONDS + 90))
-    # A guest inside a guest takes minutes to boot.
+    # A guest is slow, and one inside a guest takes minutes to boot.
+    [[ ! -e $STATE/hosts/n1/hypervisor && $STATE != /run/lab/instance/* ]] ||
+        deadline=$((SECONDS + 300))
     [[ ! -e $STATE/hosts/hv ]] || deadline=$((SECONDS + 900))
     until "${@:2}"; do
         ((SECONDS < deadline)) || die "gave up waiting for $1"

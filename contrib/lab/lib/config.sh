@@ -108,6 +108,7 @@ END
         echo "PluginDir=/usr/lib/hotgres:$(stock_plugin_dir)"
         echo PrEpPlugins=prep/hotgres,prep/script
     fi
+    ((!VM)) || printf '%s\n' MessageTimeout=60 BatchStartTimeout=60
     ((!ACCOUNTING)) || accounting_slurm_conf
     echo NodeName=DEFAULT CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=1 \
         RealMemory=32768

@@ -72,22 +72,26 @@ domain_arguments() {
 domain_xml() {
     local memory=512 cpus=1 ports=domain_switch type=qemu cpu=
     local options="lab_driver=$DRIVER lab_bus=02"
+    # A kernel that measures its TSC on a busy machine can be wrong severalfold.
+    # It is told instead, and turns to the HPET should the two drift apart.
+    local clock="tsc_early_khz=$TSC_KHZ"
     if [[ $2 == hypervisor ]]; then
         memory=$((768 + 512 * NODES)) cpus=2 ports=domain_root_ports
         options='lab_driver=none lab_bus=00 intel_iommu=on'
         options+=' vfio_iommu_type1.allow_unsafe_interrupts=1'
+        clock+=' tsc=reliable' # KVM needs it, and gives its guests the time
         # QEMU emulates AMD's virtualisation, so the nodes need no second
         # emulator inside the first.
         cpu="<cpu><model>qemu64</model><feature name='svm'/><feature name='npt'/></cpu>"
     elif ((NESTED)); then
-        type=kvm memory=256
+        type=kvm memory=256 clock+=' tsc=reliable'
     fi
     cat <<END
 <domain type='$type' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
 <name>$1</name><memory unit='MiB'>$memory</memory><vcpu>$cpus</vcpu>
 <os><type arch='x86_64' machine='q35'>hvm</type>
 <kernel>/usr/lib/lab/vmlinux</kernel><initrd>/usr/lib/lab/initramfs</initrd>
-<cmdline>console=ttyS0 quiet mitigations=off cryptomgr.notests tsc=reliable \
+<cmdline>console=ttyS0 quiet mitigations=off cryptomgr.notests $clock \
 no_timer_check nosoftlockup ipv6.disable=1 lab_host=$1 $options</cmdline></os>
 <features><acpi/></features>$cpu
 <devices>

@@ -34,9 +34,18 @@ guest_answers() {
     on fabric ssh "$1" true </dev/null &>/dev/null || { sleep 0.3 && false; }
 }
 
+# Slurm refuses a job's credential on a node that is two minutes ahead.
+guest_check_clock() {
+    local before=$EPOCHSECONDS said slack=20
+    said=$(on fabric ssh "$1" date +%s </dev/null)
+    ((said >= before - slack && said <= EPOCHSECONDS + slack)) ||
+        die "the clock of $1 is off by $((said - EPOCHSECONDS)) s"
+}
+
 guest_start() {
     guest_is_running "$1" || guest_virsh "$1" start "$1"
     await "$1 to boot" guest_answers "$1"
+    guest_check_clock "$1"
 }
 
 # guest_command VERB HOST: a guest that is started again gets its daemons.
@@ -45,7 +54,11 @@ guest_command() {
     host_is_guest "$2" || die "$2 is not a guest"
     case $1 in
     pause) guest_virsh "$2" suspend "$2" ;;
-    resume) guest_virsh "$2" resume "$2" ;;
+    resume)
+        guest_virsh "$2" resume "$2"
+        # Its clock has stood still.
+        on fabric ssh "$2" date -s "@$EPOCHREALTIME" </dev/null >/dev/null
+        ;;
     kill)
         on fabric ssh -O exit "$2" 2>/dev/null || true
         ! guest_is_running "$2" || guest_virsh "$2" destroy "$2"

@@ -126,6 +126,8 @@ instance_create() {
     boot_hosts
     ((!VM)) || vm_boot
     start_daemons
+    # By now one that runs at the wrong rate has had time to show it.
+    ((!VM)) || on_each_node guest_check_clock
 }
 
 # instance_remove PART...

@@ -180,6 +180,9 @@ vm_configure() {
     vm_configure_ssh
     vm_configure_libvirt
     [[ $DRIVER == uio ]] || kernel_install_stand_in
+    # shellcheck disable=SC2034 # for domain_xml
+    TSC_KHZ=$(on fabric sh -c \
+        'cc -o /tmp/tsc /mnt/checkout/contrib/lab/vm/tsc.c && /tmp/tsc')
     ((!NESTED)) || domain_xml hv hypervisor | vm_put /etc/lab/hv.xml
     IFS=, read -ra modes <<<"$HOTPLUG"
     for node in "${NODE_NAMES[@]}"; do
