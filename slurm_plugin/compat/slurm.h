@@ -31,6 +31,7 @@ typedef list_t slurm_list;
 typedef list_itr_t slurm_iterator;
 #define SITE_HAS_PROLOG (slurm_conf.prolog_cnt > 0)
 #define SITE_HAS_EPILOG (slurm_conf.epilog_cnt > 0)
+#define SITE_CLONES_HOOKS (slurm_conf.conf_flags & CONF_FLAG_CONTAIN_SPANK)
 #else
 #include "src/common/gres.h"
 #include "src/common/prep.h"
@@ -38,6 +39,7 @@ typedef struct xlist slurm_list;
 typedef struct listIterator slurm_iterator;
 #define SITE_HAS_PROLOG (slurm_conf.prolog != NULL)
 #define SITE_HAS_EPILOG (slurm_conf.epilog != NULL)
+#define SITE_CLONES_HOOKS false
 #endif
 
 #include "src/slurmd/slurmd/slurmd.h"

@@ -142,6 +142,7 @@ void gres_p_recv_stepd(buf_t *buffer)
         fatal("hotgres: slurmd runs without the plugins in " PLUGIN_DIR
               ": restart it");
     node.attach_timeout = (int)timeout;
+    node.cloned_hooks = SITE_CLONES_HOOKS;
     find_slots();
 }
 

@@ -9,6 +9,7 @@ struct gres_node {
     uint64_t slots;     /* which of this node's GPUs are pool slots */
     int attach_timeout; /* seconds */
     char *munge_socket; /* or NULL */
+    bool cloned_hooks;  /* Slurm calls SPANK in short-lived clones */
 
     /* The slots that Slurm last confined a cgroup to: a task's after its fork,
      * or else the step's or the job's. False if Slurm confines no devices. */

@@ -5,8 +5,9 @@
  * The wait comes after the last task is forked, so that all of Slurm's launch
  * overlaps the attach, and the verdict reaches the tasks in shared memory. A
  * refusal is the task's, since an error in slurmstepd would drain the node.
- * The work runs in a thread of slurmstepd because Slurm may call the fork hook
- * in a short-lived clone, and because the extern step must not wait at all. */
+ * The work gets a thread of slurmstepd where Slurm calls the fork hook in a
+ * short-lived clone, and in the extern step, which must not wait at all. Other
+ * steps have none, as each change of uid would wait for it. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -46,6 +47,11 @@ static bool working;
 static bool is_extern(void)
 {
     return request.step == SLURM_EXTERN_CONT;
+}
+
+static bool needs_thread(void)
+{
+    return is_extern() || node->cloned_hooks;
 }
 
 static bool let_go(struct err *err)
@@ -134,7 +140,7 @@ int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
     verdict =
         mmap(NULL, sizeof(*verdict) + task_count * sizeof(*verdict->tasks),
              PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (verdict == MAP_FAILED || (node && !start_work())) {
+    if (verdict == MAP_FAILED || (node && needs_thread() && !start_work())) {
         slurm_error("hotgres: no memory for the step's gate");
         verdict = NULL;
         return -1;
@@ -170,6 +176,10 @@ int slurm_spank_task_post_fork(spank_t spank, UNUSED int argc,
     request.slots |= task.slots;
     if ((uint32_t)index + 1 < task_count)
         return ESPANK_SUCCESS;
+    if (!needs_thread()) {
+        verdict->go = let_go(&verdict->cause);
+        return ESPANK_SUCCESS;
+    }
     sem_post(&forked);
     wait_for(&decided);
     if (verdict->go || !is_extern())

@@ -6,6 +6,7 @@
 # message. None lets a task run unconfined or without its GPUs.
 
 load helpers
+load jobs
 
 # stale PLUGIN...: puts copies that bear the next micro release first in
 # PluginDir, and sets BUILT and RUNNING to the two releases.
@@ -97,4 +98,13 @@ END
     sed -i '/^\[broker\]/a steering = off' "$HOTGRES_LAB/etc/hotgres/hotgres.conf"
     as root scontrol reconfigure
     wait_for prints n1 as alice srun --quiet --gres=gpu:8 hostname
+}
+
+@test "a step holds its GPUs where Slurm runs its hooks in clones" {
+    lab_up --nodes 1 --slurm-conf SlurmdParameters=config_overrides,contain_spank
+    job=$(hold alice --gres=gpu:2)
+    wait_started "$job"
+    assert_equal "$(gpus_of "$job" | wc -w)" 2
+    prints '' as alice srun -Q gpus-open
+    finish "$job"
 }
