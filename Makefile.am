@@ -32,10 +32,12 @@ include contrib/packaging/Makefile.inc
 include agent/Makefile.inc
 include slurm_plugin/Makefile.inc
 include contrib/lab/Makefile.inc
+include contrib/libhotgres/Makefile.inc
 include contrib/replay/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/bench/Makefile.inc
 include tests/fuzz/Makefile.inc
+include tests/job/Makefile.inc
 
 # A directory in EXTRA_DIST brings along what was built in it.
 dist-hook:

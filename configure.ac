@@ -41,7 +41,19 @@ HOTGRES_NEED([MICROHTTPD], [libmicrohttpd], [libmicrohttpd-dev],
     [libmicrohttpd-devel])
 HOTGRES_NEED([CHECK], [check], [check], [check-devel])
 
+AC_ARG_ENABLE([libhotgres],
+    [AS_HELP_STRING([--disable-libhotgres],
+        [leave out the library for jobs, though PMIx and libfabric are there])])
+AS_IF([test "$enable_libhotgres" != no],
+    [PKG_CHECK_MODULES([JOBSIDE], [pmix >= 3.2 libfabric >= 1.11],
+        [enable_libhotgres=yes
+        AC_DEFINE([HAVE_LIBHOTGRES], [1], [Whether libhotgres is built.])],
+        [AS_IF([test "$enable_libhotgres" = yes],
+            [AC_MSG_ERROR([libhotgres needs libpmix-dev and libfabric-dev
+(Debian), or pmix-devel and libfabric-devel (EL)])])])])
+AM_CONDITIONAL([WITH_LIBHOTGRES], [test "$enable_libhotgres" = yes])
+
 HOTGRES_SLURM
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile contrib/libhotgres/hotgres.pc])
 AC_OUTPUT

@@ -45,6 +45,7 @@ struct hotgres_device {
     const char *type;
     const char *uuid;       /* or NULL */
     const char *peer_group; /* or NULL */
+    const char *address;    /* on the host's PCI bus, or NULL */
 };
 
 struct hotgres_circuit {
