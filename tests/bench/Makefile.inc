@@ -16,7 +16,7 @@ tests_bench_register_so_CFLAGS = $(AM_CFLAGS) -fPIC
 tests_bench_register_so_LDFLAGS = -Xcompiler -shared
 
 EXTRA_DIST += tests/bench/run tests/bench/lib.sh tests/bench/report.sh \
-	tests/bench/plot.gp tests/bench/table.awk \
+	tests/bench/attaches.jq tests/bench/plot.gp tests/bench/table.awk \
 	tests/bench/inside tests/bench/parts tests/bench/site
 
 .PHONY: bench

@@ -29,8 +29,15 @@ replay() {
         --output "$WORK/$1" "${@:4}" "$WORK/$2" >/dev/null
 }
 
+# cause NAME WHAT COUNT
+cause() {
+    sample "$1-$2" echo "$3"
+    row "$1: attaches, $2" calls "$1-$2"
+}
+
 # rows NAME: each cell of its summary is the series NAME-ROW-COLUMN.
 rows() {
+    local first scattered elsewhere
     awk -F '\t' -v stem="$WORK/samples/$1" 'NR > 1 {
         for (i = 2; i <= NF; i++)
             print $i >(stem "-" (NR - 1) "-" (i - 1))
@@ -42,6 +49,11 @@ rows() {
     row "$1: GPU use" % "$1-5-2" '' 'fixed GPUs' "$1-5-1"
     row "$1: attaches avoided" % "$1-7-2" 'median >= 90' 'no steering' "$1-7-3"
     row "$1: attaches" calls "$1-6-2" 'ratio <= 0.5' 'no steering' "$1-6-3"
+    { read -r first && read -r scattered && read -r elsewhere; } \
+        < <(jq -f "$BENCH/attaches.jq" "$WORK/$1/history.json")
+    cause "$1" "a GPU's first" "$first"
+    cause "$1" 'no node had enough idle GPUs' "$scattered"
+    cause "$1" 'the node with most could not take the job' "$elsewhere"
 }
 
 "$CHECKOUT/contrib/replay/from-alibaba" "$source" >"$WORK/trace.csv"
