@@ -6,7 +6,8 @@ common_libcommon_la_SOURCES = \
 	common/pool.c common/pool.h common/timeline.c common/timeline.h \
 	common/wishes.c common/wishes.h common/wire.c common/wire.h
 common_libcommon_la_SOURCES += common/seek.c common/seek.h
-common_libcommon_la_SOURCES += common/topo.c common/topo.h
+common_libcommon_la_SOURCES += common/topo.c common/topo.h \
+	common/arrange.c common/arrange.h common/layout.c common/layout.h
 common_libcommon_la_SOURCES += common/rate.c common/rate.h common/shape.c \
 	common/shape.h
 common_libcommon_la_LIBADD = $(JANSSON_LIBS) $(INIH_LIBS) $(MUNGE_LIBS)

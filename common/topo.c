@@ -18,6 +18,7 @@ enum {
 /* The kinds of name in topo->names. */
 enum space {
     SPACE_VERTEX = 'v',
+    SPACE_GROUP = 's',
     SPACE_ID = 'i',
     SPACE_BOXED = 'e',
     SPACE_GROUPED = 'g',
@@ -53,6 +54,11 @@ static int lookup(const struct topo *topo, enum space space, const char *name)
 int topo_find(const struct topo *topo, const char *name)
 {
     return lookup(topo, SPACE_VERTEX, name);
+}
+
+int topo_find_group(const struct topo *topo, const char *name)
+{
+    return lookup(topo, SPACE_GROUP, name);
 }
 
 int topo_enclosure_by_id(const struct topo *topo, const char *id)
@@ -168,6 +174,8 @@ static bool add_group(struct builder *b, int index)
     if (topo_find(b->topo, group->section.name) >= b->topo->first_enclosure)
         return REFUSE(b, "%s is already the name of an enclosure",
                       group->section.name);
+    if (!define(b, SPACE_GROUP, group->section.name, index, "is given twice"))
+        return false;
     for (size_t i = 0; i < group->devices.count; i++)
         if (!define(b, SPACE_GROUPED, group->devices.items[i], index,
                     "is already in a [peers] section"))

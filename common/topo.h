@@ -43,7 +43,7 @@ struct topo {
     int vertex_count, link_count;
     int first_switch, first_enclosure;
     struct topo_edge *edges;
-    struct json_t *names; /* see lookup() */
+    struct json_t *names; /* every name, after a letter for its kind */
 };
 
 /* For conf_check(), whose errors these are. */
@@ -52,6 +52,8 @@ void topo_free(struct topo *topo);
 
 /* Each returns -1 if there is none. The text may be NULL. */
 int topo_find(const struct topo *topo, const char *name);
+/* The index of a [peers] section. */
+int topo_find_group(const struct topo *topo, const char *name);
 /* The vertex of the enclosure that a fabric calls so. */
 int topo_enclosure_by_id(const struct topo *topo, const char *id);
 /* The vertex of the enclosure whose `devices` has this name or id. */

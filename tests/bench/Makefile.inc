@@ -7,6 +7,10 @@ tests_bench_crowd_crowd_SOURCES = tests/bench/crowd/crowd.h \
 	tests/bench/crowd/main.c tests/bench/crowd/manager.c
 tests_bench_crowd_crowd_LDADD = daemon/libdaemon.la $(MICROHTTPD_LIBS)
 
+EXTRA_PROGRAMS += tests/bench/decide
+tests_bench_decide_SOURCES = tests/bench/decide.c
+tests_bench_decide_LDADD = common/libcommon.la $(GLIB_LIBS)
+
 tests_bench_fill_SOURCES = tests/bench/fill.c contrib/replay/request.c
 tests_bench_fill_LDADD = -lslurm $(GLIB_LIBS)
 

@@ -16,3 +16,8 @@ check_PROGRAMS += tests/unit/shape.test
 TESTS += tests/unit/shape.test
 tests_unit_shape_test_SOURCES = tests/unit/shape.c
 tests_unit_shape_test_LDADD = $(TEST_LIBS) common/libcommon.la $(GLIB_LIBS)
+
+check_PROGRAMS += tests/unit/arrange.test
+TESTS += tests/unit/arrange.test
+tests_unit_arrange_test_SOURCES = tests/unit/arrange.c
+tests_unit_arrange_test_LDADD = $(TEST_LIBS) common/libcommon.la $(GLIB_LIBS)

@@ -7,6 +7,7 @@
 #define BROKER "[broker]\nhost = ctl\n"
 #define FABRIC "[fabric ee]\ndriver = expether\n"
 #define TYPE "[type a100]\npci_id = 10de:20b0\n"
+#define LINKS "[switch a]\n[switch b]\n[links l]\n"
 #define TEN "0123456789"
 #define HUNDRED TEN TEN TEN TEN TEN TEN TEN TEN TEN TEN
 
@@ -80,6 +81,23 @@ static const char *const refusals[][2] = {
      "f:9: this node was already given on line 8"},
     {BROKER FABRIC TYPE "[device d]\nfabric = ee\nid = 1\ntype = x\n",
      "f:7: there is no [type x]"},
+    {BROKER "[switch a]\n[enclosure A]\n", "f:4: A is already the name of"},
+    {BROKER "[enclosure a]\n[enclosure b]\nid = a\n", "f:4: a is already the id"},
+    {BROKER "[enclosure a]\ndevices = d, d\n", "f:3: d is already in an enc"},
+    {BROKER "[peers p]\nkind = ring\n", "f:3: [peers p] lacks devices or"},
+    {BROKER "[peers p]\nkind = bus\n", "f:4: kind must be switch or nvlink"},
+    {BROKER "[peers p]\nkind = ring\nenclosures = e\n",
+     "f:3: there is no [enclosure e]"},
+    {BROKER LINKS "a = c 1G\n", "f:6: c is not a node of a [hosts] section"},
+    {BROKER LINKS "a = b\n", "f:6: write a link as NAME[/PORT] ="},
+    {BROKER LINKS "a =\n", "f:6: a link needs two ends and a rate"},
+    {BROKER LINKS "a = a 1G\n", "f:6: the link joins a to itself"},
+    {BROKER LINKS "a/ = b 1G\n", "f:6: a/ lacks a port"},
+    {BROKER LINKS "a/p = b 1G\nb = A/p 1G\n", "f:7: A/p already has a link"},
+    {BROKER LINKS "a = b 1GB\n", "f:6: a rate is bits per second"},
+    {BROKER LINKS "a = b 1GBps\n", "f:6: a rate is bits per second"},
+    {BROKER LINKS "a = b 100\n", "f:6: a rate is bits per second"},
+    {BROKER LINKS "a = b 101T\n", "f:6: a rate is bits per second"},
 };
 
 START_TEST(a_wrong_file_is_refused_with_line_and_cause)
