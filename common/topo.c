@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "common/conf_check.h"
+#include "common/rate.h"
 
 enum {
     KEY_MAX = 512
@@ -74,35 +75,6 @@ int topo_enclosure_of(const struct topo *topo, const char *device)
 int topo_group_of(const struct topo *topo, const char *device)
 {
     return lookup(topo, SPACE_GROUPED, device);
-}
-
-bool topo_parse_rate(const char *text, int64_t *rate, struct err *err)
-{
-    static const char prefixes[] = "kmgt";
-    static const char *const units[] = {"", "bit", "bit/s", "bps"};
-    const char *rest = text;
-    double value = 0;
-    double scale = 1;
-    bool known = false;
-
-    for (; isdigit((unsigned char)*rest); rest++)
-        value = 10 * value + (*rest - '0');
-    for (rest += *rest == '.'; isdigit((unsigned char)*rest); rest++)
-        value += (*rest - '0') * (scale /= 10);
-    const char *prefix =
-        *rest ? strchr(prefixes, tolower((unsigned char)*rest)) : NULL;
-    for (const char *p = prefixes; prefix && p <= prefix; p++)
-        value *= 1000;
-    rest += prefix != NULL;
-    for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++)
-        known = known || (*rest != 'B' && strcasecmp(rest, units[i]) == 0);
-    if (!known || !(value >= 1e3 && value <= 1e14))
-        return err_set(err,
-                       "a rate is bits per second from 1k to 100T, such as "
-                       "800M or 2.5G, not \"%.40s\"",
-                       text);
-    *rate = (int64_t)(value + 0.5);
-    return true;
 }
 
 static bool define(struct builder *b, enum space space, const char *name,
@@ -229,7 +201,7 @@ static bool add_link(struct builder *b, const struct conf_link *given)
     if (sscanf(given->from, "%255s %1s", from, extra) != 1 ||
         sscanf(given->to, "%255s %63s %1s", to, rate, extra) != 2)
         return REFUSE(b, "write a link as NAME[/PORT] = NAME[/PORT] RATE");
-    if (!topo_parse_rate(rate, &link->bandwidth, &cause))
+    if (!rate_parse(rate, &link->bandwidth, &cause))
         return REFUSE(b, "%s", cause.text);
     if (!set_end(b, link, 0, from) || !set_end(b, link, 1, to))
         return false;

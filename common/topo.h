@@ -60,6 +60,3 @@ int topo_enclosure_by_id(const struct topo *topo, const char *id);
 int topo_enclosure_of(const struct topo *topo, const char *device);
 /* The [peers] section whose `devices` has this name or id. */
 int topo_group_of(const struct topo *topo, const char *device);
-
-/* Reads 100G, 2.5Gbit/s or 800Mbps as bits per second, from 1k to 100T. */
-bool topo_parse_rate(const char *text, int64_t *rate, struct err *err);

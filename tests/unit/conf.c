@@ -94,10 +94,7 @@ static const char *const refusals[][2] = {
     {BROKER LINKS "a = a 1G\n", "f:6: the link joins a to itself"},
     {BROKER LINKS "a/ = b 1G\n", "f:6: a/ lacks a port"},
     {BROKER LINKS "a/p = b 1G\nb = A/p 1G\n", "f:7: A/p already has a link"},
-    {BROKER LINKS "a = b 1GB\n", "f:6: a rate is bits per second"},
-    {BROKER LINKS "a = b 1GBps\n", "f:6: a rate is bits per second"},
-    {BROKER LINKS "a = b 100\n", "f:6: a rate is bits per second"},
-    {BROKER LINKS "a = b 101T\n", "f:6: a rate is bits per second"},
+    {BROKER LINKS "a = b fast\n", "f:6: 'fast' is not a rate"},
 };
 
 START_TEST(a_wrong_file_is_refused_with_line_and_cause)
