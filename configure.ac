@@ -39,6 +39,7 @@ HOTGRES_NEED([SMARTCOLS], [smartcols], [libsmartcols-dev],
     [libsmartcols-devel])
 HOTGRES_NEED([MICROHTTPD], [libmicrohttpd], [libmicrohttpd-dev],
     [libmicrohttpd-devel])
+HOTGRES_NEED([HWLOC], [hwloc >= 2.1], [libhwloc-dev], [hwloc-devel])
 HOTGRES_NEED([CHECK], [check], [check], [check-devel])
 
 AC_ARG_ENABLE([libhotgres],

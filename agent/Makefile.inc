@@ -11,6 +11,7 @@ agent_libagent_la_SOURCES = \
 	agent/nvlibs.c agent/nvlibs.h \
 	agent/pci.c agent/pci.h agent/vendor.c agent/vendor.h \
 	agent/work.c agent/work.h
+agent_libagent_la_SOURCES += agent/map.c agent/map.h agent/peers.c agent/peers.h
 agent_libagent_la_LIBADD = daemon/libdaemon.la $(ACL_LIBS)
 
 dist_man_MANS += man/hotgres-agent.8
@@ -40,3 +41,9 @@ tests_unit_agent_vendors_test_SOURCES = tests/unit/agent_vendors.c $(MOCK_NODE)
 tests_unit_agent_vendors_test_LDADD = $(TEST_LIBS) agent/libagent.la
 tests_unit_agent_vendors_test_LDFLAGS = $(MOCK_NODE_FLAGS) -export-dynamic \
 	-Wl,--wrap=dlopen,--wrap=ioctl
+
+AGENT_TESTS += tests/unit/agent_peers.test
+tests_unit_agent_peers_test_SOURCES = tests/unit/agent_peers.c $(MOCK_NODE)
+tests_unit_agent_peers_test_LDADD = $(TEST_LIBS) agent/libagent.la
+tests_unit_agent_peers_test_LDFLAGS = $(MOCK_NODE_FLAGS) -export-dynamic \
+	-Wl,--wrap=dlopen

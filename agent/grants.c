@@ -8,6 +8,8 @@
 
 #include "agent/cdi.h"
 #include "agent/file.h"
+#include "agent/map.h"
+#include "agent/peers.h"
 #include "agent/work.h"
 #include "common/paths.h"
 #include "daemon/channel.h"
@@ -27,6 +29,7 @@ struct grant {
     json_int_t job, uid;
     enum stage stage;
     GPtrArray *steps;
+    struct peers *peers; /* once its devices have been ready */
 };
 
 struct step {
@@ -103,6 +106,7 @@ static void free_grant(void *data)
     struct grant *grant = data;
 
     g_ptr_array_unref(grant->steps);
+    peers_free(grant->peers);
     json_decref(grant->message);
     g_free(grant);
 }
@@ -206,6 +210,16 @@ static void describe_for_containers(const struct grant *grant)
         g_warning("job %" JSON_INTEGER_FORMAT ": %s", grant->job, err.text);
 }
 
+/* The job runs without its map too. */
+static void write_map(const struct grant *grant)
+{
+    struct err err;
+
+    if (!map_write(grant->grants->inventory->root, grant->message,
+                   peers_verdicts(grant->peers), &err))
+        g_warning("job %" JSON_INTEGER_FORMAT ": %s", grant->job, err.text);
+}
+
 /* Another device may have taken the address since the broker last heard. */
 static bool is_ready_for(const struct device *device, const json_t *slot)
 {
@@ -222,12 +236,23 @@ static void try_to_open(struct grant *grant)
     json_array_foreach (grant->slots, i, slot)
         if (!is_ready_for(device_of(grant, slot), slot))
             return;
+    if (!grant->peers)
+        grant->peers = peers_check(grant->grants->inventory, grant->message);
+    if (!peers_allow(grant->peers))
+        return;
     json_array_foreach (grant->slots, i, slot)
         if (!device_open(device_of(grant, slot), grant->run, grant->uid))
             return;
     describe_for_containers(grant);
+    write_map(grant);
     grant->stage = STAGE_OPEN;
     g_debug("job %" JSON_INTEGER_FORMAT " has its devices", grant->job);
+}
+
+static void drop_map(struct grant *grant)
+{
+    g_clear_pointer(&grant->peers, peers_free);
+    map_remove(grant->grants->inventory->root, grant->message);
 }
 
 bool grants_grant(struct grants *grants, json_t *message, struct err *err)
@@ -240,6 +265,8 @@ bool grants_grant(struct grants *grants, json_t *message, struct err *err)
     const bool same =
         grant && grant->uid == number_of(message, "uid") &&
         json_equal(grant->slots, json_object_get(message, "slots"));
+    if (grant && !same)
+        drop_map(grant);
     grant = keep(grants, message);
     if (!same) {
         close_devices(grant, false);
@@ -289,6 +316,7 @@ static void close_grant(struct grant *grant)
     const GPtrArray *list = grant->grants->list;
     bool described = false;
 
+    drop_map(grant);
     close_devices(grant, true);
     grant->stage = STAGE_CLOSED;
     for (guint i = 0; i < list->len; i++) {
@@ -412,14 +440,16 @@ static json_t *refusal(const char *text)
 static json_t *let_go(struct grant *grant, json_t *devices, int pid)
 {
     g_autofree char *name = cdi_name(grant->job);
+    g_autofree char *map = map_path(grant->message);
     struct err err;
 
     if (pid && !add_step(grant, pid, start_time(pid))) {
         err_set(&err, "watch process %d: %s", pid, strerror(errno));
         return refusal(err.text);
     }
-    return json_pack("{s:s, s:O, s:{s:s}}", "op", "go", "devices", devices,
-                     "environment", "HOTGRES_CDI_DEVICE", name);
+    return json_pack("{s:s, s:O, s:{s:s, s:s}}", "op", "go", "devices", devices,
+                     "environment", "HOTGRES_CDI_DEVICE", name, "HOTGRES_MAP",
+                     map);
 }
 
 json_t *grants_answer(struct grants *grants, json_t *step, int pid)
@@ -439,6 +469,9 @@ json_t *grants_answer(struct grants *grants, json_t *step, int pid)
 
         if (devices && !json_object_get(grants->denials, grant->run))
             return let_go(grant, devices, pid);
+        if (grant->stage == STAGE_WAITING && peers_refusal(grant->peers) &&
+            grant->job == number_of(step, "job"))
+            return refusal(peers_refusal(grant->peers));
     }
     json_object_foreach (grants->denials, run, denial)
         if (number_of(denial, "job") == number_of(step, "job"))

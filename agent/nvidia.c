@@ -197,4 +197,5 @@ const struct vendor vendor_nvidia = {
     .overwrite = nvlibs_overwrite,
     .quiesce = quiesce,
     .resume = resume,
+    .peers = nvlibs_ask_peers,
 };

@@ -4,7 +4,7 @@
 
 #include <dlfcn.h>
 
-#include "agent/vendor.h"
+#include "common/paths.h"
 
 #define CUDA_LIBRARY "libcuda.so.1"
 
@@ -27,27 +27,42 @@ struct cuda {
     int (*measure)(size_t *free, size_t *total);
 };
 
-bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err)
+struct nvml {
+    int (*start)(void);
+    int (*find)(const char *address, void **gpu);
+    const char *(*explain)(int status);
+};
+
+/* Returns the function of that name, or NULL. */
+static void *load_nvml(struct nvml *nvml, const char *name, struct err *err)
 {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-    void *gpu = NULL;
+    void *function = NULL;
 
-    if (!library)
-        return err_set(err, "load NVML: %s", dlerror());
-    int (*start)(void) = dlsym(library, "nvmlInit_v2");
-    int (*find)(const char *, void **) =
-        dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
-    int (*get)(void *, char *, unsigned) = dlsym(library, "nvmlDeviceGetUUID");
-    const char *(*explain)(int) = dlsym(library, "nvmlErrorString");
-    if (!start || !find || !get || !explain)
-        return err_set(err, "load NVML: a function is missing");
-    int status = start();
+    if (!library || !(nvml->start = dlsym(library, "nvmlInit_v2")) ||
+        !(nvml->find = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2")) ||
+        !(nvml->explain = dlsym(library, "nvmlErrorString")) ||
+        !(function = dlsym(library, name)))
+        err_set(err, "load NVML: %s", dlerror());
+    return function;
+}
+
+bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err)
+{
+    struct nvml nvml;
+    void *gpu = NULL;
+    int (*get)(void *, char *, unsigned) =
+        load_nvml(&nvml, "nvmlDeviceGetUUID", err);
+
+    if (!get)
+        return false;
+    int status = nvml.start();
     if (status == 0)
-        status = find(pci->address, &gpu);
+        status = nvml.find(pci->address, &gpu);
     if (status == 0)
         status = get(gpu, uuid, VENDOR_UUID_SIZE);
     return status == 0 ||
-           err_set(err, "ask NVML for its UUID: %s", explain(status));
+           err_set(err, "ask NVML for its UUID: %s", nvml.explain(status));
 }
 
 static bool load_cuda(struct cuda *cuda)
@@ -113,4 +128,62 @@ bool nvlibs_overwrite(const struct pci *pci, struct err *err)
     if (status == 0)
         status = fill_memory(&cuda);
     return status == 0 || err_set(err, "CUDA gives error %d", status);
+}
+
+/* Of nvmlGpuP2PCapsIndex_t and nvmlGpuP2PStatus_t. */
+enum {
+    P2P_READ = 0,
+    P2P_NVLINK = 2,
+    P2P_OK = 0,
+    P2P_UNKNOWN = 6,
+};
+
+static void note_pair(const struct pci *a, const struct pci *b, int reads,
+                      int nvlink, struct vendor_peers *answer)
+{
+    static const char *const causes[P2P_UNKNOWN] = {
+        [1] = "the chipset does not support it",
+        [2] = "the GPU does not support it",
+        [3] = "the I/O hubs' topology does not support it",
+        [4] = "a registry key has switched it off",
+        [5] = "it is not supported",
+    };
+
+    answer->linked = answer->linked && nvlink == P2P_OK;
+    answer->unlinked |= nvlink > P2P_OK && nvlink < P2P_UNKNOWN;
+    if (reads > P2P_OK && reads < P2P_UNKNOWN && !answer->obstacle[0])
+        g_snprintf(answer->obstacle, sizeof(answer->obstacle),
+                   "NVML says that %s cannot read %s: %s", a->address,
+                   b->address, causes[reads]);
+}
+
+bool nvlibs_ask_peers(const struct pci *devices, size_t count,
+                      struct vendor_peers *answer, struct err *err)
+{
+    struct nvml nvml;
+    void *gpus[SLOT_MAX];
+    int (*ask)(void *, void *, int, int *) =
+        load_nvml(&nvml, "nvmlDeviceGetP2PStatus", err);
+
+    if (!ask)
+        return false;
+    int status = nvml.start();
+    for (size_t i = 0; status == 0 && i < count; i++)
+        status = nvml.find(devices[i].address, &gpus[i]);
+    answer->linked = true;
+    for (size_t i = 0; status == 0 && i < count * count; i++) {
+        const size_t a = i / count;
+        const size_t b = i % count;
+        int reads = P2P_UNKNOWN;
+        int nvlink = P2P_UNKNOWN;
+
+        if (a == b)
+            continue;
+        status = ask(gpus[a], gpus[b], P2P_READ, &reads);
+        if (status == 0)
+            status = ask(gpus[a], gpus[b], P2P_NVLINK, &nvlink);
+        note_pair(&devices[a], &devices[b], reads, nvlink, answer);
+    }
+    return status == 0 ||
+           err_set(err, "ask NVML for peer status: %s", nvml.explain(status));
 }

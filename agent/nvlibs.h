@@ -3,10 +3,14 @@
  * open, so those that take a device are for a process that is about to end. */
 #pragma once
 
-#include "agent/pci.h"
+#include "agent/vendor.h"
 
 /* Fills VENDOR_UUID_SIZE bytes at most. */
 bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err);
+
+/* For SLOT_MAX devices at most. */
+bool nvlibs_ask_peers(const struct pci *devices, size_t count,
+                      struct vendor_peers *answer, struct err *err);
 
 /* Zeroes all the memory that a process can allocate. */
 bool nvlibs_overwrite(const struct pci *pci, struct err *err);

@@ -114,6 +114,24 @@ char *pci_port(const struct pci *pci)
     return bridge ? g_strdup(strrchr(bridge, ':') + 1) : NULL;
 }
 
+char **pci_bridges(const struct pci *pci)
+{
+    g_autofree char *path = pci_path(pci, "..");
+    g_autofree char *real = realpath(path, NULL);
+    char **names = g_strsplit(real ? real : "", "/", 0);
+    size_t kept = 0;
+
+    for (char **name = names; *name; name++) {
+        char *text = g_steal_pointer(name);
+
+        if (pci_is_address(text))
+            names[kept++] = text;
+        else
+            g_free(text);
+    }
+    return names;
+}
+
 bool pci_is_at_or_below(const struct pci *pci, const char *address)
 {
     g_autofree char *path = pci_path(pci, "");
@@ -263,27 +281,41 @@ static uint32_t read_word(int fd, uint32_t offset)
     return pread(fd, &word, 4, offset) == 4 ? GUINT32_FROM_LE(word) : 0;
 }
 
-uint64_t pci_serial(const struct pci *pci)
+/* The two words after an extended capability's header, or 0. */
+static uint64_t read_capability(const struct pci *pci, unsigned id)
 {
     g_autofree char *path = pci_path(pci, "config");
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     uint32_t offset = PCI_CFG_SPACE_SIZE;
-    uint64_t serial = 0;
+    uint64_t body = 0;
 
     if (fd < 0)
         return 0;
     /* The count ends a list that runs in a circle. */
     for (int left = PCI_CFG_SPACE_EXP_SIZE / 8;
-         left > 0 && !serial && offset >= PCI_CFG_SPACE_SIZE; left--) {
+         left > 0 && !body && offset >= PCI_CFG_SPACE_SIZE; left--) {
         const uint32_t header = read_word(fd, offset);
 
-        if (PCI_EXT_CAP_ID(header) == PCI_EXT_CAP_ID_DSN)
-            serial = (uint64_t)read_word(fd, offset + 8) << 32 |
-                     read_word(fd, offset + 4);
+        if (PCI_EXT_CAP_ID(header) == id)
+            body = (uint64_t)read_word(fd, offset + 8) << 32 |
+                   read_word(fd, offset + 4);
         offset = PCI_EXT_CAP_NEXT(header);
     }
     close(fd);
-    return serial == UINT64_MAX ? 0 : serial;
+    return body == UINT64_MAX ? 0 : body;
+}
+
+uint64_t pci_serial(const struct pci *pci)
+{
+    return read_capability(pci, PCI_EXT_CAP_ID_DSN);
+}
+
+bool pci_redirects_peers(const struct pci *pci)
+{
+    const uint64_t control =
+        read_capability(pci, PCI_EXT_CAP_ID_ACS) >> 8 * (PCI_ACS_CTRL - 4);
+
+    return control & (PCI_ACS_RR | PCI_ACS_CR | PCI_ACS_EC);
 }
 
 static uint64_t read_total(const struct pci *pci, const char *attribute,

@@ -43,6 +43,13 @@ uint64_t pci_instance(const struct pci *pci);
 /* Device and function of the bridge above it, or NULL. */
 char *pci_port(const struct pci *pci);
 
+/* The addresses of the bridges above it, from the root down. */
+char **pci_bridges(const struct pci *pci);
+
+/* Whether a bridge's Access Control Services keep traffic from going straight
+ * from one of the devices below it to another. */
+bool pci_redirects_peers(const struct pci *pci);
+
 /* Whether the address is its own, or that of a bridge on the way to it. */
 bool pci_is_at_or_below(const struct pci *pci, const char *address);
 

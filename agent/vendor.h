@@ -29,6 +29,13 @@ struct vendor_daemon {
     const char *accounts[3]; /* that it may run under besides root */
 };
 
+/* What a driver says of the paths between some devices. */
+struct vendor_peers {
+    bool linked;        /* each two have a link of their own, outside PCIe */
+    bool unlinked;      /* some two are known to have none */
+    char obstacle[160]; /* why two cannot read each other's memory, or empty */
+};
+
 struct vendor {
     uint16_t id;
     /* Where the nodes that jobs need can be. Major 0: nowhere known. */
@@ -55,6 +62,9 @@ struct vendor {
      * *changed and the removal is abandoned, resume() undoes it. */
     bool (*quiesce)(const struct pci *pci, bool *changed, struct err *err);
     bool (*resume)(const struct pci *pci, struct err *err);
+    /* Slow. Fills in a zeroed answer. */
+    bool (*peers)(const struct pci *devices, size_t count,
+                  struct vendor_peers *answer, struct err *err);
     /* Slow. After a removal: whether the driver still serves the others. */
     bool (*survived)(const char *root, struct err *err);
 };

@@ -11,6 +11,7 @@ broker_libcore_la_SOURCES += broker/history.h broker/history.c \
 	broker/metrics.c broker/query.c
 broker_libcore_la_SOURCES += broker/fence.c broker/reconcile.c
 broker_libcore_la_SOURCES += broker/attribute.h broker/wish.h
+broker_libcore_la_SOURCES += broker/nearby.c broker/site.c broker/site.h
 broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS)
 
 broker_libstore_la_SOURCES = broker/store.h broker/store.c \
@@ -22,7 +23,7 @@ broker_libstore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS) \
 
 # In order. A released migration is never changed: add another.
 MIGRATIONS = schema/sql/001-leases.sql
-EXTRA_DIST += $(MIGRATIONS) schema/protocol contrib/monitoring
+EXTRA_DIST += $(MIGRATIONS) schema/protocol schema/map.json contrib/monitoring
 CLEANFILES += broker/migrations.c
 
 broker/migrations.c: $(MIGRATIONS)
@@ -79,3 +80,8 @@ BROKER_TESTS += tests/unit/broker_repair.test
 tests_unit_broker_repair_test_SOURCES = tests/unit/broker_repair.c \
 	$(WORLD_FILES)
 tests_unit_broker_repair_test_LDADD = $(WORLD_LIBS)
+
+BROKER_TESTS += tests/unit/broker_topology.test
+tests_unit_broker_topology_test_SOURCES = tests/unit/broker_topology.c \
+	$(WORLD_FILES)
+tests_unit_broker_topology_test_LDADD = $(WORLD_LIBS)

@@ -2,6 +2,7 @@
 /* Builds the core from the configuration, and ends each turn in the one order
  * that is safe: decide, save, and only then act. */
 #include "broker/history.h"
+#include "broker/site.h"
 
 struct domain *domain_find(struct core *core, const char *name)
 {
@@ -168,6 +169,7 @@ struct core *core_new(const struct conf *conf,
     for (size_t i = 0; i < conf->node_count; i++)
         node_init(core, i);
     reserve_names(core);
+    site_start(core);
     return core;
 }
 
@@ -184,6 +186,7 @@ void core_free(struct core *core)
     for (size_t i = 0; i < core->conf->fabric_count; i++)
         domain_clear(core, &core->domains[i]);
     history_clear(core);
+    site_stop(core);
     g_sequence_free(core->timers);
     g_free(core->domains);
     g_free(core->nodes);

@@ -2,6 +2,7 @@
 /* The changes that can be made to a device. Each keeps the indexes right, marks
  * the record for the store, and wakes what depends on it. */
 #include "broker/history.h"
+#include "broker/site.h"
 
 enum {
     STRIKES_MAX = 3,
@@ -34,6 +35,8 @@ struct device *device_new(struct core *core, struct stock *stock,
     device->stock = stock;
     device->dirty = true;
     device->since = core->now;
+    device->spot = (struct spot){-1, -1};
+    site_locate(core, device);
     stock->total++;
     stock->states[device->state]++;
     g_hash_table_insert(stock->domain->devices, device->id, device);
@@ -55,6 +58,7 @@ void device_free(void *data)
     g_free(device->uuid);
     g_free(device->parent_id);
     g_free(device->enclosure);
+    g_free(device->path);
     g_free(device->port);
     g_free(device->address);
     g_free(device->boot);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A run's part on one node. Once granted, it lasts until that node's agent says
  * that it has released it, however long that takes. */
-#include "broker/state.h"
+#include "broker/site.h"
 
 struct hold *hold_find(const struct node *node, const struct run *run)
 {
@@ -118,18 +118,21 @@ static void grant(struct core *core, struct hold *hold)
 
     if (!slots)
         return;
+    json_t *places = json_array();
     for (guint i = 0; i < hold->wants->len; i++) {
-        struct sighting *sighting = hold_at(hold, i)->lease->device->sighting;
+        struct device *device = hold_at(hold, i)->lease->device;
 
-        sighting->clean = sighting->clear_sent = false;
+        device->sighting->clean = device->sighting->clear_sent = false;
+        json_array_append_new(places, site_describe(core, device));
     }
     hold->grant_sent = true;
     peer_send(core, hold->node->agent,
-              json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:o}", "op", "grant",
-                        "run", run->name, "generation",
+              json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:o, s:s, s:o}", "op",
+                        "grant", "run", run->name, "generation",
                         (json_int_t)hold->generation, "granted",
                         (json_int_t)hold->began, "job", run->job, "uid",
-                        run->uid, "slots", slots));
+                        run->uid, "slots", slots, "node", hold->node->name,
+                        "places", places));
 }
 
 void hold_tell_agent(struct core *core, struct hold *hold)

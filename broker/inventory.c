@@ -2,6 +2,7 @@
 /* Keeps the devices' records in step with the fabric's listings. A listing says
  * nothing about a device for which a call was out while it was being made. */
 #include "broker/history.h"
+#include "broker/site.h"
 
 enum {
     PERIOD_MIN = 750,
@@ -163,8 +164,10 @@ static void read_device(struct core *core, struct device *device,
 
     if (text_set(&device->parent_id, listed->parent))
         persist_device(core, device);
-    if (listed->enclosure && text_set(&device->enclosure, listed->enclosure))
+    if (listed->enclosure && text_set(&device->enclosure, listed->enclosure)) {
         persist_device(core, device);
+        site_locate(core, device);
+    }
     if (device->calling || device->call_serial > domain->list_serial)
         return;
     read_wiring(core, device, listed, host);

@@ -2,6 +2,7 @@
 /* The pool in Prometheus's text format. Whoever reads it is nobody in
  * particular, so it names a job only where Slurm shows all jobs to everyone. */
 #include "broker/history.h"
+#include "broker/site.h"
 
 #include "hotgres-config.h"
 
@@ -119,7 +120,8 @@ static void add_devices(struct page *page, const struct core *core)
     FOR_EACH (struct device, device, core->devices)
         sample(page, 1, "device", device->name, "fabric",
                device->stock->domain->conf->section.name, "enclosure",
-               device->enclosure, "type", type_of(core, device->stock), "state",
+               site_enclosure(core, device), "type",
+               type_of(core, device->stock), "state",
                report_states[device->state], NULL);
 }
 

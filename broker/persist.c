@@ -2,6 +2,7 @@
 /* Turns the core's state into rows and back. A run is stored from its grant on:
  * until then it holds nothing, and slurmctld will name it again. */
 #include "broker/history.h"
+#include "broker/site.h"
 
 enum {
     BATCH = 2048
@@ -220,6 +221,7 @@ static void restore_device(struct core *core, struct domain *domain,
     device->since = number_of(row, "since");
     device->used = number_of(row, "used");
     text_set(&device->enclosure, text_of(row, "enclosure"));
+    site_locate(core, device);
     device->pin = host_find(node_find(core, text_of(row, "pin")), domain);
     restore_wiring(core, device, row);
     if (device->pin)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Chooses devices for leases: one that is pinned to the host, one that is warm
  * there or about to be, then a free one, then the longest idle elsewhere. Hints
- * get what no lease wants. */
-#include "broker/state.h"
+ * get what no lease wants. Among equals, topology decides: see nearby.c. */
+#include "broker/site.h"
 
 enum {
     HINT_IDLE = 500,     /* ms that a device is left to its host's next job */
@@ -52,8 +52,8 @@ static int warmth(const struct core *core, const struct lease *lease,
 static void take_warm(struct core *core, struct lease *lease)
 {
     GPtrArray *const lists[] = {lease->host->wired, lease->host->inbound};
-    struct device *best = NULL;
-    int best_warmth = 0;
+    g_autoptr(GPtrArray) best = g_ptr_array_new();
+    int best_warmth = 1;
     const bool pinned = pin_is_coming(lease);
 
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
@@ -61,13 +61,14 @@ static void take_warm(struct core *core, struct lease *lease)
             const int score =
                 pinned && !device->pin ? 0 : warmth(core, lease, device);
 
-            if (score > best_warmth) {
-                best = device;
-                best_warmth = score;
-            }
+            if (score > best_warmth)
+                g_ptr_array_set_size(best, 0);
+            if (score >= best_warmth)
+                g_ptr_array_add(best, device);
+            best_warmth = MAX(best_warmth, score);
         }
-    if (best)
-        lease_bind(core, lease, best);
+    if (best->len > 0)
+        lease_bind(core, lease, nearby_warm(core, lease, best));
 }
 
 void place_on_node(struct core *core, struct node *node)
@@ -229,6 +230,15 @@ static struct device *pick(const struct lease *lease)
     return NULL;
 }
 
+/* For a device that is neither drained nor pinned. */
+static bool serves_lease(G_GNUC_UNUSED struct core *core, const void *data,
+                         const struct device *device)
+{
+    const struct lease *lease = data;
+
+    return lease->stock->domain->up || device->host == lease->host;
+}
+
 static int count_toward(const struct stock *stock, const struct host *host)
 {
     int count = 0;
@@ -250,20 +260,30 @@ static bool is_hinted(const struct stock *stock, const struct host *host)
 }
 
 /* A device follows one hint between leases, so changing hints cannot thrash. */
-static struct device *pick_for_hint(struct core *core, struct stock *stock)
+static bool serves_hint(struct core *core, G_GNUC_UNUSED const void *data,
+                        const struct device *device)
 {
+    struct stock *stock = device->stock;
+
+    return device->block == BLOCK_NONE && !device->hinted && !device->aim &&
+           !device->strikes && !device->pin && !device->parent &&
+           !device->functions && !is_hinted(stock, device->host) &&
+           (!device->host ||
+            task_due(core, &stock->task, device->used + HINT_IDLE));
+}
+
+static struct device *pick_for_hint(struct core *core, struct stock *stock,
+                                    const struct hint *hint)
+{
+    const int need = hint->count - count_toward(stock, hint->host);
     GSequenceIter *i = g_sequence_get_begin_iter(stock->shelf);
 
     for (int n = 0; n < HINT_SCAN_MAX && !g_sequence_iter_is_end(i);
          n++, i = g_sequence_iter_next(i)) {
         struct device *device = g_sequence_get(i);
 
-        if (device->block == BLOCK_NONE && !device->hinted && !device->aim &&
-            !device->strikes && !device->pin && !device->parent &&
-            !device->functions && !is_hinted(stock, device->host) &&
-            (!device->host ||
-             task_due(core, &stock->task, device->used + HINT_IDLE)))
-            return device;
+        if (serves_hint(core, NULL, device))
+            return nearby_for_hint(core, hint->host, need, device, serves_hint);
     }
     return NULL;
 }
@@ -275,7 +295,7 @@ static void follow_hints(struct core *core, struct stock *stock)
 
         while (host_is_up(hint->host) && spare_room(hint->host) > 0 &&
                count_toward(stock, hint->host) < hint->count) {
-            struct device *device = pick_for_hint(core, stock);
+            struct device *device = pick_for_hint(core, stock, hint);
 
             if (!device)
                 return;
@@ -299,10 +319,10 @@ void stock_step(struct core *core, struct stock *stock)
 
         if (!host_is_up(lease->host) || !lease_wants_device(lease) ||
             warm_is_coming(lease) || pin_is_coming(lease) ||
-            !(device = pick(lease)) ||
-            (!stock->domain->up && device->host != lease->host))
+            !(device = pick(lease)) || !serves_lease(core, lease, device))
             continue;
-        lease_bind(core, lease, device);
+        lease_bind(core, lease,
+                   nearby_for_lease(core, lease, device, serves_lease));
         task_wake(core, &stock->task);
         return;
     }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Describes the pool to users. A summary comes from counters, so its cost does
  * not depend on the number of devices. */
-#include "broker/state.h"
+#include "broker/site.h"
 
 #include "hotgres-config.h"
 
@@ -74,7 +74,7 @@ json_t *report_device(const struct core *core, struct peer *peer,
 
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:s, s:s?, s:o, s:s, s:s, s:o?, s:s?, s:s?,"
-        " s:o?, s:I, s:s*, s:s*, s:o*}",
+        " s:o?, s:I, s:s*, s:s*, s:s*, s:s*, s:o*}",
         "name", device->name, "class", conf_class_names[type->class], "type",
         type->section.name, "uuid", device->uuid, "state",
         report_states[device->state], "host",
@@ -85,8 +85,10 @@ json_t *report_device(const struct core *core, struct peer *peer,
         device->address, "reason", reason_of(core, peer, device), "link",
         sighting && sighting->link ? json_loads(sighting->link, 0, NULL) : NULL,
         "since", (json_int_t)(device->since / SECOND), "enclosure",
-        device->enclosure, "pin", device->pin ? device->pin->node->name : NULL,
-        "uids", device->lease ? uids_of(core, peer, device->lease) : NULL);
+        site_enclosure(core, device), "peer_group", site_group(core, device),
+        "peer_kind", site_kind(core, device), "pin",
+        device->pin ? device->pin->node->name : NULL, "uids",
+        device->lease ? uids_of(core, peer, device->lease) : NULL);
 }
 
 /* What a table shows, at a fraction of the cost of a record. */

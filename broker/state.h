@@ -9,6 +9,7 @@
 #pragma once
 
 #include "broker/core.h"
+#include "common/layout.h"
 #include "common/paths.h"
 
 #define FOR_EACH(type, item, array)                                            \
@@ -93,9 +94,10 @@ struct stock {
     struct task task;
     struct domain *domain;
     int type;
-    GSequence *shelf; /* idle devices, the best to give away first */
-    GQueue waiting;   /* leases that want a device, the oldest first */
-    GArray *hints;    /* struct hint */
+    GSequence *shelf;         /* idle devices, the best to give away first */
+    GQueue waiting;           /* leases that want a device, the oldest first */
+    struct site_index *index; /* see site.c */
+    GArray *hints;            /* struct hint */
     int total, releasing, states[STATES];
 };
 
@@ -197,6 +199,15 @@ enum block {
     BLOCK_TOTAL,
 };
 
+/* The order of a shelf. */
+enum shelf_rank {
+    RANK_FREE,
+    RANK_LEAVING,
+    RANK_WARM,
+    RANK_STRUCK, /* it has failed before */
+    RANK_KEPT,   /* drained or pinned */
+};
+
 /* A device's record in the mirror. */
 struct shown {
     const struct stock *stock;
@@ -228,6 +239,12 @@ struct device {
     int64_t look_until, rescan_at; /* while its agent has not seen it */
     int rescans;
     int64_t survey; /* the serial of one that asks after it, or 0 */
+
+    /* Where it sits in the fabric: see site.c. */
+    struct spot spot;
+    struct site_path *path; /* while it is leased */
+    struct site_count *counted;
+    int64_t window; /* the last in which placement has seen it */
 
     /* Calls to the fabric. */
     bool calling;
@@ -363,6 +380,10 @@ struct core {
     int64_t serial;      /* orders events, and numbers generations */
     GQueue ready[TASK_KINDS];
     GSequence *timers;
+
+    struct layout *layout; /* its `load` takes other traffic too */
+    struct site *site;
+    int64_t windows;
 
     struct domain *domains;
     struct node *nodes;

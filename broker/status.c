@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* What follows from a device's record: whether it may be used, where it should
  * be, and how it appears to slurmctld and to users. A reason is borrowed. */
-#include "broker/state.h"
+#include "broker/site.h"
 
 bool host_is_up(const struct host *host)
 {
@@ -187,10 +187,12 @@ static int compare_shelved(const void *left, const void *right,
 static int rank_of(const struct device *device, enum block block)
 {
     if (block == BLOCK_DRAINED || device->pin)
-        return 4;
+        return RANK_KEPT;
     if (device->strikes > 0)
-        return 3;
-    return device_target(device) ? 2 : device->host != NULL;
+        return RANK_STRUCK;
+    return device_target(device) ? RANK_WARM
+           : device->host        ? RANK_LEAVING
+                                 : RANK_FREE;
 }
 
 static void shelve(struct core *core, struct device *device, enum block block)
@@ -265,5 +267,6 @@ void device_derive(struct core *core, struct device *device)
         device_touch(core, device);
     device->block = block;
     shelve(core, device, block);
+    site_account(core, device);
     count(core, device);
 }

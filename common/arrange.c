@@ -62,13 +62,15 @@ static bool serves(const struct arrange_device *device,
            (!device->pinned || device->home == part->node);
 }
 
-static int price_for(const struct arrangement *job, const struct arrange_device *device,
+static int price_for(const struct arrangement *job,
+                     const struct arrange_device *device,
                      const struct arrange_part *part)
 {
     if (device->home == part->node)
-        return 0;
+        return device->toll;
     /* The node that would have had it for nothing must then pay for another. */
-    return device->price * (1 + (job->foresight && device->sought));
+    return device->toll +
+           device->price * (1 + (job->foresight && device->sought));
 }
 
 static bool is_ring(const struct layout *layout,
@@ -99,8 +101,8 @@ static void rank(struct bid *bid, int room, int device, int64_t cost)
     bid->devices[at] = device;
 }
 
-/* A pinned device is of no use to another node, so while others are to be served
- * it is taken first: that is what keeps a fit from being missed. */
+/* A pinned device is of no use to another node, so while others are to be
+ * served it is taken first: that is what keeps a fit from being missed. */
 static int64_t pin_bonus(const struct arrangement *job,
                          const struct arrange_device *device)
 {
@@ -137,7 +139,8 @@ static void make_bid(struct layout *layout, const struct arrangement *job,
     }
     const bool shared = job->foresight && left > part->count &&
                         is_ring(layout, &job->devices[bunch]);
-    int64_t sum = (joined ? 0 : ARRANGE_GROUP / (1 + shared)) - (used ? left_cost(left) : 0);
+    int64_t sum = (joined ? 0 : ARRANGE_GROUP / (1 + shared)) -
+                  (used ? left_cost(left) : 0);
     for (int n = 1; n <= bid->count; n++) {
         sum += bid->costs[n];
         bid->costs[n] = sum + left_cost(left - n);
@@ -501,5 +504,6 @@ bool arrange(struct layout *layout, struct arrangement *job)
     chain(layout, job);
     if (job->mode == ARRANGE_SPREAD)
         return spread(layout, job);
-    return job->mode == ARRANGE_NEAR ? gather_all(layout, job) : confine(layout, job);
+    return job->mode == ARRANGE_NEAR ? gather_all(layout, job)
+                                     : confine(layout, job);
 }

@@ -2,10 +2,11 @@
 /* Chooses a job's devices by topology. It does no I/O, and its time is linear
  * in the candidates for each part of the job.
  *
- * An arrangement costs the sum of: each device's price and path (layout.h);
- * ARRANGE_GROUP for each peer group on each node, a ring counting once, and a
- * device in no group as one; and ARRANGE_LEFT for each candidate that stays
- * behind in a group that is used. Among equals, earlier candidates win. */
+ * An arrangement costs the sum of: each device's price, toll and path
+ * (layout.h); ARRANGE_GROUP for each peer group on each node, a ring counting
+ * once, and a device in no group as one; and ARRANGE_LEFT for each candidate
+ * that stays behind in a group that is used. Among equals, earlier candidates
+ * win. */
 #pragma once
 
 #include "common/layout.h"
@@ -13,7 +14,8 @@
 enum {
     ARRANGE_GROUP = 1000,
     ARRANGE_LEFT = 50,
-    ARRANGE_LEFT_MAX = 12, /* that count in one group, so two always cost more */
+    ARRANGE_LEFT_MAX =
+        12, /* that count in one group, so two always cost more */
 };
 
 enum arrange_mode {
@@ -35,6 +37,7 @@ struct arrange_device {
     int stock; /* a number of the caller's; -1 if it can only stay behind */
     int home;  /* the node for which it has no price, or -1 */
     int price;
+    int toll; /* what it costs every node besides */
     int part; /* that has it, or -1. See arrange(). */
     int next; /* arrange()'s own, like `leads` and `sought` */
     bool leads, sought;
@@ -51,7 +54,8 @@ struct arrangement {
 
 /* Sets the `part` of the devices that it chooses. False if there is no fit, and
  * then `part` means nothing. One part gets the cheapest arrangement there is,
- * unless it is spread; several are served in turn, with an eye to the rest. Only ARRANGE_NODE can miss a
- * fit: its search gives up after a few million steps. With ARRANGE_NEAR, devices
- * that the job has already may be given to parts whose count is 0. */
+ * unless it is spread; several are served in turn, with an eye to the rest.
+ * Only ARRANGE_NODE can miss a fit: its search gives up after a few million
+ * steps. With ARRANGE_NEAR, devices that the job has already may be given to
+ * parts whose count is 0. */
 bool arrange(struct layout *layout, struct arrangement *job);

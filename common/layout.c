@@ -111,20 +111,16 @@ void layout_free(struct layout *layout)
     free(layout);
 }
 
-/* Finds or adds a box, or with NVLink a group. */
-static int discover(struct layout *layout, const char *key, const char *name,
-                    enum conf_peer kind)
+static int discover(struct layout *layout, const char *key, const char *name)
 {
     const json_t *known = json_object_get(layout->found, key);
 
     if (known)
         return (int)json_integer_value(known);
-    const int index = kind == CONF_PEER_NVLINK
-                          ? add_group(layout, name, kind)
-                          : add_box(layout, name, -1, kind);
-    if (index >= 0)
-        json_object_set_new_nocheck(layout->found, key, json_integer(index));
-    return index;
+    const int box = add_box(layout, name, -1, CONF_PEER_SWITCH);
+    if (box >= 0)
+        json_object_set_new_nocheck(layout->found, key, json_integer(box));
+    return box;
 }
 
 /* Two fabrics, or a fabric and the configuration, may use one name. */
@@ -148,11 +144,9 @@ static int find_box(struct layout *layout, const struct layout_clues *clues)
     if ((vertex = topo_enclosure_by_id(topo, full)) >= 0 ||
         (vertex = topo_enclosure_by_id(topo, clues->enclosure)) >= 0)
         return vertex - topo->first_enclosure;
-    return discover(layout, full,
-                    is_ambiguous(layout->conf, clues->enclosure)
-                        ? full
-                        : clues->enclosure,
-                    CONF_PEER_SWITCH);
+    return discover(
+        layout, full,
+        is_ambiguous(layout->conf, clues->enclosure) ? full : clues->enclosure);
 }
 
 struct spot layout_locate(struct layout *layout,
@@ -161,19 +155,13 @@ struct spot layout_locate(struct layout *layout,
     const struct topo *topo = layout->conf->topo;
     struct spot spot = {find_box(layout, clues),
                         topo_group_of(topo, clues->name)};
-    char name[512];
 
     if (spot.group < 0)
         spot.group = topo_group_of(topo, clues->id);
-    const bool named = spot.group >= 0;
-    if (!named && spot.box >= 0)
+    if (spot.group < 0 && spot.box >= 0)
         spot.group = layout->boxes[spot.box].group;
     if (spot.group >= 0 && layout->groups[spot.group].kind == CONF_PEER_NONE)
         spot.group = -1;
-    if (!named && spot.group < 0 && clues->nvlink) {
-        snprintf(name, sizeof(name), "nvlink:%s", clues->nvlink);
-        spot.group = discover(layout, name, name, CONF_PEER_NVLINK);
-    }
     return spot;
 }
 

@@ -49,7 +49,7 @@ struct layout {
     struct layout_group *groups;
     int box_count, group_count;
     int64_t *load; /* bits per second on each link; its owner may add more */
-    struct json_t *found; /* the boxes and groups that were discovered */
+    struct json_t *found; /* the boxes that were discovered */
 
     int node;        /* of the last survey */
     unsigned survey; /* its serial */
@@ -65,10 +65,9 @@ void layout_free(struct layout *layout);
 struct layout_clues {
     const char *fabric, *name, *id;
     const char *enclosure; /* as its fabric calls it */
-    const char *nvlink;    /* a name that it shares with its NVLink peers */
 };
 
-/* The configuration has the first word, then the fabric, then the host. */
+/* The configuration has the first word, and then the fabric. */
 struct spot layout_locate(struct layout *layout,
                           const struct layout_clues *clues);
 

@@ -20,5 +20,9 @@ broker_cli_hotgres_SOURCES += \
 broker_cli_hotgres_CPPFLAGS += -DSTOCK_DIR='"$(SLURM_PLUGINDIR)"'
 broker_cli_hotgres_LDADD += -ldl
 
+broker_cli_hotgres_SOURCES += broker/cli/discover.c broker/cli/discover.h
+broker_cli_hotgres_CPPFLAGS += $(HWLOC_CFLAGS)
+broker_cli_hotgres_LDADD += $(HWLOC_LIBS)
+
 dist_man_MANS += man/hotgres.1 man/hotgres.conf.5
 EXTRA_DIST += schema/cli

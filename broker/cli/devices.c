@@ -31,6 +31,7 @@ static const struct column list_columns[] = {
     {"UUID", "uuid", 0, NULL},
     {"FABRIC", "fabric", 0, NULL},
     {"ENCLOSURE", "enclosure", 0, NULL},
+    {"PEERS", "peer_group", 0, NULL},
     {"ID", "id", 0, NULL},
     {"SLOT", "slot", 0, NULL},
     {"ADDRESS", "address", 0, NULL},
@@ -38,15 +39,25 @@ static const struct column list_columns[] = {
 };
 
 static const struct column show_columns[] = {
-    {"Name", "name", 0, NULL},           {"Class", "class", 0, NULL},
-    {"Type", "type", 0, NULL},           {"UUID", "uuid", 0, NULL},
-    {"State", "state", 0, NULL},         {"Since", "since", 0, format_time},
-    {"Reason", "reason", 0, NULL},       {"Fabric", "fabric", 0, NULL},
-    {"Fabric id", "id", 0, NULL},        {"Enclosure", "enclosure", 0, NULL},
-    {"Host", "host", 0, NULL},           {"Pinned to", "pin", 0, NULL},
-    {"PCI address", "address", 0, NULL}, {"PCIe link", "link", 0, format_link},
-    {"Slot", "slot", 0, NULL},           {"Jobs", "jobs", 0, NULL},
-    {"Users", "uids", 0, format_users},  {0},
+    {"Name", "name", 0, NULL},
+    {"Class", "class", 0, NULL},
+    {"Type", "type", 0, NULL},
+    {"UUID", "uuid", 0, NULL},
+    {"State", "state", 0, NULL},
+    {"Since", "since", 0, format_time},
+    {"Reason", "reason", 0, NULL},
+    {"Fabric", "fabric", 0, NULL},
+    {"Fabric id", "id", 0, NULL},
+    {"Enclosure", "enclosure", 0, NULL},
+    {"Peer group", "peer_group", 0, NULL},
+    {"Host", "host", 0, NULL},
+    {"Pinned to", "pin", 0, NULL},
+    {"PCI address", "address", 0, NULL},
+    {"PCIe link", "link", 0, format_link},
+    {"Slot", "slot", 0, NULL},
+    {"Jobs", "jobs", 0, NULL},
+    {"Users", "uids", 0, format_users},
+    {0},
 };
 
 static struct column *choose_columns(GError **error)
@@ -149,7 +160,7 @@ const struct cli_command list_command = {
                 "  hotgres list -w 'n[1-2]' -t busy,warm\n"
                 "  hotgres list -u alice -o name,uuid,jobs\n\n"
                 "Columns: name type state host jobs reason users since pin "
-                "class uuid\n  fabric enclosure id slot address link",
+                "class uuid\n  fabric enclosure peers id slot address link",
     .options = list_options,
     .run = run_list,
 };

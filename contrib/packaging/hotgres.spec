@@ -24,6 +24,7 @@ BuildRequires:  pkgconfig(check) pkgconfig(gio-unix-2.0) pkgconfig(inih)
 BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libcurl)
 BuildRequires:  pkgconfig(libmicrohttpd) pkgconfig(libpq) pkgconfig(libudev)
 BuildRequires:  pkgconfig(libvirt) pkgconfig(libxml-2.0) pkgconfig(munge)
+BuildRequires:  pkgconfig(hwloc)
 BuildRequires:  pkgconfig(libpq) pkgconfig(smartcols) pkgconfig(sqlite3)
 Requires:       munge
 Requires:       slurm

@@ -70,7 +70,10 @@ int main(int argc, char **argv)
     static const char *const modes[] = {"near", "required", "node", "spread"};
     static struct arrange_device devices[DEVICES];
     struct arrange_part part = {0};
-    struct arrangement job = {.parts = &part, .devices = devices, .part_count = 1, .device_count = DEVICES};
+    struct arrangement job = {.parts = &part,
+                              .devices = devices,
+                              .part_count = 1,
+                              .device_count = DEVICES};
 
     while (argc == 4 && job.mode <= ARRANGE_SPREAD &&
            strcmp(modes[job.mode], argv[1]) != 0)

@@ -44,7 +44,8 @@ START_TEST(a_step_waits_for_its_own_grant)
     mock_grant("a", 7, ALICE, GPU, "GPU-4");
     mock_expect("{'op': 'go', 'devices': [{'slot': 2, 'name': 'gpu7', "
                 "'uuid': 'GPU-4', 'nodes': [{'major': 195, 'minor': 4}]}], "
-                "'environment': {'HOTGRES_CDI_DEVICE': 'hotgres/gpu=job7'}}");
+                "'environment': {'HOTGRES_CDI_DEVICE': 'hotgres/gpu=job7', "
+                "'HOTGRES_MAP': '/run/hotgres/maps/7-2b606.json'}}");
 }
 END_TEST
 

@@ -132,7 +132,8 @@ static void draw(struct small *f, guint32 seed, enum arrange_mode mode)
     g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
     g_autoptr(GString) text = g_string_new(HEAD);
 
-    f->job = (struct arrangement){.mode = mode, .parts = f->parts, .devices = f->devices};
+    f->job = (struct arrangement){
+        .mode = mode, .parts = f->parts, .devices = f->devices};
     f->job.part_count = below(rand, 2) ? 1 : 2 + below(rand, 2);
     f->job.device_count = 5 + below(rand, DEVICES_MAX - 4);
     draw_links(f, rand, text);
@@ -150,8 +151,9 @@ static void draw(struct small *f, guint32 seed, enum arrange_mode mode)
 
         f->parts[i].node = (first + i - second_type) % HOSTS;
         f->parts[i].stock = second_type;
-        f->parts[i].count =
-            1 + below(rand, second_type ? 1 : f->job.part_count > 1 ? 2 : 5);
+        f->parts[i].count = 1 + below(rand, second_type             ? 1
+                                            : f->job.part_count > 1 ? 2
+                                                                    : 5);
     }
 }
 
@@ -317,15 +319,15 @@ START_TEST(it_finds_every_fit_within_5_percent_of_the_best_cost)
 END_TEST
 
 static const char *group_name(struct layout *layout, const char *name,
-                              const char *enclosure, const char *nvlink)
+                              const char *enclosure)
 {
-    const struct layout_clues clues = {"f", name, "id7", enclosure, nvlink};
+    const struct layout_clues clues = {"f", name, "id7", enclosure};
     const int group = layout_locate(layout, &clues).group;
 
     return group < 0 ? "none" : layout->groups[group].name;
 }
 
-START_TEST(the_configuration_outranks_the_fabric_and_that_the_host)
+START_TEST(the_configuration_outranks_the_fabric)
 {
     struct conf *conf =
         parse(HEAD "[enclosure left]\nid = U1\ndevices = d1\n"
@@ -333,15 +335,14 @@ START_TEST(the_configuration_outranks_the_fabric_and_that_the_host)
                    "[peers r]\nkind = ring\ndevices = D2\nenclosures = far\n");
     struct layout *layout = layout_new(conf);
 
-    ck_assert_str_eq(group_name(layout, "d0", NULL, NULL), "none");
-    ck_assert_str_eq(group_name(layout, "d0", "U9", "d0"), "U9");
-    ck_assert_str_eq(group_name(layout, "d0", "u1", NULL), "left");
-    ck_assert_str_eq(group_name(layout, "d1", "U9", NULL), "left");
-    ck_assert_str_eq(group_name(layout, "d2", "U1", NULL), "r");
-    ck_assert_str_eq(group_name(layout, "d0", "far", NULL), "r");
-    ck_assert_str_eq(group_name(layout, "d0", "loose", NULL), "none");
-    ck_assert_str_eq(group_name(layout, "d0", "loose", "d0"), "nvlink:d0");
-    ck_assert_str_eq(group_name(layout, "d0", "r", NULL), "f/r");
+    ck_assert_str_eq(group_name(layout, "d0", NULL), "none");
+    ck_assert_str_eq(group_name(layout, "d0", "U9"), "U9");
+    ck_assert_str_eq(group_name(layout, "d0", "u1"), "left");
+    ck_assert_str_eq(group_name(layout, "d1", "U9"), "left");
+    ck_assert_str_eq(group_name(layout, "d2", "U1"), "r");
+    ck_assert_str_eq(group_name(layout, "d0", "far"), "r");
+    ck_assert_str_eq(group_name(layout, "d0", "loose"), "none");
+    ck_assert_str_eq(group_name(layout, "d0", "r"), "f/r");
     layout_free(layout);
     conf_free(conf);
 }
@@ -380,8 +381,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests,
                         it_finds_every_fit_within_5_percent_of_the_best_cost,
                         ARRANGE_NEAR, ARRANGE_SPREAD + 1);
-    tcase_add_test(tests,
-                   the_configuration_outranks_the_fabric_and_that_the_host);
+    tcase_add_test(tests, the_configuration_outranks_the_fabric);
     tcase_add_test(
         tests, a_route_is_shortest_then_least_loaded_and_only_through_switches);
 }

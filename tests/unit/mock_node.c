@@ -15,6 +15,7 @@ enum {
 };
 
 const char *mock_root;
+const char *mock_bridges = "0000:02:05.0";
 struct agent *mock_agent;
 static struct conf *conf;
 static GQueue sent = G_QUEUE_INIT;
@@ -228,7 +229,7 @@ void mock_plug(const char *address, uint32_t id)
 {
     static int count;
     const char *path =
-        mock_text("sys/devices/pci%d/0000:02:05.0/%s", count++, address);
+        mock_text("sys/devices/pci%d/%s/%s", count++, mock_bridges, address);
 
     mock_put(mock_text("%s/remove", path), "");
     mock_link(mock_text(DEVICES "%s", address), mock_path(path));

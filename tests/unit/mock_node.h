@@ -27,6 +27,7 @@ enum {
 };
 
 extern const char *mock_root;
+extern const char *mock_bridges; /* above the devices that are plugged next */
 extern struct agent *mock_agent;
 
 /* Makes a node with these [type] sections; mock_start() starts an agent on it,

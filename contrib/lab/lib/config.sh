@@ -152,6 +152,7 @@ key_list() {
 simulator_fabric_conf() {
     printf '[fabric %s]\napi=%s\nport=%d\nhost_limit=%d\n' "$1" \
         "$FABRIC_API" "$2" "$HOST_LIMIT"
+    echo "enclosure_size=$ENCLOSURE_SIZE"
     key_list hosts "$3"
     key_list gpus "${FABRIC_GPUS[$1]}"
     if ((AUTH)); then
@@ -227,5 +228,6 @@ settings_to_ini() {
 # Needs the simulator running, which knows the ids of hosts and types.
 config_write_hotgres() {
     hotgres_settings | settings_to_ini >"$LAB/etc/hotgres/hotgres.conf"
+    cat /dev/null "${HOTGRES_FILES[@]}" >>"$LAB/etc/hotgres/hotgres.conf"
     ((!AUTH)) || on ctl chown hotgres /etc/hotgres/fabric.password
 }

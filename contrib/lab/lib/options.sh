@@ -9,6 +9,7 @@ NODES=4 SLOTS=8 ATTACH_MS=0 DETACH_MS=0 HOST_LIMIT=16 SHARDS=0
 FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0 CORES=0
 ROOT='' VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
 STANDBY=0
+ENCLOSURE_SIZE=2 HOTGRES_FILES=()
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # What Slurm's expect and Python test suites run.
@@ -146,6 +147,7 @@ options_parse() {
         --attach-ms) set_number ATTACH_MS 0 3600000 "$1" "${2:-}" ;;
         --detach-ms) set_number DETACH_MS 0 3600000 "$1" "${2:-}" ;;
         --host-limit) set_number HOST_LIMIT 1 32 "$1" "${2:-}" ;;
+        --enclosure-size) set_number ENCLOSURE_SIZE 1 64 "$1" "${2:-}" ;;
         --shards) set_number SHARDS 0 1000 "$1" "${2:-}" ;;
         --fabric) FABRIC_API=${2:-} ;;
         --hotplug) HOTPLUG=${2:-} ;;
@@ -162,6 +164,7 @@ options_parse() {
         --cgroup-conf) CGROUP_CONF+=("${2:-}") ;;
         --plugstack-conf) PLUGSTACK_CONF+=("${2:-}") ;;
         --hotgres-conf) HOTGRES_SETTINGS+=("${2:-}") ;;
+        --hotgres-file) HOTGRES_FILES+=("$(realpath -e "${2:-}")") ;;
         --copy) COPIES+=("${2:-}") ;;
         --package) PACKAGES+=("${2:-}") ;;
         --env) ENVIRONMENT+=("${2:-}") ;;

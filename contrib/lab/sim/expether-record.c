@@ -6,10 +6,6 @@
  */
 #include "expether-record.h"
 
-enum {
-    SLOTS_PER_ENCLOSURE = 2
-};
-
 static guint64 card_mac(const struct fabric *fabric, bool is_eeio,
                         unsigned number)
 {
@@ -145,9 +141,9 @@ json_t *eeio_record(const struct device *device)
         json_pack("{ss ss ss so ss ss ss so ss so so so}", "status", "eeio",
                   "device_id", "0x1e", "model",
                   "ExpEther IO Expansion Unit (40G)", "serial_number",
-                  json_sprintf("U%06u", device->number / SLOTS_PER_ENCLOSURE),
-                  "path_status0", up(connected), "path_status1", up(connected),
-                  "eesv_connection_status", up(connected), "eesv_mac_address",
+                  json_string(device->enclosure), "path_status0", up(connected),
+                  "path_status1", up(connected), "eesv_connection_status",
+                  up(connected), "eesv_mac_address",
                   format_mac(eesv_mac(adapter)), "pcie_connection_status",
                   up(!device->dead), "pcie_vendor_id",
                   json_sprintf("0x%x", model->vendor_id), "pcie_device_id",

@@ -5,7 +5,8 @@
  *   [world]        attach_ms, detach_ms, gpu_id: of every GPU, if set
  *   [hardware]     back_end, and that back end's keys
  *   [host NAME]    gpus: the types of its built-in GPUs
- *   [fabric NAME]  api, port, host_limit, hosts, gpus, user, password
+ *   [fabric NAME]  api, port, host_limit, hosts, gpus, enclosure_size, user,
+ *                  password
  */
 #include "api.h"
 #include "container.h"
@@ -84,6 +85,7 @@ static bool add_fabric(struct world *world, GKeyFile *config, const char *group,
         .index = world->fabrics->len,
         .tcp_port = get_number(config, group, "port"),
         .host_limit = get_number(config, group, "host_limit"),
+        .enclosure_size = MAX(get_number(config, group, "enclosure_size"), 1),
         .adapters = g_ptr_array_new(),
     };
     g_ptr_array_add(world->fabrics, fabric);

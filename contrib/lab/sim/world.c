@@ -108,6 +108,12 @@ struct device *world_add_card(struct fabric *fabric, const char *name,
     struct device *device = add_device(fabric->world, name, model);
 
     device->fabric = fabric;
+    /* A fabric's other cards come first, and share an enclosure. */
+    if (model->class_code == CLASS_GPU &&
+        fabric->gpus++ % fabric->enclosure_size == 0)
+        fabric->world->enclosures++;
+    device->enclosure =
+        g_strdup_printf("U%06u", fabric->world->enclosures + fabric->index);
     return device;
 }
 
@@ -283,8 +289,9 @@ void world_faults_changed(struct world *world)
 static json_t *device_view(const struct world *world,
                            const struct device *device, bool verbose)
 {
-    json_t *view = json_pack("{ss ss?}", "name", device->name, "host",
-                             device->host ? device->host->name : NULL);
+    json_t *view = json_pack("{ss ss? ss?}", "name", device->name, "host",
+                             device->host ? device->host->name : NULL,
+                             "enclosure", device->enclosure);
 
     if (!verbose)
         return view;

@@ -53,6 +53,7 @@ struct device {
     const struct model *model;
     struct fabric *fabric; /* NULL for a GPU that is built into its host */
     unsigned number;       /* unique in the world; ascends with the name */
+    char *enclosure;       /* its serial number; NULL outside a fabric */
     struct host *host;     /* NULL when unplugged */
     unsigned port;
     bool dead;      /* its cable is out: wired or not, no host sees it */
@@ -64,6 +65,7 @@ struct fabric {
     struct world *world;
     char *name, *user, *password;
     unsigned index, tcp_port, host_limit;
+    unsigned enclosure_size, gpus; /* GPUs to an enclosure, and so far */
     const struct front_end *front_end;
     GPtrArray *adapters;
     struct MHD_Daemon *server;
@@ -96,6 +98,7 @@ struct world {
     GPtrArray *violations; /* of messages */
     char *gpu_id; /* VENDOR:DEVICE, or NULL for ids that fit the types */
     int attach_ms, detach_ms;
+    unsigned enclosures;
     unsigned gpus, attaches, detaches, calls, calls_in_flight;
 };
 
