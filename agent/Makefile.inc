@@ -12,6 +12,12 @@ agent_libagent_la_SOURCES = \
 	agent/pci.c agent/pci.h agent/vendor.c agent/vendor.h \
 	agent/work.c agent/work.h
 agent_libagent_la_SOURCES += agent/map.c agent/map.h agent/peers.c agent/peers.h
+agent_libagent_la_SOURCES += \
+	agent/circuits/bridge.c agent/circuits/node.c \
+	agent/circuits/programmer.c agent/circuits/programmer.h \
+	agent/circuits/shaper.c agent/circuits/shaper.h \
+	agent/circuits/table.c agent/circuits/table.h \
+	agent/circuits/tools.c agent/circuits/tools.h
 agent_libagent_la_LIBADD = daemon/libdaemon.la $(ACL_LIBS)
 
 dist_man_MANS += man/hotgres-agent.8

@@ -19,8 +19,8 @@ enum {
 
 struct uplink {
     const struct conf *conf;
-    const char *node;
-    struct agent *agent;
+    const struct uplink_handlers *handlers;
+    void *data;
     struct work *dialling;
     struct channel *channel;
     bool trusted;
@@ -90,7 +90,7 @@ static bool on_message(struct channel *channel, json_t *message, void *data,
         uplink->delay = RETRY_FIRST_MS;
         g_clear_pointer(&uplink->complaint, g_free);
     }
-    return agent_obey(uplink->agent, message, err);
+    return uplink->handlers->obey(uplink->data, message, err);
 }
 
 static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
@@ -159,7 +159,7 @@ static void on_call_over(void *owner, const void *block, const char *failure)
     uplink->trusted = false;
     uplink->timer = g_timeout_add_seconds(ANSWER_S, on_silence, uplink);
     uplink->channel = channel_new(wire, &handlers, uplink);
-    agent_greet(uplink->agent, uplink->node);
+    uplink->handlers->greet(uplink->data);
 }
 
 static gboolean dial(void *data)
@@ -187,17 +187,19 @@ bool uplink_send(void *data, json_t *message)
     return uplink->channel != NULL;
 }
 
-struct uplink *uplink_new(const struct conf *conf, const char *node)
+struct uplink *uplink_new(const struct conf *conf,
+                          const struct uplink_handlers *handlers, void *data)
 {
-    const struct uplink uplink = {
-        .conf = conf, .node = node, .delay = RETRY_FIRST_MS};
+    const struct uplink uplink = {.conf = conf,
+                                  .handlers = handlers,
+                                  .data = data,
+                                  .delay = RETRY_FIRST_MS};
 
     return g_memdup2(&uplink, sizeof(uplink));
 }
 
-void uplink_start(struct uplink *uplink, struct agent *agent)
+void uplink_start(struct uplink *uplink)
 {
-    uplink->agent = agent;
     uplink->seek = seek_from(&uplink->conf->broker);
     if (uplink->conf->broker.standby)
         uplink->watch = g_timeout_add(WATCH_MS, watch, uplink);

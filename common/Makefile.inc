@@ -9,5 +9,5 @@ common_libcommon_la_SOURCES += common/seek.c common/seek.h
 common_libcommon_la_SOURCES += common/topo.c common/topo.h \
 	common/arrange.c common/arrange.h common/layout.c common/layout.h
 common_libcommon_la_SOURCES += common/rate.c common/rate.h common/shape.c \
-	common/shape.h
+	common/shape.h common/circuit.h
 common_libcommon_la_LIBADD = $(JANSSON_LIBS) $(INIH_LIBS) $(MUNGE_LIBS)

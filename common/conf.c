@@ -51,6 +51,7 @@ const char *const conf_peer_names[] = {"switch", "nvlink", "ring", "none",
                                        NULL};
 static const char *const identify_names[] = {"port", "arrival", NULL};
 static const char *const switch_names[] = {"on", "off", NULL};
+static const char *const driver_names[] = {"none", "bridge", NULL};
 static const char *const clear_names[] = {"auto", "none", NULL};
 
 #define KEY(section, field, ...)                                               \
@@ -78,6 +79,7 @@ static const struct key broker_keys[] = {
     KEY(broker, history_limit, NUMBER, .fallback = "100000", .max = 1000000),
     KEY(broker, metrics, CHOICE, .choices = switch_names),
     KEY(broker, metrics_address, LIST, .fallback = "127.0.0.1"),
+    KEY(broker, circuit_network, TEXT, .fallback = "198.18.0.0/16"),
     KEY(broker, metrics_port, NUMBER, .fallback = "6831", .max = 65535),
     {0},
 };
@@ -117,6 +119,7 @@ static const struct key port_keys[] = {
 };
 
 static const struct key bridge_keys[] = {
+    KEY(bridge, driver, CHOICE, .choices = driver_names),
     {0},
 };
 

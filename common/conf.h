@@ -79,9 +79,16 @@ struct conf_node {
     size_t port_count;
 };
 
+/* What programs a switch with virtual circuits. */
+enum conf_driver {
+    CONF_DRIVER_NONE,
+    CONF_DRIVER_BRIDGE,
+};
+
 /* A [switch] section. */
 struct conf_bridge {
     struct conf_section section;
+    enum conf_driver driver;
 };
 
 /* What gives devices a direct path to each other. */
@@ -133,6 +140,8 @@ struct conf_broker {
     enum conf_switch metrics;
     struct conf_list metrics_address; /* a broker takes the first it has */
     int metrics_port;
+    char *circuit_network;
+    uint32_t circuit_base, circuit_addresses; /* its first, and how many */
 };
 
 struct conf {

@@ -240,6 +240,29 @@ static bool check_metrics(const struct conf *conf, struct err *err)
     return true;
 }
 
+static bool read_circuit_network(struct conf *conf, struct err *err)
+{
+    struct conf_broker *broker = &conf->broker;
+    struct in_addr first = {0};
+    char address[INET_ADDRSTRLEN];
+    char length[3] = "0";
+    char extra = 0;
+    const bool valid = sscanf(broker->circuit_network, "%15[0-9.]/%2[0-9]%c",
+                              address, length, &extra) == 2 &&
+                       inet_pton(AF_INET, address, &first) == 1;
+    const long bits = 32 - strtol(length, NULL, 10);
+
+    broker->circuit_base = ntohl(first.s_addr);
+    broker->circuit_addresses = bits >= 1 && bits <= 24 ? 1U << bits : 0;
+    if (valid && broker->circuit_addresses &&
+        broker->circuit_base % broker->circuit_addresses == 0)
+        return true;
+    return conf_refuse(conf, broker->section.line, err,
+                       "circuit_network must be an IPv4 network from /8 to "
+                       "/31, such as 198.18.0.0/16, not %s",
+                       broker->circuit_network);
+}
+
 bool conf_check(struct conf *conf, struct err *err)
 {
     uint64_t named = 0;
@@ -250,9 +273,9 @@ bool conf_check(struct conf *conf, struct err *err)
         return conf_refuse(conf, conf->broker.section.line, err,
                            "standby needs database_file: two brokers cannot "
                            "share an SQLite store");
-    if (!check_metrics(conf, err) || !check_ports(conf, err) ||
-        !build_nodes(conf, err) || !check_devices(conf, &named, err) ||
-        !check_types(conf, named, err))
+    if (!check_metrics(conf, err) || !read_circuit_network(conf, err) ||
+        !check_ports(conf, err) || !build_nodes(conf, err) ||
+        !check_devices(conf, &named, err) || !check_types(conf, named, err))
         return false;
     if (conf->fabric_count > 0 && conf->type_count == 0)
         return conf_refuse(conf, conf->fabrics[0].section.line, err,

@@ -4,13 +4,10 @@
 #include "common/shape.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#define LINKS_PREFIX "links:"
 #define BLANKS " \t"
 
 /* Moves past the word, in any letter case, and the blanks around it. */
@@ -55,8 +52,8 @@ static bool list_link(struct shape *shape, int a, int b, struct err *err)
     for (int i = 0; i < shape->listed_count; i++)
         if (shape->listed[i].a == link.a && shape->listed[i].b == link.b)
             return true;
-    if (shape->listed_count == SHAPE_LISTED_MAX)
-        return err_set(err, "more than %d links", SHAPE_LISTED_MAX);
+    if (shape->listed_count == SHAPE_LINKS_MAX)
+        return err_set(err, "more than %d links", SHAPE_LINKS_MAX);
     shape->listed[shape->listed_count++] = link;
     if (link.b >= shape->devices)
         shape->devices = link.b + 1;
@@ -69,7 +66,7 @@ static bool check_listed(const struct shape *shape, struct err *err)
     bool linked[SHAPE_DEVICES_MAX] = {0};
 
     if (shape->listed_count == 0)
-        return err_set(err, "there is no link");
+        return err_set(err, "the file has no link");
     for (int i = 0; i < shape->listed_count; i++)
         linked[shape->listed[i].a] = linked[shape->listed[i].b] = true;
     for (int i = 0; i < shape->devices; i++)
@@ -79,22 +76,6 @@ static bool check_listed(const struct shape *shape, struct err *err)
                            "0, without gaps)",
                            i);
     return true;
-}
-
-static bool parse_links(const char *at, struct shape *shape, struct err *err)
-{
-    shape->kind = SHAPE_LINKS;
-    do {
-        int a = 0;
-        int b = 0;
-
-        if (!take_number(&at, &a) || !take(&at, "-") || !take_number(&at, &b) ||
-            (*at && *at != ','))
-            return err_set(err, "a list of links reads like links:0-1,1-2");
-        if (!list_link(shape, a, b, err))
-            return false;
-    } while (take(&at, ","));
-    return check_listed(shape, err);
 }
 
 static bool parse_torus(const char *at, struct shape *shape, struct err *err)
@@ -120,29 +101,6 @@ static bool parse_torus(const char *at, struct shape *shape, struct err *err)
     return shape_fits(shape, shape->devices, err);
 }
 
-bool shape_parse(const char *text, struct shape *shape, struct err *err)
-{
-    static const char *const plain[] = {
-        [SHAPE_RING] = "ring", [SHAPE_TREE] = "tree", [SHAPE_FULL] = "full"};
-    const char *at = text;
-
-    *shape = (struct shape){0};
-    if (take(&at, LINKS_PREFIX))
-        return parse_links(at, shape, err);
-    if (take(&at, "torus"))
-        return parse_torus(at, shape, err);
-    for (size_t i = 0; i < sizeof(plain) / sizeof(*plain); i++) {
-        at = text;
-        shape->kind = (enum shape_kind)i;
-        if (plain[i] && take(&at, plain[i]) && !*at)
-            return true;
-    }
-    return err_set(err,
-                   "'%.40s' is no topology: there are ring, torus:AxB, tree, "
-                   "full and @FILE",
-                   text);
-}
-
 /* Spreadsheets quote cells, and pad short rows with empty ones. */
 static bool read_line(const char *line, struct shape *shape, struct err *err)
 {
@@ -166,91 +124,54 @@ static bool read_line(const char *line, struct shape *shape, struct err *err)
                    line);
 }
 
-static bool read_lines(const char *name, char *text, struct shape *shape,
-                       struct err *err)
+static bool read_lines(char *text, struct shape *shape, struct err *err)
 {
     for (int number = 1; *text; number++) {
         char *line = text;
 
         text += strcspn(text, "\r\n");
-        const size_t end = strncmp(text, "\r\n", 2) == 0 ? 2 : *text != '\0';
+        text += strncmp(text, "\r\n", 2) == 0 ? 2 : *text != '\0';
         line[strcspn(line, "#\r\n")] = '\0';
-        text += end;
         if (!read_line(line, shape, err))
-            return err_prefix(err, "%s:%d: ", name, number);
+            return err_prefix(err, "line %d: ", number);
     }
-    return check_listed(shape, err) || err_prefix(err, "%s: ", name);
+    return check_listed(shape, err);
 }
 
-static char *write_links(const struct shape *shape)
+static bool parse_file(const char *text, struct shape *shape, struct err *err)
 {
-    char text[sizeof(LINKS_PREFIX) + SHAPE_LISTED_MAX * sizeof("1023-1023")];
-    size_t length = 0;
+    const char *at = text;
 
-    for (int i = 0; i < shape->listed_count; i++)
-        length += snprintf(text + length, sizeof(text) - length, "%s%d-%d",
-                           i ? "," : LINKS_PREFIX, shape->listed[i].a,
-                           shape->listed[i].b);
-    return strndup(text, length);
-}
-
-static char *or_no_memory(char *text, struct err *err)
-{
-    if (!text)
-        err_set(err, "out of memory");
-    return text;
-}
-
-char *shape_convert(const char *name, const char *text, size_t size,
-                    struct err *err)
-{
-    static const char mark[] = "\xef\xbb\xbf";
-    struct shape shape = {.kind = SHAPE_LINKS};
-
-    if (size > SHAPE_FILE_MAX) {
-        err_set(err, "%s is larger than %d KiB", name, SHAPE_FILE_MAX / 1024);
-        return NULL;
-    }
-    if (memchr(text, '\0', size)) {
-        err_set(err, "%s is not plain text: save it as UTF-8", name);
-        return NULL;
-    }
-    char *copy = or_no_memory(strndup(text, size), err);
-    if (!copy)
-        return NULL;
-    const size_t skip = strncmp(copy, mark, strlen(mark)) ? 0 : strlen(mark);
-    const bool valid = read_lines(name, copy + skip, &shape, err);
+    take(&at, "\xef\xbb\xbf");
+    char *copy = strdup(at);
+    shape->kind = SHAPE_FILE;
+    const bool valid =
+        copy ? read_lines(copy, shape, err) : err_set(err, "out of memory");
     free(copy);
-    return valid ? or_no_memory(write_links(&shape), err) : NULL;
+    return valid;
 }
 
-static char *load(const char *path, struct err *err)
+bool shape_parse(const char *text, struct shape *shape, struct err *err)
 {
-    char *text = malloc(SHAPE_FILE_MAX + 1);
-    FILE *file = text ? fopen(path, "re") : NULL;
-    const size_t size = file ? fread(text, 1, SHAPE_FILE_MAX + 1, file) : 0;
-    char *links = NULL;
+    static const char *const plain[] = {
+        [SHAPE_RING] = "ring", [SHAPE_TREE] = "tree", [SHAPE_FULL] = "full"};
+    const char *at = text;
 
-    if (!file || ferror(file))
-        err_set(err, "cannot read '%s': %s", path, strerror(errno));
-    else
-        links = shape_convert(path, text, size, err);
-    if (file)
-        fclose(file);
-    free(text);
-    return links;
-}
-
-char *shape_resolve(const char *option, struct err *err)
-{
-    struct shape shape;
-
-    if (*option == '@')
-        return load(option + 1, err);
-    if (!shape_parse(option, &shape, err))
-        return NULL;
-    return or_no_memory(
-        shape.kind == SHAPE_LINKS ? write_links(&shape) : strdup(option), err);
+    *shape = (struct shape){0};
+    if (*text == '@')
+        return parse_file(text + 1, shape, err);
+    if (take(&at, "torus"))
+        return parse_torus(at, shape, err);
+    for (size_t i = 0; i < sizeof(plain) / sizeof(*plain); i++) {
+        at = text;
+        shape->kind = (enum shape_kind)i;
+        if (plain[i] && take(&at, plain[i]) && !*at)
+            return true;
+    }
+    return err_set(err,
+                   "'%.40s' is no topology: there are ring, torus:AxB, tree, "
+                   "full and @FILE",
+                   text);
 }
 
 bool shape_fits(const struct shape *shape, int devices, struct err *err)

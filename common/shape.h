@@ -3,15 +3,11 @@
  * numbered from 0. Any thread may call. */
 #pragma once
 
-#include <stddef.h>
-
 #include "common/err.h"
 
 enum {
     SHAPE_DEVICES_MAX = 1024,
     SHAPE_LINKS_MAX = 4096,
-    SHAPE_LISTED_MAX = 512, /* links of a file, which travel with the job */
-    SHAPE_FILE_MAX = 256 * 1024,
     SHAPE_DIMENSIONS_MAX = 6,
 };
 
@@ -20,7 +16,7 @@ enum shape_kind {
     SHAPE_TORUS,
     SHAPE_TREE,
     SHAPE_FULL,
-    SHAPE_LINKS,
+    SHAPE_FILE,
 };
 
 /* It carries both directions, and a < b. */
@@ -32,21 +28,12 @@ struct shape {
     enum shape_kind kind;
     int devices; /* that it is for; 0 for any number */
     int sizes[SHAPE_DIMENSIONS_MAX], dimensions;
-    struct shape_link listed[SHAPE_LISTED_MAX];
+    struct shape_link listed[SHAPE_LINKS_MAX];
     int listed_count;
 };
 
-/* Takes ring, torus:AxB..., tree, full, or links:A-B,... It opens no file. */
+/* Takes ring, torus:AxB..., tree, full, or "@" and the text of a file. */
 bool shape_parse(const char *text, struct shape *shape, struct err *err);
-
-/* The text of a topology file, as links:A-B,... The result is the caller's. On
- * failure it is NULL, and the error reads "NAME:LINE: cause". */
-char *shape_convert(const char *name, const char *text, size_t size,
-                    struct err *err);
-
-/* Checks an option's value, and returns a text for shape_parse() that is the
- * caller's, or NULL. It reads @FILE, so call it only as the job's user. */
-char *shape_resolve(const char *option, struct err *err);
 
 bool shape_fits(const struct shape *shape, int devices, struct err *err);
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/circuit.h"
 #include "common/conf_check.h"
 #include "common/rate.h"
 
@@ -75,6 +76,23 @@ int topo_enclosure_of(const struct topo *topo, const char *device)
 int topo_group_of(const struct topo *topo, const char *device)
 {
     return lookup(topo, SPACE_GROUPED, device);
+}
+
+bool topo_is_cable(const struct conf *conf, const struct topo *topo, int link)
+{
+    int switches = 0;
+
+    for (int side = 0; side < 2; side++) {
+        const struct topo_vertex *end =
+            &topo->vertices[topo->links[link].ends[side]];
+
+        if (!topo->links[link].ports[side] || end->kind == TOPO_ENCLOSURE ||
+            (end->kind == TOPO_SWITCH &&
+             conf->bridges[end->index].driver == CONF_DRIVER_NONE))
+            return false;
+        switches += end->kind == TOPO_SWITCH;
+    }
+    return switches > 0;
 }
 
 static bool define(struct builder *b, enum space space, const char *name,
@@ -188,6 +206,21 @@ static bool set_end(struct builder *b, struct topo_link *link, int side,
            REFUSE(b, "out of memory");
 }
 
+static bool check_cable(struct builder *b, const struct topo_link *link)
+{
+    for (int side = 0; side < 2; side++) {
+        const struct topo_vertex *end = &b->topo->vertices[link->ends[side]];
+
+        if (!circuit_is_interface(link->ports[side]))
+            return REFUSE(b, "%s cannot be the name of a network interface",
+                          link->ports[side]);
+        if (end->edge_count > CIRCUIT_CABLES_MAX)
+            return REFUSE(b, "%s takes circuits and has more than %d links",
+                          end->name, CIRCUIT_CABLES_MAX);
+    }
+    return true;
+}
+
 static bool add_link(struct builder *b, const struct conf_link *given)
 {
     struct topo_link *link = &b->topo->links[b->topo->link_count++];
@@ -204,6 +237,9 @@ static bool add_link(struct builder *b, const struct conf_link *given)
     if (!rate_parse(rate, &link->bandwidth, &cause))
         return REFUSE(b, "%s", cause.text);
     if (!set_end(b, link, 0, from) || !set_end(b, link, 1, to))
+        return false;
+    if (topo_is_cable(b->conf, b->topo, b->topo->link_count - 1) &&
+        !check_cable(b, link))
         return false;
     return link->ends[0] != link->ends[1] ||
            REFUSE(b, "the link joins %s to itself", from);

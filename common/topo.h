@@ -60,3 +60,7 @@ int topo_enclosure_by_id(const struct topo *topo, const char *id);
 int topo_enclosure_of(const struct topo *topo, const char *device);
 /* The [peers] section whose `devices` has this name or id. */
 int topo_group_of(const struct topo *topo, const char *device);
+
+/* Whether circuits may take the link: it joins a switch that has a driver to
+ * another or to a node, and names both interfaces. */
+bool topo_is_cable(const struct conf *conf, const struct topo *topo, int link);

@@ -18,6 +18,10 @@ contrib_lab_hotgres_sim_CPPFLAGS = $(AM_CPPFLAGS) $(MICROHTTPD_CFLAGS) \
 contrib_lab_hotgres_sim_LDADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(MICROHTTPD_LIBS) \
 	$(LIBVIRT_LIBS)
 
+noinst_PROGRAMS += contrib/lab/lab-traffic
+contrib_lab_lab_traffic_SOURCES = contrib/lab/traffic.c
+contrib_lab_lab_traffic_LDADD = $(GLIB_LIBS)
+
 # Built as a program, which gives it a name without libtool's versioning.
 noinst_PROGRAMS += contrib/lab/libcuda.so.1
 contrib_lab_libcuda_so_1_SOURCES = contrib/lab/sim/cuda.c

@@ -44,6 +44,7 @@ The daemon that leases the pool's GPUs to jobs and drives the PCIe fabric.
 %package agent
 Summary:        Pooled GPUs for Slurm: the node's agent
 Requires:       hotgres = %{version}-%{release}
+Recommends:     iproute iproute-tc nftables
 %{?systemd_requires}
 
 %description agent

@@ -67,9 +67,9 @@ static const struct {
     {"FULL", 4, "0-1 0-2 0-3 1-2 1-3 2-3"},
     {"torus:4x2", 8, "0-1 1-2 2-3 0-3 4-5 5-6 6-7 4-7 0-4 1-5 2-6 3-7"},
     {"Torus: 1 X 3", 3, "0-1 1-2 0-2"},
-    {"links:2-0,0-1,0-2", 3, "0-2 0-1"},
+    {"@2 0\n0 1\n0 2", 3, "0-2 0-1"},
     {"torus:4x2", 6, "the topology is for 8 devices, and the job has 6"},
-    {"links:0-1", 3, "the topology is for 2 devices, and the job has 3"},
+    {"@0 1", 3, "the topology is for 2 devices, and the job has 3"},
     {"ring", 1, "a topology needs from 2 to 1024 devices, not 1"},
     {"ring", 1025, "a topology needs from 2 to 1024 devices, not 1025"},
     {"full", 92,
@@ -81,7 +81,6 @@ static const struct {
     {"torus:4x0", 4, "a torus needs its sizes, such as torus:4x2"},
     {"torus:99999999999999999999x2", 4, "a torus has at most 1024 devices"},
     {"torus:2x1x1x1x1x1x1", 2, "a torus has at most 6 dimensions"},
-    {"links:0-1,", 2, "a list of links reads like links:0-1,1-2"},
     {"rings", 2,
      "'rings' is no topology: there are ring, torus:AxB, tree, full and @FILE"},
 };
@@ -118,52 +117,48 @@ static const char *const good_files[] = {
 
 START_TEST(a_file_is_read_as_people_save_it)
 {
-    g_autofree char *links =
-        shape_convert("f", good_files[_i], strlen(good_files[_i]), &err);
+    g_autofree char *text = g_strconcat("@", good_files[_i], NULL);
+    const struct shape_link links[] = {{0, 1}, {1, 2}};
+    struct shape shape;
 
-    ck_assert_msg(links, "%s", err.text);
-    ck_assert_str_eq(links, "links:0-1,1-2");
+    ck_assert_msg(shape_parse(text, &shape, &err), "%s", err.text);
+    ck_assert_int_eq(shape.listed_count, 2);
+    ck_assert_mem_eq(shape.listed, links, sizeof(links));
 }
 END_TEST
 
 static const char *const bad_files[][2] = {
-    {"# nothing\n", "f: there is no link"},
-    {"0 1\r\n\r\n1 two\r\n", "f:3: '1 two' is no link"},
-    {"0 1 2\n", "f:1: '0 1 2' is no link"},
-    {"01\n", "f:1: '01' is no link"},
-    {"0 1\n1 1\n", "f:2: device 1 is linked to itself"},
-    {"1 2\n", "f: device 0 has no link"},
-    {"0 99999999999999999999\n", "f:1: devices are numbered from 0 to 1023"},
+    {"# nothing\n", "the file has no link"},
+    {"0 1\r\n\r\n1 two\r\n", "line 3: '1 two' is no link"},
+    {"0 1 2\n", "line 1: '0 1 2' is no link"},
+    {"01\n", "line 1: '01' is no link"},
+    {"0 1\n1 1\n", "line 2: device 1 is linked to itself"},
+    {"1 2\n", "device 0 has no link"},
+    {"0 99999999999999999999\n", "line 1: devices are numbered from 0 to 1023"},
 };
 
 START_TEST(a_bad_file_is_refused_with_its_line)
 {
-    const char *text = bad_files[_i][0];
+    g_autofree char *text = g_strconcat("@", bad_files[_i][0], NULL);
+    struct shape shape;
 
-    ck_assert_ptr_null(shape_convert("f", text, strlen(text), &err));
+    ck_assert(!shape_parse(text, &shape, &err));
     assert_cause(bad_files[_i][1]);
 }
 END_TEST
 
-START_TEST(a_file_has_limits)
+START_TEST(a_file_has_a_limit)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new("@");
     struct shape shape;
 
-    for (int i = 0; i < SHAPE_LISTED_MAX; i++)
-        g_string_append_printf(text, "%d %d\n", 2 * i, 2 * i + 1);
-    g_autofree char *links = shape_convert("f", text->str, text->len, &err);
-    ck_assert(links && shape_parse(links, &shape, &err));
-    ck_assert_int_eq(shape.devices, SHAPE_DEVICES_MAX);
+    for (int i = 0; i < SHAPE_LINKS_MAX; i++)
+        g_string_append_printf(text, "%d %d\n", i % 64, 64 + i / 64);
+    ck_assert(shape_parse(text->str, &shape, &err));
+    ck_assert_int_eq(shape.devices, 128);
     g_string_append(text, "1 2\n");
-    ck_assert_ptr_null(shape_convert("f", text->str, text->len, &err));
-    assert_cause("f:513: more than 512 links");
-    ck_assert_ptr_null(shape_convert("f", "0\0 \0001\0", 6, &err));
-    assert_cause("save it as UTF-8");
-    ck_assert_ptr_null(shape_resolve("@/dev/zero", &err));
-    assert_cause("larger than 256 KiB");
-    ck_assert_ptr_null(shape_resolve("@/", &err));
-    assert_cause("cannot read '/': Is a directory");
+    ck_assert(!shape_parse(text->str, &shape, &err));
+    assert_cause("line 4097: more than 4096 links");
 }
 END_TEST
 
@@ -179,5 +174,5 @@ void add_tests(TCase *tests)
                         LENGTH(good_files));
     tcase_add_loop_test(tests, a_bad_file_is_refused_with_its_line, 0,
                         LENGTH(bad_files));
-    tcase_add_test(tests, a_file_has_limits);
+    tcase_add_test(tests, a_file_has_a_limit);
 }

@@ -5,6 +5,7 @@
 # Labs that start together take turns, and each gets a whole archive.
 
 SIMULATOR=contrib/lab/hotgres-sim
+TRAFFIC=contrib/lab/lab-traffic
 CUDA=contrib/lab/libcuda.so.1
 
 # Sets BUILD, and BUILD_OUTPUT: the stem of its lock, log and archives.
@@ -103,7 +104,7 @@ build_update() {
         flock 9
         [[ -e $BUILD/Makefile ]] || say "building in $BUILD"
         if ((STOCK)) || [[ $ROOT ]]; then
-            logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR" "$CUDA"
+            logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR" "$CUDA" "$TRAFFIC"
         else
             logged "$BUILD_OUTPUT.log" build_product
         fi
@@ -115,6 +116,7 @@ build_update() {
             --transform='s|.*/|usr/lib/|' -C "$BUILD" "$CUDA"
         tar -cf "$1/lab.tar" --mode=755 --owner=0 --group=0 \
             --transform='s|.*/|usr/bin/|' -C "$BUILD" "$SIMULATOR" \
+            "$TRAFFIC" -C "$LAB_SOURCE" bin/lab-collective \
             -C "$LAB_SOURCE" bin/gpus-open bin/lab-daemon
     } 9>"$BUILD_OUTPUT.lock"
 }

@@ -188,6 +188,7 @@ hotgres_settings() {
     printf 'broker.%s\n' host=ctl user=hotgres slurm_user=slurm admins=carol \
         state_dir=/var/lib/hotgres
     ((!STANDBY)) || standby_settings
+    switches_settings
     simulator settings
     ((!VM)) || vm_hotgres_settings
     for name in "${FABRICS[@]}"; do

@@ -76,6 +76,7 @@ broker_is_ready() {
 }
 
 agent_is_ready() {
+    [[ $1 != s* ]] || { host_has "$1" /run/hotgres/agent.lock; return; }
     host_has "$1" /dev/hotgres/slot63 &&
         grep -Eq ' 00010000 .* /run/hotgres/agent.sock' \
             "/proc/$HOST_PID/net/unix"

@@ -25,6 +25,7 @@ boot_hosts() {
     local host jobs=() nodes=("${NODE_NAMES[@]}")
     ((!VM)) || nodes=()
     ((!STANDBY)) || nodes+=(ctl2 db)
+    nodes+=("${SWITCH_NAMES[@]}")
     boot switch
     host_find switch
     local switch=(nsenter "--mount=/proc/$HOST_PID/ns/mnt")
@@ -38,6 +39,7 @@ boot_hosts() {
     boot fabric "${switch[@]}"
     printf 'link set %s master bridge up\n' ctl fabric "${nodes[@]}" |
         nsenter "--net=/proc/$HOST_PID/ns/net" ip -batch -
+    switches_wire
 }
 
 # Prints "DAEMON HOST" for each daemon that "kill" and "start" know.
@@ -49,6 +51,9 @@ list_daemons() {
     ((!VM)) || echo libvirtd fabric
     ((!NESTED)) || echo libvirtd hv
     ((!ACCOUNTING)) || printf '%s ctl\n' mariadb slurmdbd
+    for node in "${SWITCH_NAMES[@]}"; do
+        printf "%s $node\n" munged agent
+    done
     for node in "${NODE_NAMES[@]}"; do
         printf "%s $node\n" munged slurmd
         [[ ! ${POOL_TYPES[$node]:-} ]] || echo "agent $node"
@@ -100,6 +105,7 @@ start_daemons() {
     start_controller &
     controller=$!
     on_each_node prepare_node
+    switches_start
     wait "$controller"
     ((!BARE)) || return 0
     on_each_node daemon_start slurmd
@@ -107,7 +113,7 @@ start_daemons() {
 }
 
 instance_create() {
-    local host hosts=(switch ctl fabric "${NODE_NAMES[@]}")
+    local host hosts=(switch ctl fabric "${NODE_NAMES[@]}" "${SWITCH_NAMES[@]}")
     ((!STANDBY)) || hosts+=(ctl2 db)
     mkdir -p "$LAB"/{etc/{slurm,hotgres},home,log} "$STATE/files"
     for host in "${hosts[@]}"; do

@@ -10,6 +10,7 @@ FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0 CORES=0
 ROOT='' VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
 STANDBY=0
 ENCLOSURE_SIZE=2 HOTGRES_FILES=()
+SWITCHES=0 SPINES=1 CABLES=1 CABLE_MBIT=100 SWITCH_NAMES=()
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # What Slurm's expect and Python test suites run.
@@ -148,6 +149,10 @@ options_parse() {
         --detach-ms) set_number DETACH_MS 0 3600000 "$1" "${2:-}" ;;
         --host-limit) set_number HOST_LIMIT 1 32 "$1" "${2:-}" ;;
         --enclosure-size) set_number ENCLOSURE_SIZE 1 64 "$1" "${2:-}" ;;
+        --switches) set_number SWITCHES 1 16 "$1" "${2:-}" ;;
+        --spines) set_number SPINES 1 4 "$1" "${2:-}" ;;
+        --cables) set_number CABLES 1 4 "$1" "${2:-}" ;;
+        --cable-mbit) set_number CABLE_MBIT 1 100000 "$1" "${2:-}" ;;
         --shards) set_number SHARDS 0 1000 "$1" "${2:-}" ;;
         --fabric) FABRIC_API=${2:-} ;;
         --hotplug) HOTPLUG=${2:-} ;;
@@ -196,6 +201,7 @@ options_resolve() {
     for item in "${ENVIRONMENT[@]}"; do
         [[ $item == [A-Za-z_]*=* ]] || usage_error "\"$item\" is not NAME=VALUE"
     done
+    switches_name
     check_cluster
     ((!STOCK)) || make_slots_local
 }
