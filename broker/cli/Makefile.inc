@@ -24,5 +24,8 @@ broker_cli_hotgres_SOURCES += broker/cli/discover.c broker/cli/discover.h
 broker_cli_hotgres_CPPFLAGS += $(HWLOC_CFLAGS)
 broker_cli_hotgres_LDADD += $(HWLOC_LIBS)
 
+broker_cli_hotgres_SOURCES += broker/cli/map.c contrib/libhotgres/hotgres.h
+broker_cli_hotgres_CPPFLAGS += -DLIBDIR='"$(libdir)"'
+
 dist_man_MANS += man/hotgres.1 man/hotgres.conf.5
 EXTRA_DIST += schema/cli

@@ -54,6 +54,7 @@ struct cli_command {
 
 extern const struct cli_command why_command, top_command, topology_command,
     history_command, usage_command, ping_command, pin_command, unpin_command;
+extern const struct cli_command map_command;
 extern const struct cli_command info_command, list_command, show_command,
     drain_command, resume_command, move_command;
 extern const struct cli_command reconcile_command, fence_command,

@@ -13,6 +13,7 @@ contrib_libhotgres_libinner_la_SOURCES = common/err.c \
 	contrib/libhotgres/link.c contrib/libhotgres/link.h \
 	contrib/libhotgres/map.c contrib/libhotgres/map.h \
 	contrib/libhotgres/meeting.c contrib/libhotgres/meeting.h \
+	contrib/libhotgres/memory.c contrib/libhotgres/memory.h \
 	contrib/libhotgres/messages.h \
 	contrib/libhotgres/pages.c contrib/libhotgres/pages.h \
 	contrib/libhotgres/port.c contrib/libhotgres/port.h \

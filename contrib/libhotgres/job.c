@@ -129,7 +129,6 @@ static void job_free(struct hotgres_job *job, int seconds)
     service_free(job->service);
     fi_freeinfo(job->info);
     map_free(job->map);
-    meeting_close();
     free(job);
     joined = false;
 }

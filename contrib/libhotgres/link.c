@@ -139,9 +139,10 @@ const struct vote *link_gather(struct link *link, struct vote vote,
     } request = {.message.kind = MESSAGE_GATHER};
 
     request.message.votes[0] = vote;
-    if (!call(link, 0, &request.message, err))
+    const struct message *reply =
+        call(link, 0, &request.message, err) ? link->event.message : NULL;
+    if (!reply)
         return NULL;
-    const struct message *reply = link->event.message;
     const struct vote *votes = reply->votes;
     for (int rank = 1; rank < link->meeting.size; rank++)
         if (votes[rank].collective != votes[0].collective) {

@@ -16,6 +16,7 @@
 struct place {
     int host;
     bool across; /* its peer group can join hosts */
+    bool barred; /* its host has found that the group has no direct path */
     json_t *path;
 };
 
@@ -112,6 +113,17 @@ static int host_of(const struct map *map, int rank)
     return number_of(map->host_numbers, map->ranks[rank].host);
 }
 
+static bool is_barred(const json_t *own, const json_t *group)
+{
+    json_t *peers = NULL;
+    size_t i = 0;
+
+    json_array_foreach (json_object_get(own, "peers"), i, peers)
+        if (json_equal(json_object_get(peers, "group"), group))
+            return json_is_false(json_object_get(peers, "direct"));
+    return false;
+}
+
 static bool add_device(struct map *map, int rank, const json_t *device)
 {
     const int index = number_of(map->device_numbers, text(device, "name"));
@@ -131,6 +143,8 @@ static bool add_device(struct map *map, int rank, const json_t *device)
     map->places[index] = (struct place){
         .host = host_of(map, rank),
         .across = strcmp(text(device, "peer_kind") ?: "", "ring") == 0,
+        .barred = is_barred(json_array_get(map->all, rank),
+                            json_object_get(device, "peer_group")),
         .path = json_object_get(device, "path"),
     };
     return true;
@@ -173,7 +187,7 @@ static bool are_peers(const struct map *map, int a, int b)
     const char *one = map->devices[a].peer_group;
     const char *other = map->devices[b].peer_group;
 
-    return one && other &&
+    return one && other && !map->places[a].barred && !map->places[b].barred &&
            (map->places[a].across ||
             map->places[a].host == map->places[b].host) &&
            strcmp(one, other) == 0;

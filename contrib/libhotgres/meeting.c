@@ -8,6 +8,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     TIMEOUT_DEFAULT = 120,
@@ -23,6 +24,7 @@ struct fence {
 };
 
 static pmix_proc_t self;
+static pid_t client; /* this process, once it has started PMIx */
 
 static bool read_timeout(int *timeout, struct err *err)
 {
@@ -50,34 +52,44 @@ static pmix_status_t get(pmix_rank_t rank, const char *key,
     return PMIX_ERR_TYPE_MISMATCH;
 }
 
+static void stop_pmix(void)
+{
+    if (client == getpid())
+        PMIx_Finalize(NULL, 0);
+}
+
+/* It stays until the process exits: MPI cannot start it a second time. */
+static bool start_pmix(struct err *err)
+{
+    if (client)
+        return true;
+    if (!getenv("PMIX_NAMESPACE"))
+        return err_set(err, "this process was not launched with PMIx: "
+                            "start it with srun --mpi=pmix");
+    const pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    if (status != PMIX_SUCCESS)
+        return err_set(err, "cannot reach the step's PMIx server: %s",
+                       PMIx_Error_string(status));
+    client = getpid();
+    atexit(stop_pmix);
+    return true;
+}
+
 bool meeting_open(struct meeting *meeting, struct err *err)
 {
     pmix_value_t *size = NULL;
 
-    if (!read_timeout(&meeting->timeout, err))
+    if (!read_timeout(&meeting->timeout, err) || !start_pmix(err))
         return false;
-    if (!getenv("PMIX_NAMESPACE"))
-        return err_set(err, "this process was not launched with PMIx: "
-                            "start it with srun --mpi=pmix");
-    pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    const pmix_status_t status =
+        get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &size);
     if (status != PMIX_SUCCESS)
-        return err_set(err, "cannot reach the step's PMIx server: %s",
-                       PMIx_Error_string(status));
-    status = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &size);
-    if (status != PMIX_SUCCESS) {
-        meeting_close();
         return err_set(err, "PMIx does not tell the number of ranks: %s",
                        PMIx_Error_string(status));
-    }
     meeting->rank = self.rank;
     meeting->size = size->data.uint32;
     PMIX_VALUE_RELEASE(size);
     return true;
-}
-
-void meeting_close(void)
-{
-    PMIx_Finalize(NULL, 0);
 }
 
 static void on_fence(pmix_status_t status, void *data)

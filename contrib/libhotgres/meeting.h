@@ -12,7 +12,6 @@ struct meeting {
 };
 
 bool meeting_open(struct meeting *meeting, struct err *err);
-void meeting_close(void);
 
 /* Collective. Takes over this rank's object, and returns a new array of all
  * ranks'. A rank that has failed passes NULL, with the cause in `err`: then

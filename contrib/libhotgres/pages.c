@@ -30,11 +30,12 @@ enum {
     EDGES_MAX = 30000,
 };
 
-/* Over these two and the job's list of regions. It is never held for long, so
+/* Over these and the job's list of regions. It is never held for long, so
  * a fault that is not ours does not wait for a barrier. */
 static pthread_mutex_t list_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct hotgres_job *served;
 static struct sigaction previous;
+static bool handling;
 
 static size_t count_edges(const struct region *region, size_t first, size_t end)
 {
@@ -175,8 +176,9 @@ void pages_add(struct hotgres_job *job, struct region *region)
                                .sa_flags = SA_SIGINFO};
 
     pthread_mutex_lock(&list_mutex);
-    if (!served)
+    if (!handling)
         sigaction(SIGSEGV, &action, &previous);
+    handling = true;
     served = job;
     region->next = job->regions;
     job->regions = region;
@@ -186,14 +188,19 @@ void pages_add(struct hotgres_job *job, struct region *region)
 void pages_remove(struct hotgres_job *job, struct region *region)
 {
     struct region **at = &job->regions;
+    struct sigaction now;
 
     pthread_mutex_lock(&list_mutex);
     while (*at != region)
         at = &(*at)->next;
     *at = region->next;
-    if (!job->regions) {
-        sigaction(SIGSEGV, &previous, NULL);
+    if (!job->regions)
         served = NULL;
+    /* A handler that came later stays, and goes on passing faults to ours. */
+    if (!served && sigaction(SIGSEGV, NULL, &now) == 0 &&
+        now.sa_sigaction == on_fault) {
+        sigaction(SIGSEGV, &previous, NULL);
+        handling = false;
     }
     pthread_mutex_unlock(&list_mutex);
 }

@@ -11,6 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "contrib/libhotgres/memory.h"
 #include "contrib/libhotgres/service.h"
 
 enum {
@@ -19,22 +20,6 @@ enum {
 
 #define PLACE_STRIDE (UINT64_C(1) << 30)
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
-static uint64_t variable(const char *name)
-{
-    return strtoull(getenv(name) ?: "", NULL, 10);
-}
-
-/* The host's memory, or what Slurm has given the job of it. */
-static uint64_t memory_limit(size_t page_size)
-{
-    const uint64_t host = (uint64_t)sysconf(_SC_PHYS_PAGES) * page_size;
-    const uint64_t mib =
-        variable("SLURM_MEM_PER_NODE")
-            ?: variable("SLURM_MEM_PER_CPU") * variable("SLURM_CPUS_ON_NODE");
-
-    return mib ? MIN(host, mib << 20) : host;
-}
 
 static const struct vote *vote(struct hotgres_job *job, int error,
                                uint64_t first, uint64_t second, struct err *err)
@@ -65,8 +50,7 @@ static bool is_carried(const struct hotgres_job *job, const struct vote *votes,
 
 static bool agree_on_size(struct hotgres_job *job, size_t size, struct err *err)
 {
-    const struct vote *votes =
-        vote(job, 0, size, memory_limit(job->page_size), err);
+    const struct vote *votes = vote(job, 0, size, memory_limit(""), err);
 
     if (!votes)
         return false;

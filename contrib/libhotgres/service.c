@@ -142,11 +142,11 @@ static bool start_thread(struct service *service, struct err *err)
 }
 
 static json_t *open_service(struct service *service, struct fi_info *info,
-                            struct err *err)
+                            int ranks, struct err *err)
 {
-    const int ranks = service->ranks;
     struct window inboxes;
 
+    service->ranks = ranks;
     service->ballot->kind = MESSAGE_GATHER;
     if (!(service->port = port_new(info, ranks, MESSAGE_SIZE(ranks), 0, err)))
         return NULL;
@@ -171,14 +171,11 @@ struct service *service_new(struct fi_info *info, int ranks,
         calloc(1, sizeof(*service) + ranks * sizeof(struct client));
 
     *invitation = NULL;
-    err_set(err, "out of memory");
-    if (!service)
-        return NULL;
-    service->ranks = ranks;
-    if ((service->inboxes = calloc(ranks, INBOX_SIZE)) &&
-        (service->ballot = calloc(1, MESSAGE_SIZE(ranks))) &&
-        (*invitation = open_service(service, info, err)) &&
-        start_thread(service, err))
+    if (!service || !(service->inboxes = calloc(ranks, INBOX_SIZE)) ||
+        !(service->ballot = calloc(1, MESSAGE_SIZE(ranks))))
+        err_set(err, "out of memory");
+    else if ((*invitation = open_service(service, info, ranks, err)) &&
+             start_thread(service, err))
         return service;
     json_decref(*invitation);
     *invitation = NULL;

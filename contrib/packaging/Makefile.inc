@@ -14,6 +14,8 @@ EXTRA_DIST += $(unit_DATA:=.in) contrib/packaging/hotgres.spec \
 	debian/hotgres.docs debian/hotgres.install debian/hotgres-agent.install \
 	debian/hotgres-broker.install debian/hotgres-slurm.install \
 	debian/hotgres-slurm.prerm
+EXTRA_DIST += debian/libhotgres0.install debian/libhotgres-dev.install \
+	debian/not-installed
 CLEANFILES += $(unit_DATA)
 
 contrib/packaging/%.service: contrib/packaging/%.service.in Makefile

@@ -26,6 +26,7 @@ BuildRequires:  pkgconfig(libmicrohttpd) pkgconfig(libpq) pkgconfig(libudev)
 BuildRequires:  pkgconfig(libvirt) pkgconfig(libxml-2.0) pkgconfig(munge)
 BuildRequires:  pkgconfig(hwloc)
 BuildRequires:  pkgconfig(libpq) pkgconfig(smartcols) pkgconfig(sqlite3)
+BuildRequires:  pkgconfig(libfabric) pkgconfig(pmix)
 Requires:       munge
 Requires:       slurm
 
@@ -58,6 +59,19 @@ Requires:       slurm = %{slurm_version}
 %description slurm
 The plugins for slurmctld, slurmd and the login nodes, for one build of Slurm.
 
+%package -n libhotgres
+Summary:        Pooled GPUs for Slurm: the library for jobs
+
+%description -n libhotgres
+Gives a job's ranks the map of their devices, and shared memory.
+
+%package -n libhotgres-devel
+Summary:        Pooled GPUs for Slurm: the header of the library for jobs
+Requires:       libhotgres = %{version}-%{release}
+
+%description -n libhotgres-devel
+What a program needs to be built with libhotgres.
+
 %prep
 %autosetup
 
@@ -68,6 +82,7 @@ The plugins for slurmctld, slurmd and the login nodes, for one build of Slurm.
 
 %install
 %make_install unitdir=%{_unitdir} sysusersdir=%{_sysusersdir}
+rm %{buildroot}%{_libdir}/libhotgres.la
 install -d %{buildroot}%{_sysconfdir}/hotgres
 
 %post broker
@@ -121,3 +136,13 @@ fi
 %files slurm
 %{_libdir}/hotgres
 %{_mandir}/man7/*
+
+%files -n libhotgres
+%license COPYING
+%{_libdir}/libhotgres.so.*
+
+%files -n libhotgres-devel
+%{_includedir}/hotgres.h
+%{_libdir}/libhotgres.so
+%{_libdir}/pkgconfig/hotgres.pc
+%{_mandir}/man3/*

@@ -79,7 +79,7 @@ setup_file() {
 
 @test "every command has help with an example, without a configuration" {
     for command in '' info list show why top topology history usage ping \
-        drain resume move pin unpin; do
+        drain resume move pin unpin map; do
         run -0 as alice hotgres -f /none $command --help
         assert_contains "$output" $'Examples:\n  hotgres '"$command"
     done

@@ -59,13 +59,6 @@ static void misuse(void)
     REFUSED(hotgres_lock(job, 7) < 0, "already holds lock 7");
 }
 
-/* Run with 100 MiB for the job. */
-static void greedy(void)
-{
-    REFUSED(!hotgres_alloc(job, 101 << 20), "the job has 104857600 bytes");
-    EXPECT(hotgres_free(job, share(100 << 20)) == 0);
-}
-
 /* Run over verbs, with 8 MiB of locked memory. */
 static void pinned(void)
 {
@@ -134,6 +127,8 @@ static void hold(void)
 {
     char *region = share(page);
 
+    if (rank == 0)
+        memcpy(region, "hidden", sizeof("hidden"));
     printf("holding %d %p\n", getpid(), region);
     while (rank == 0 && getchar() != EOF)
         continue;
@@ -141,7 +136,8 @@ static void hold(void)
 }
 
 const struct program fault_programs[] = {
-    {"misuse", misuse},   {"greedy", greedy}, {"pinned", pinned},
-    {"handler", handler}, {"crash", crash},   {"death", death},
-    {"silence", silence}, {"hold", hold},     {0},
+    {"misuse", misuse},   {"pinned", pinned},
+    {"handler", handler}, {"crash", crash},
+    {"death", death},     {"silence", silence},
+    {"hold", hold},       {0},
 };

@@ -6,6 +6,7 @@
 
 KERNEL_EARLY_MODULES=(virtio_pci virtio_net 9pnet_virtio 9p overlay bridge)
 KERNEL_MODULES=(uio_pci_generic tun vfio_pci vfio_iommu_type1 nvme kvm_amd)
+KERNEL_MODULES+=(crc32_generic rdma_rxe rdma_ucm)
 
 # The header of a bzImage says where the compressed kernel is.
 kernel_unpack() {
