@@ -18,6 +18,12 @@ agent_libagent_la_SOURCES += \
 	agent/circuits/shaper.c agent/circuits/shaper.h \
 	agent/circuits/table.c agent/circuits/table.h \
 	agent/circuits/tools.c agent/circuits/tools.h
+agent_libagent_la_SOURCES += \
+	agent/home.c agent/home.h agent/job.c agent/job.h \
+	agent/lender.c agent/lender.h agent/policy.c agent/policy.h \
+	agent/recall.c agent/recall.h agent/sensor.c agent/sensor.h \
+	agent/usage.c agent/usage.h agent/vram.c agent/vram.h
+AM_CPPFLAGS += -DSENSOR_PROGRAM='"$(libexecdir)/hotgres-sensor"'
 agent_libagent_la_LIBADD = daemon/libdaemon.la $(ACL_LIBS)
 
 dist_man_MANS += man/hotgres-agent.8
@@ -29,10 +35,16 @@ agent_hotgres_agent_LDADD = agent/libagent.la $(UDEV_LIBS)
 # GIO, which it does not use, would add megabytes to every node's agent.
 agent_hotgres_agent_LDFLAGS = -Wl,--as-needed
 
+libexec_PROGRAMS = agent/hotgres-sensor
+agent_hotgres_sensor_SOURCES = agent/sense/logins.c agent/sense/logins.h \
+	agent/sense/main.c
+agent_hotgres_sensor_LDADD = agent/libagent.la $(GLIB_LIBS)
+
 check_PROGRAMS += $(AGENT_TESTS)
 TESTS += $(AGENT_TESTS)
 AGENT_TESTS = tests/unit/agent_devices.test tests/unit/agent_grants.test \
 	tests/unit/agent_vendors.test
+AGENT_TESTS += tests/unit/agent_lending.test tests/unit/agent_policy.test
 MOCK_NODE = tests/unit/mock_node.c tests/unit/mock_node.h
 MOCK_NODE_FLAGS = -Wl,--wrap=mknod,--wrap=lstat,--wrap=statx
 MOCK_CUDA_FLAGS = -Wl,--wrap=nvlibs_overwrite
@@ -43,6 +55,11 @@ tests_unit_agent_devices_test_LDFLAGS = $(MOCK_NODE_FLAGS) $(MOCK_CUDA_FLAGS)
 tests_unit_agent_grants_test_SOURCES = tests/unit/agent_grants.c $(MOCK_NODE)
 tests_unit_agent_grants_test_LDADD = $(TEST_LIBS) agent/libagent.la
 tests_unit_agent_grants_test_LDFLAGS = $(MOCK_NODE_FLAGS) $(MOCK_CUDA_FLAGS)
+tests_unit_agent_lending_test_SOURCES = tests/unit/agent_lending.c $(MOCK_NODE)
+tests_unit_agent_lending_test_LDADD = $(TEST_LIBS) agent/libagent.la
+tests_unit_agent_lending_test_LDFLAGS = $(MOCK_NODE_FLAGS) $(MOCK_CUDA_FLAGS)
+tests_unit_agent_policy_test_SOURCES = tests/unit/agent_policy.c
+tests_unit_agent_policy_test_LDADD = $(TEST_LIBS) agent/libagent.la
 tests_unit_agent_vendors_test_SOURCES = tests/unit/agent_vendors.c $(MOCK_NODE)
 tests_unit_agent_vendors_test_LDADD = $(TEST_LIBS) agent/libagent.la
 tests_unit_agent_vendors_test_LDFLAGS = $(MOCK_NODE_FLAGS) -export-dynamic \

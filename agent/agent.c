@@ -6,6 +6,7 @@
 #include "agent/eject.h"
 #include "agent/file.h"
 #include "agent/grants.h"
+#include "agent/lender.h"
 #include "common/paths.h"
 #include "daemon/channel.h"
 
@@ -22,6 +23,7 @@ struct agent {
     char *saved; /* the text that is in the file */
     struct inventory *inventory;
     struct grants *grants;
+    struct lender *lender; /* NULL on most nodes */
     GPtrArray *waiters;
     json_int_t survey; /* the serial of one that awaits its answer, or 0 */
 };
@@ -29,7 +31,8 @@ struct agent {
 static bool save(struct agent *agent, struct err *err)
 {
     g_autoptr(json_t) state = json_pack(
-        "{s:s, s:o, s:o}", "boot", agent->boot, "inventory",
+        "{s:s, s:o, s:o, s:o}", "boot", agent->boot, "lent",
+        lender_save(agent->lender), "inventory",
         inventory_save(agent->inventory), "grants", grants_save(agent->grants));
     g_autofree char *text = json_dumps(state, JSON_COMPACT);
 
@@ -121,6 +124,8 @@ static void on_pass(void *data)
     struct agent *agent = data;
 
     answer_survey(agent);
+    if (agent->lender)
+        lender_advance(agent->lender);
     grants_advance(agent->grants);
     serve_steps(agent);
 }
@@ -132,7 +137,19 @@ void agent_greet(struct agent *agent, const char *node)
                              "agent", "node", node, "boot", agent->boot));
     inventory_report_all(agent->inventory);
     grants_report_all(agent->grants);
+    if (agent->lender)
+        send_to_broker(agent, lender_describe(agent->lender));
     send_to_broker(agent, json_pack("{s:s}", "op", "synced"));
+}
+
+json_t *agent_consent(struct agent *agent, const json_t *message)
+{
+    if (!agent->lender)
+        return json_pack("{s:s, s:b, s:b, s:s}", "op", "lending", "lent", false,
+                         "asked", true, "problem",
+                         "that node's hotgres.conf has no such [lender]");
+    return lender_consent(agent->lender,
+                          json_is_true(json_object_get(message, "allow")));
 }
 
 static bool obey_for_device(struct agent *agent, const char *op,
@@ -175,7 +192,11 @@ bool agent_obey(struct agent *agent, json_t *message, struct err *err)
         return grants_deny(agent->grants, message, err);
     if (strcmp(op, "revoke") == 0)
         return grants_revoke(agent->grants, message, err);
-    if (strcmp(op, "rescan") == 0)
+    if (strcmp(op, "recall") == 0)
+        return grants_obey_recall(agent->grants, message, err);
+    if (strcmp(op, "consent") == 0)
+        send_to_broker(agent, agent_consent(agent, message));
+    else if (strcmp(op, "rescan") == 0)
         eject_order_rescan(agent->inventory);
     else if (strcmp(op, "survey") == 0)
         agent->survey = json_integer_value(json_object_get(message, "serial"));
@@ -187,7 +208,7 @@ bool agent_obey(struct agent *agent, json_t *message, struct err *err)
 }
 
 static bool start(struct agent *agent, const char *root,
-                  const struct conf *conf, struct err *err)
+                  const struct conf *conf, const char *node, struct err *err)
 {
     static const struct inventory_handlers handlers = {send_to_broker, on_pass};
     g_autoptr(json_t) state = file_load_json(agent->state_path);
@@ -197,18 +218,23 @@ static bool start(struct agent *agent, const char *root,
     if (g_strcmp0(json_string_value(json_object_get(state, "boot")),
                   agent->boot) != 0)
         json_object_clear(state);
-    agent->inventory = inventory_new(
-        root, conf, json_object_get(state, "inventory"), &handlers, agent, err);
+    agent->lender =
+        lender_new(root, conf, node, json_object_get(state, "lent"));
+    agent->inventory = inventory_new(root, conf, lender_home(agent->lender),
+                                     json_object_get(state, "inventory"),
+                                     &handlers, agent, err);
     if (!agent->inventory)
         return false;
     agent->grants =
         grants_new(agent->inventory, json_object_get(state, "grants"));
+    if (agent->lender)
+        lender_start(agent->lender, agent->inventory, agent->grants);
     return save(agent, err);
 }
 
 struct agent *agent_new(const char *root, const struct conf *conf,
-                        const struct agent_handlers *handlers, void *data,
-                        struct err *err)
+                        const char *node, const struct agent_handlers *handlers,
+                        void *data, struct err *err)
 {
     struct agent *agent = g_new(struct agent, 1);
 
@@ -219,7 +245,7 @@ struct agent *agent_new(const char *root, const struct conf *conf,
         .state_path = g_strconcat(root, RUN_DIR "/agent.json", NULL),
         .waiters = g_ptr_array_new_with_free_func(free_waiter),
     };
-    if (start(agent, root, conf, err))
+    if (start(agent, root, conf, node, err))
         return agent;
     agent_free(agent);
     return NULL;
@@ -229,6 +255,7 @@ void agent_free(struct agent *agent)
 {
     g_clear_pointer(&agent->grants, grants_free);
     g_clear_pointer(&agent->inventory, inventory_free);
+    g_clear_pointer(&agent->lender, lender_free);
     g_ptr_array_unref(agent->waiters);
     g_free(agent->boot);
     g_free(agent->state_path);

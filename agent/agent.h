@@ -18,8 +18,8 @@ struct agent_handlers {
  * every path, and is empty on a real node. The arguments must outlive the
  * agent. NULL on failure. */
 struct agent *agent_new(const char *root, const struct conf *conf,
-                        const struct agent_handlers *handlers, void *data,
-                        struct err *err);
+                        const char *node, const struct agent_handlers *handlers,
+                        void *data, struct err *err);
 void agent_free(struct agent *agent);
 struct inventory *agent_inventory(const struct agent *agent);
 
@@ -32,6 +32,10 @@ bool agent_obey(struct agent *agent, json_t *message, struct err *err);
 /* A step asks, from process pid; and one hangs up, answered or not. */
 void agent_add_step(struct agent *agent, void *step, json_t *message, int pid);
 void agent_drop_step(struct agent *agent, const void *step);
+
+/* The answer to the `consent` of the owner or of root, which is the caller's.
+ */
+json_t *agent_consent(struct agent *agent, const json_t *message);
 
 /* Makes the files that slurmd takes for its GPUs. */
 bool agent_make_slots(const char *root, struct err *err);

@@ -8,6 +8,7 @@
 
 #include "agent/file.h"
 #include "agent/vendor.h"
+#include "agent/vram.h"
 
 enum {
     AMD = 0x1002,
@@ -159,6 +160,7 @@ const struct vendor vendor_amd = {
     .id = AMD,
     .guard = {DRM_MAJOR, RENDER_FIRST, RENDER_LAST},
     .read = read_facts,
+    .memory_used = vram_amd,
     .scrubs = scrubs,
     .overwrite = overwrite,
     .survived = survived,

@@ -8,6 +8,7 @@
 
 #include "agent/claims.h"
 #include "agent/guard.h"
+#include "agent/home.h"
 #include "agent/inventory.h"
 #include "agent/work.h"
 #include "daemon/channel.h"
@@ -99,14 +100,20 @@ static bool restrict_nodes(struct device *device)
 
     json_object_foreach (device->runs, run, uid)
         users[count++] = json_integer_value(uid);
+    if (device->fixed)
+        users[count++] = device->inventory->home->owner;
     for (size_t i = 0; i < device->facts.own.count; i++) {
         const struct devnode *node = &device->facts.own.items[i];
         bool changed = false;
         struct err err;
 
-        if (!devnode_restrict(device->pci.root, node, users,
-                              is_guarded(device, node) ? count : 0, &changed,
-                              &err))
+        if (device->inventory->home)
+            home_note_access(device, node);
+        /* The owner, who is last, keeps every node of a fixed device. */
+        const size_t first =
+            is_guarded(device, node) ? 0 : count - device->fixed;
+        if (!devnode_restrict(device->pci.root, node, users + first,
+                              count - first, &changed, &err))
             fail_for_now(device, err.text);
         any |= changed;
     }
@@ -116,8 +123,9 @@ static bool restrict_nodes(struct device *device)
 
 void device_guard_nodes(struct device *device)
 {
-    if (!device->pooled || device->departure >= DEPARTURE_UNDERWAY ||
-        !restrict_nodes(device) || is_granted(device))
+    if (!device->pooled || device->owned ||
+        device->departure >= DEPARTURE_UNDERWAY || !restrict_nodes(device) ||
+        is_granted(device))
         return;
     /* Somebody may have slipped in, and written. */
     device->clear_wanted |= device->clean || device->work;
@@ -131,7 +139,7 @@ static void set_nodes(struct device *device, const struct devnodes *nodes)
     const struct devnodes old = device->facts.own;
 
     device->facts.own = *nodes;
-    for (size_t i = 0; device->pooled && i < old.count; i++)
+    for (size_t i = 0; device->pooled && !device->owned && i < old.count; i++)
         if (!inventory_has_node(device->inventory, old.items[i].number))
             devnode_remove(device->pci.root, &old.items[i]);
 }
@@ -180,11 +188,13 @@ static void join_pool(struct device *device, const char *name)
     if (old && strcmp(old, name) != 0)
         claims_remove(device->inventory->claims, old);
     claims_add(device->inventory->claims, device->name, &claim);
+    home_recognize(device);
     if (device->pooled)
         return;
     device->pooled = true;
-    device->fresh = true;
-    want_search(device);
+    device->fresh = !device->owned;
+    if (device->fresh)
+        want_search(device);
     inventory_locals_changed(device->inventory);
 }
 
@@ -201,7 +211,7 @@ static bool read_facts(struct device *device, struct err *err)
         facts.needs_prepare &= !device->prepared;
     }
     if (facts.own.count > device->facts.own.count && device->pooled &&
-        !is_granted(device))
+        !device->owned && !is_granted(device))
         want_search(device);
     set_nodes(device, &facts.own);
     device->facts = facts;
@@ -209,6 +219,8 @@ static bool read_facts(struct device *device, struct err *err)
     const char *name = device->name;
     if (!device->pooled)
         name = claims_find(device->inventory->claims, &claim);
+    if (!name)
+        name = home_fixed_name(device);
     if (name)
         join_pool(device, name);
     return complete;
@@ -262,7 +274,7 @@ void device_verify(struct device *device)
     set_text(&device->awaited,
              complete ? NULL : (assigned ? awaited.text : bars.text));
     read_link(device);
-    if (!device->pooled)
+    if (!device->pooled || device->owned)
         return;
     inventory_watch_nodes(device->inventory, &device->facts.own);
     device_guard_nodes(device);
@@ -290,7 +302,7 @@ void device_claim(struct device *device, const char *name)
 void device_clear(struct device *device)
 {
     device_must_report(device);
-    if (!device->pooled || is_granted(device) || device->clean)
+    if (!device->pooled || device->owned || is_granted(device) || device->clean)
         return;
     device->clear_wanted = true;
     /* The order is also how a broken device gets another chance. */
@@ -309,9 +321,9 @@ bool device_is_settled(const struct device *device)
 
 bool device_is_ready(const struct device *device)
 {
-    return device->pooled && device_is_settled(device) && !device->awaited &&
-           !device->holder && !device->fault && !device->clear_wanted &&
-           device->departure == DEPARTURE_NONE;
+    return device->pooled && !home_wants(device) && device_is_settled(device) &&
+           !device->awaited && !device->holder && !device->fault &&
+           !device->clear_wanted && device->departure == DEPARTURE_NONE;
 }
 
 bool device_is_open_to(const struct device *device, const char *run)
@@ -328,6 +340,7 @@ bool device_open(struct device *device, const char *run, uid_t uid)
     json_object_set_new(device->runs, run, json_integer(uid));
     holders_add_user(&device->users, uid);
     device->clean = false;
+    device->borrowed = true;
     /* The broker grants nothing that a crashed host may have left data in. */
     device->flushed = true;
     restrict_nodes(device);
@@ -362,6 +375,10 @@ struct holders_query device_query(const struct device *device)
 
     if (device->departure)
         query.scope = HOLDERS_FOREIGN;
+    else if (device->fixed || home_wants(device))
+        query.owner = device->inventory->home->owner;
+    else if (device->at_home) /* it may have to leave, and root's X has it */
+        query.scope = HOLDERS_FOREIGN;
     if (device->fresh && !device->departure && nodes.count > 0)
         query.leftovers =
             *guard_find(device->inventory->guard, nodes.items->number);
@@ -372,6 +389,12 @@ static void stop_watching_holder(struct device *device)
 {
     g_clear_handle_id(&device->holder_timer, g_source_remove);
     g_clear_handle_id(&device->holder_watch, g_source_remove);
+}
+
+void device_forget_holder(struct device *device)
+{
+    stop_watching_holder(device);
+    set_text(&device->holder, NULL);
 }
 
 static gboolean on_holder_timer(void *device)
@@ -408,6 +431,12 @@ void device_take_answer(struct device *device,
     device->holder_timer =
         g_timeout_add(HOLDER_RETRY_MS, on_holder_timer, device);
     device->holder_watch = work_watch_pid(answer->pid, on_holder_timer, device);
+    /* Its owner must not have to wait for what a borrower has left behind. */
+    if (device->lent && answer->user_holds) {
+        g_message("%s is lent, so this is killed: %s", device->name,
+                  device->holder);
+        kill(answer->pid, SIGKILL);
+    }
 }
 
 static void start_errand(struct device *device, const struct work_kind *kind,
@@ -460,6 +489,7 @@ static void on_cleared(void *owner, G_GNUC_UNUSED const void *block,
     }
     device->flushed = true;
     device->clean = !device->clear_wanted && !device->fault;
+    device->borrowed = device->borrowed && !device->clean;
 }
 
 /* What costs nothing is done unasked. A driver that scrubs wipes what is freed,
@@ -490,8 +520,8 @@ void device_advance(struct device *device)
     static const struct work_kind kind = {"the driver's set-up", WORK_PROCESS,
                                           prepare, on_prepared};
 
-    if (!device->pooled || !device_is_settled(device) || device->departure ||
-        device->awaited || device->holder || device->fault)
+    if (!device->pooled || device->owned || !device_is_settled(device) ||
+        device->departure || device->awaited || device->holder || device->fault)
         return;
     if (device->facts.needs_prepare && !device->prepared)
         start_errand(device, &kind,
@@ -519,10 +549,11 @@ struct device *device_new(struct inventory *inventory, const struct pci *pci,
         .errors = pci_errors(pci),
         .pooled = arrived,
         .runs = json_object(),
+        .access = json_object(),
     };
     if (saved)
         device_restore(device, saved);
-    device->fresh = device->pooled && !is_granted(device);
+    device->fresh = device->pooled && !device->owned && !is_granted(device);
     if (device->fresh && device->departure != DEPARTURE_STUCK)
         device->search = SEARCH_WANTED;
     return device;
@@ -541,6 +572,7 @@ void device_free(struct device *device)
         work_cancel(device->work);
     json_decref(device->link);
     json_decref(device->runs);
+    json_decref(device->access);
     json_decref(device->reported);
     g_free(device->port);
     g_free(device->name);

@@ -41,6 +41,14 @@ struct device {
     struct holders_users users;
     json_t *runs; /* that it is open to, each with its uid */
 
+    /* Of an owned device; see home.h. */
+    bool lent; /* to its last run, here or away from home */
+    bool at_home, fixed;
+    bool owned;    /* its owner has it, and the agent only reads it */
+    bool borrowed; /* it has not been cleared since others had it */
+    json_t
+        *access; /* by path: who could open its nodes, by the system's will */
+
     /* Why it is not ready; each may be NULL. */
     char *awaited, *holder, *fault;
     bool fault_may_pass; /* an event can show that it is well after all */
@@ -99,6 +107,7 @@ struct devnodes device_job_nodes(const struct device *device);
 struct holders_query device_query(const struct device *device);
 void device_take_answer(struct device *device,
                         const struct holders_query *answer);
+void device_forget_holder(struct device *device);
 
 /* For the inventory's pass: starts what is due. */
 void device_advance(struct device *device);

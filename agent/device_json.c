@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A device as the broker hears of it, and as the next agent finds it. */
-#include "agent/device.h"
+#include "agent/home.h"
 
 static const char *find_state(const struct device *device, const char **reason)
 {
@@ -11,6 +11,8 @@ static const char *find_state(const struct device *device, const char **reason)
     }
     if (device->departure)
         return "ejecting";
+    if (device->owned)
+        return "owned";
     if ((*reason = device->holder))
         return "held";
     if ((*reason = device->fault))
@@ -40,15 +42,43 @@ json_t *device_describe(const struct device *device)
                      "reason", reason, "link", device->link);
 }
 
+static json_t *save_loan(const struct device *device)
+{
+    if (!device->lent && json_object_size(device->access) == 0 &&
+        !device->at_home)
+        return NULL;
+    return json_pack("{s:b, s:b, s:b, s:O}", "lent", device->lent, "at_home",
+                     device->at_home, "owned", device->owned, "access",
+                     device->access);
+}
+
+/* The configuration may have changed since. */
+static void restore_loan(struct device *device, const json_t *saved)
+{
+    const char *run = NULL;
+    json_t *uid = NULL;
+
+    device->lent = json_is_true(json_object_get(saved, "lent"));
+    device->at_home = json_is_true(json_object_get(saved, "at_home"));
+    device->owned = json_is_true(json_object_get(saved, "owned"));
+    device->borrowed = !device->owned;
+    json_object_update(device->access, json_object_get(saved, "access"));
+    json_object_foreach (device->runs, run, uid)
+        holders_add_user(&device->users, json_integer_value(uid));
+    if (device->name)
+        home_recognize(device);
+}
+
 json_t *device_save(const struct device *device)
 {
-    return json_pack("{s:I, s:b, s:s*, s:s, s:O, s:b, s:b, s:i, s:s*}",
+    return json_pack("{s:I, s:b, s:s*, s:s, s:O, s:b, s:b, s:i, s:s*, s:o*}",
                      "instance", (json_int_t)device->instance, "pooled",
                      device->pooled, "name", device->name, "uuid",
                      device->facts.uuid, "runs", device->runs, "clear",
                      device->clean || device->clear_wanted || device->work,
                      "flushed", device->flushed, "departure", device->departure,
-                     "fault", device->fault_may_pass ? NULL : device->fault);
+                     "fault", device->fault_may_pass ? NULL : device->fault,
+                     "loan", save_loan(device));
 }
 
 /* The last agent may have died between opening the device and saving that, so
@@ -78,6 +108,7 @@ void device_restore(struct device *device, json_t *saved)
     device->clear_wanted = clear;
     device->flushed = flushed;
     device->fault = g_strdup(fault);
+    restore_loan(device, json_object_get(saved, "loan"));
     if (departure == DEPARTURE_STUCK)
         device->departure = DEPARTURE_STUCK;
     else if (departure != DEPARTURE_NONE)

@@ -122,6 +122,48 @@ bool devnode_restrict(const char *root, const struct devnode *node,
     return set;
 }
 
+char *devnode_describe(const char *root, const struct devnode *node)
+{
+    g_autofree char *path = g_strconcat(root, node->path, NULL);
+    struct stat status;
+    acl_t found = is_node(path, node->number, &status)
+                      ? acl_get_file(path, ACL_TYPE_ACCESS)
+                      : NULL;
+    char *text = found ? acl_to_any_text(found, NULL, ',',
+                                         TEXT_ABBREVIATE | TEXT_NUMERIC_IDS)
+                       : NULL;
+    char *description = NULL;
+
+    if (text && (status.st_uid != geteuid() || !strstr(text, "g::---") ||
+                 !strstr(text, "o::---")))
+        description =
+            g_strdup_printf("%u %u %s", status.st_uid, status.st_gid, text);
+    if (text)
+        acl_free(text);
+    if (found)
+        acl_free(found);
+    return description;
+}
+
+bool devnode_restore(const char *root, const struct devnode *node,
+                     const char *description, struct err *err)
+{
+    g_autofree char *path = g_strconcat(root, node->path, NULL);
+    char *rest = NULL;
+    const uid_t user = strtoul(description, &rest, 10);
+    const gid_t group = strtoul(rest, &rest, 10);
+    acl_t wanted = acl_from_text(rest);
+    bool changed = false;
+    const bool restored = (wanted && lchown(path, user, group) == 0 &&
+                           set_acl(path, wanted, &changed)) ||
+                          err_set(err, "restore the access to %s: %s",
+                                  node->path, strerror(errno));
+
+    if (wanted)
+        acl_free(wanted);
+    return restored;
+}
+
 void devnode_remove(const char *root, const struct devnode *node)
 {
     g_autofree char *path = g_strconcat(root, node->path, NULL);

@@ -40,6 +40,12 @@ bool devnode_restrict(const char *root, const struct devnode *node,
                       const uid_t *users, size_t count, bool *changed,
                       struct err *err);
 
+/* The node's owners and access list, as a text that is the caller's. NULL if
+ * devnode_restrict() could have left it so. */
+char *devnode_describe(const char *root, const struct devnode *node);
+bool devnode_restore(const char *root, const struct devnode *node,
+                     const char *description, struct err *err);
+
 /* Removes the node of a device that has gone, unless the kernel has given its
  * number to another. */
 void devnode_remove(const char *root, const struct devnode *node);

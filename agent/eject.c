@@ -31,6 +31,9 @@ void eject_order(struct device *device)
 {
     if (!device->pooled) {
         refuse(device, "it is not a pool device");
+    } else if (device->owned || device->fixed) {
+        refuse(device, "it stays with its owner");
+        device_must_report(device);
     } else if (json_object_size(device->runs) > 0) {
         refuse(device, "a job has it");
     } else if (device->departure == DEPARTURE_NONE) {

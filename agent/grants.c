@@ -10,7 +10,10 @@
 #include "agent/file.h"
 #include "agent/map.h"
 #include "agent/peers.h"
+#include "agent/job.h"
+#include "agent/recall.h"
 #include "agent/work.h"
+#include "common/net.h"
 #include "common/paths.h"
 #include "daemon/channel.h"
 
@@ -29,7 +32,9 @@ struct grant {
     json_int_t job, uid;
     enum stage stage;
     GPtrArray *steps;
-    struct peers *peers; /* once its devices have been ready */
+    struct peers *peers;   /* once its devices have been ready */
+    struct recall *recall; /* its message then says why, as `recalled` */
+    json_int_t deadline;   /* of that, as of net_now() */
 };
 
 struct step {
@@ -105,6 +110,7 @@ static void free_grant(void *data)
 {
     struct grant *grant = data;
 
+    g_clear_pointer(&grant->recall, recall_free);
     g_ptr_array_unref(grant->steps);
     peers_free(grant->peers);
     json_decref(grant->message);
@@ -240,9 +246,12 @@ static void try_to_open(struct grant *grant)
         grant->peers = peers_check(grant->grants->inventory, grant->message);
     if (!peers_allow(grant->peers))
         return;
-    json_array_foreach (grant->slots, i, slot)
+    json_array_foreach (grant->slots, i, slot) {
+        device_of(grant, slot)->lent =
+            json_is_true(json_object_get(slot, "lent"));
         if (!device_open(device_of(grant, slot), grant->run, grant->uid))
             return;
+    }
     describe_for_containers(grant);
     write_map(grant);
     grant->stage = STAGE_OPEN;
@@ -260,7 +269,7 @@ bool grants_grant(struct grants *grants, json_t *message, struct err *err)
     if (!check_grant(message, err))
         return false;
     struct grant *grant = find_run(grants, text_of(message, "run"));
-    if (grant && grant->stage >= STAGE_REVOKED)
+    if (grant && (grant->stage >= STAGE_REVOKED || grant->recall))
         return true;
     const bool same =
         grant && grant->uid == number_of(message, "uid") &&
@@ -310,6 +319,65 @@ bool grants_revoke(struct grants *grants, json_t *message, struct err *err)
     return true;
 }
 
+/* A slurmstepd that cannot reach slurmctld may stay for long. */
+static void on_recalled(void *data)
+{
+    struct grant *grant = data;
+
+    g_ptr_array_set_size(grant->steps, 0);
+    close_devices(grant, true);
+    inventory_touch(grant->grants->inventory);
+}
+
+static void start_recall(struct grant *grant, bool warned)
+{
+    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(int));
+
+    for (guint i = 0; i < grant->steps->len; i++)
+        g_array_append_val(pids, ((struct step *)grant->steps->pdata[i])->pid);
+    grant->recall = recall_new(&(const struct recall_order){
+        grant->grants->inventory->root, grant->job, grant->uid, pids,
+        grant->deadline, warned, on_recalled, grant});
+}
+
+void grants_recall(struct grants *grants, const char *run, const char *reason,
+                   int grace)
+{
+    struct grant *grant = find_run(grants, run);
+
+    if (!grant || grant->recall || grant->stage == STAGE_CLOSED)
+        return;
+    grant->deadline = net_now() + grace * INT64_C(1000);
+    start_recall(grant, false);
+    json_object_set_new(grant->message, "recalled", json_string(reason));
+    g_message("job %" JSON_INTEGER_FORMAT " is signalled: %s", grant->job,
+              reason);
+    inventory_touch(grants->inventory);
+}
+
+bool grants_obey_recall(struct grants *grants, json_t *message, struct err *err)
+{
+    const char *run = NULL;
+    const char *reason = NULL;
+    int grace = 0;
+
+    if (json_unpack(message, "{s:s, s:s, s:i}", "run", &run, "reason", &reason,
+                    "grace", &grace) != 0)
+        return err_set(err, "recall: run, reason or grace is missing");
+    grants_recall(grants, run, reason, grace);
+    return true;
+}
+
+char *grants_cgroup(const struct grants *grants, const char *run)
+{
+    const struct grant *grant = find_run(grants, run);
+
+    if (!grant || grant->steps->len == 0)
+        return NULL;
+    return job_cgroup(grants->inventory->root,
+                      ((const struct step *)grant->steps->pdata[0])->pid);
+}
+
 /* A job that was requeued may have a newer grant, and its description. */
 static void close_grant(struct grant *grant)
 {
@@ -319,6 +387,8 @@ static void close_grant(struct grant *grant)
     drop_map(grant);
     close_devices(grant, true);
     grant->stage = STAGE_CLOSED;
+    if (grant->recall)
+        recall_forget(grant->grants->inventory->root, grant->job);
     for (guint i = 0; i < list->len; i++) {
         const struct grant *other = list->pdata[i];
 
@@ -356,7 +426,7 @@ void grants_advance(struct grants *grants)
     for (guint i = 0; i < grants->list->len; i++) {
         struct grant *grant = grants->list->pdata[i];
 
-        if (grant->stage == STAGE_WAITING)
+        if (grant->stage == STAGE_WAITING && !grant->recall)
             try_to_open(grant);
         else if (grant->stage == STAGE_REVOKED && grant->steps->len == 0)
             close_grant(grant);
@@ -467,6 +537,9 @@ json_t *grants_answer(struct grants *grants, json_t *step, int pid)
         struct grant *grant = grants->list->pdata[i];
         g_autoptr(json_t) devices = describe_slots(grant, step);
 
+        if (grant->recall && grant->stage < STAGE_REVOKED &&
+            grant->job == number_of(step, "job"))
+            return refusal(text_of(grant->message, "recalled"));
         if (devices && !json_object_get(grants->denials, grant->run))
             return let_go(grant, devices, pid);
         if (grant->stage == STAGE_WAITING && peers_refusal(grant->peers) &&
@@ -494,9 +567,10 @@ json_t *grants_save(const struct grants *grants)
                                   json_pack("{s:i, s:I}", "pid", step->pid,
                                             "start", step->start));
         }
-        json_array_append_new(list, json_pack("{s:O, s:i, s:o}", "grant",
+        json_array_append_new(list, json_pack("{s:O, s:i, s:o, s:I}", "grant",
                                               grant->message, "stage",
-                                              grant->stage, "steps", steps));
+                                              grant->stage, "steps", steps,
+                                              "deadline", grant->deadline));
     }
     return json_pack("{s:o, s:O}", "list", list, "denials", grants->denials);
 }
@@ -520,6 +594,9 @@ static void restore(struct grants *grants, const json_t *saved)
         if (start_time(pid) == number_of(step, "start"))
             add_step(grant, pid, number_of(step, "start"));
     }
+    grant->deadline = number_of(saved, "deadline");
+    if (text_of(message, "recalled"))
+        start_recall(grant, true);
 }
 
 struct grants *grants_new(struct inventory *inventory, json_t *saved)

@@ -18,6 +18,17 @@ bool grants_grant(struct grants *grants, json_t *message, struct err *err);
 bool grants_deny(struct grants *grants, json_t *message, struct err *err);
 bool grants_revoke(struct grants *grants, json_t *message, struct err *err);
 
+bool grants_obey_recall(struct grants *grants, json_t *message,
+                        struct err *err);
+
+/* Ends the run's job on this node within `grace` seconds, and then closes its
+ * devices, without waiting for `revoke`. Repeating it changes nothing. */
+void grants_recall(struct grants *grants, const char *run, const char *reason,
+                   int grace);
+
+/* Its job's cgroup directory, which is the caller's; NULL without a step. */
+char *grants_cgroup(const struct grants *grants, const char *run);
+
 /* The two ends of a new connection's exchange: sends every grant, and forgets
  * the denials that have not been repeated since. */
 void grants_report_all(struct grants *grants);

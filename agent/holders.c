@@ -14,7 +14,8 @@
 #include "agent/file.h"
 
 enum {
-    HARMLESS_MAX = 1024
+    HARMLESS_MAX = 1024,
+    FIRST_USER = 1000, /* UID_MIN of login.defs, as distributions have it */
 };
 
 struct search {
@@ -94,29 +95,6 @@ static const char *match(const struct holders_query *query,
     return NULL;
 }
 
-static void note(const struct search *search, const struct process *process,
-                 const struct use *use)
-{
-    for (size_t i = 0; i < search->count; i++) {
-        struct holders_query *query = &search->queries[i];
-        const char *what = query->pid ? NULL : match(query, use);
-        char user[64];
-
-        if (!what || (query->scope == HOLDERS_USERS && process->uid == 0))
-            continue;
-        if (query->scope != HOLDERS_ALL && is_daemon(query->daemon, process)) {
-            query->daemon_holds = true;
-            continue;
-        }
-        query->pid = process->pid;
-        g_snprintf(query->holder, sizeof(query->holder),
-                   "process %d (%s) of %s has %s %s", process->pid,
-                   process->command,
-                   name_user(process->uid, user, sizeof(user)), what,
-                   use->mapped ? "mapped" : "open");
-    }
-}
-
 static bool has_user(const struct holders_users *users, uid_t uid)
 {
     if (users->count > G_N_ELEMENTS(users->uids))
@@ -125,6 +103,39 @@ static bool has_user(const struct holders_users *users, uid_t uid)
         if (users->uids[i] == uid)
             return true;
     return false;
+}
+
+static bool is_desktop(const struct holders_query *query, uid_t uid)
+{
+    return query->owner &&
+           (uid == query->owner ||
+            (uid < FIRST_USER && !has_user(&query->users, uid)));
+}
+
+static void note(const struct search *search, const struct process *process,
+                 const struct use *use)
+{
+    for (size_t i = 0; i < search->count; i++) {
+        struct holders_query *query = &search->queries[i];
+        const char *what = query->pid ? NULL : match(query, use);
+        char user[64];
+
+        if (!what || is_desktop(query, process->uid) ||
+            (query->scope == HOLDERS_USERS && process->uid == 0))
+            continue;
+        if (query->scope != HOLDERS_ALL && is_daemon(query->daemon, process)) {
+            query->daemon_holds = true;
+            continue;
+        }
+        query->pid = process->pid;
+        query->user_holds =
+            process->uid != 0 && has_user(&query->users, process->uid);
+        g_snprintf(query->holder, sizeof(query->holder),
+                   "process %d (%s) of %s has %s %s", process->pid,
+                   process->command,
+                   name_user(process->uid, user, sizeof(user)), what,
+                   use->mapped ? "mapped" : "open");
+    }
 }
 
 void holders_add_user(struct holders_users *users, uid_t uid)
@@ -160,6 +171,7 @@ static void examine_parked(const struct search *search,
         char user[64];
 
         if (query->pid || process->uid == 0 ||
+            is_desktop(query, process->uid) ||
             !has_user(&query->users, process->uid))
             continue;
         if (!info && !(info = file_read("%s/proc/%d/fdinfo/%s", query->pci.root,

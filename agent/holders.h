@@ -32,11 +32,15 @@ struct holders_query {
      * the same addresses. So for a device that has just come, a mapping of a
      * removed node in this range counts too. Major 0: none. */
     struct minor_range leftovers;
+    /* Unless 0, neither this user nor the system's accounts count: a desktop
+     * keeps its GPU open. */
+    uid_t owner;
 
     /* The answer: the first holder, if pid is not 0. */
     int pid;
     char holder[192];
     bool daemon_holds;
+    bool user_holds; /* it surely has the device, and is of one of `users` */
 };
 
 /* Answers all queries, which share a root, in one pass over /proc. */

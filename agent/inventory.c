@@ -11,6 +11,7 @@
 #include "agent/claims.h"
 #include "agent/eject.h"
 #include "agent/guard.h"
+#include "agent/home.h"
 #include "agent/work.h"
 #include "daemon/channel.h"
 
@@ -169,6 +170,8 @@ static gboolean run_pass(void *data)
 {
     struct inventory *inventory = data;
 
+    for (guint i = 0; i < inventory->devices->len; i++)
+        home_advance(inventory->devices->pdata[i]);
     if (!inventory->search)
         start_search(inventory);
     eject_advance(inventory);
@@ -176,6 +179,7 @@ static gboolean run_pass(void *data)
         struct device *device = inventory->devices->pdata[i];
 
         device_advance(device);
+        home_advance(device);
         caution_once(inventory, device);
         /* What will be known in a moment is worth waiting for. */
         if (device_is_settled(device) || device->fault || device->departure)
@@ -448,7 +452,7 @@ static bool start(struct inventory *inventory, json_t *saved, struct err *err)
 }
 
 struct inventory *inventory_new(const char *root, const struct conf *conf,
-                                json_t *saved,
+                                const struct home *home, json_t *saved,
                                 const struct inventory_handlers *handlers,
                                 void *data, struct err *err)
 {
@@ -457,6 +461,7 @@ struct inventory *inventory_new(const char *root, const struct conf *conf,
     *inventory = (struct inventory){
         .root = root,
         .conf = conf,
+        .home = home,
         .handlers = handlers,
         .data = data,
         .devices = g_ptr_array_new_with_free_func((GDestroyNotify)device_free),

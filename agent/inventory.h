@@ -5,6 +5,8 @@
 
 #include "agent/device.h"
 
+struct home;
+
 struct inventory_handlers {
     /* Takes a message for the broker. Returns false if it is not connected. */
     bool (*send)(void *data, json_t *message);
@@ -15,6 +17,7 @@ struct inventory_handlers {
 struct inventory {
     const char *root; /* stands before every path; empty on a real node */
     const struct conf *conf;
+    const struct home *home; /* NULL unless the node is a lender */
     const struct inventory_handlers *handlers;
     void *data;
 
@@ -32,7 +35,7 @@ struct inventory {
  * inventory_save() last gave since the boot, or NULL. All other arguments must
  * outlive the inventory. NULL on failure. */
 struct inventory *inventory_new(const char *root, const struct conf *conf,
-                                json_t *saved,
+                                const struct home *home, json_t *saved,
                                 const struct inventory_handlers *handlers,
                                 void *data, struct err *err);
 void inventory_free(struct inventory *inventory);

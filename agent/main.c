@@ -25,7 +25,7 @@ struct parts {
     struct uevents *uevents;
     struct uplink *uplink;
     struct agent *agent;
-    struct door *door;
+    struct door *door, *owners_door;
 };
 
 /* The lock is held until the process ends, and no child inherits it. */
@@ -85,11 +85,17 @@ static bool start_node(struct parts *parts, const struct conf *conf,
     parts->uevents = uevents_new(err);
     if (!parts->uevents)
         return false;
-    parts->agent = agent_new("", conf, &handlers, parts->uplink, err);
+    parts->agent =
+        agent_new("", conf, parts->name, &handlers, parts->uplink, err);
     if (!parts->agent)
         return false;
-    parts->door = door_new(conf, parts->agent, err);
+    parts->door = door_new(conf, parts->agent, NULL, err);
     if (!parts->door)
+        return false;
+    const struct conf_lender *lender =
+        conf->nodes[conf_find_node(conf, parts->name)].lender;
+    if (lender && !(parts->owners_door =
+                        door_new(conf, parts->agent, lender->owner, err)))
         return false;
     uevents_deliver(parts->uevents, agent_inventory(parts->agent));
     return agent_make_slots("", err);
@@ -147,6 +153,7 @@ int main(int argc, char **argv)
         daemon_run();
     else
         fprintf(stderr, "%s: %s\n", g_get_prgname(), err.text);
+    g_clear_pointer(&parts.owners_door, door_free);
     g_clear_pointer(&parts.door, door_free);
     g_clear_pointer(&parts.agent, agent_free);
     g_clear_pointer(&parts.programmer, programmer_free);

@@ -5,6 +5,7 @@
 #include "agent/file.h"
 #include "agent/nvlibs.h"
 #include "agent/vendor.h"
+#include "agent/vram.h"
 
 #define DRIVER "%s/proc/driver/nvidia"
 
@@ -193,6 +194,7 @@ const struct vendor vendor_nvidia = {
     .read = read_facts,
     .prepare = prepare,
     .caution = caution,
+    .memory_used = vram_nvidia,
     .scrubs = scrubs,
     .overwrite = nvlibs_overwrite,
     .quiesce = quiesce,

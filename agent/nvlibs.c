@@ -27,14 +27,7 @@ struct cuda {
     int (*measure)(size_t *free, size_t *total);
 };
 
-struct nvml {
-    int (*start)(void);
-    int (*find)(const char *address, void **gpu);
-    const char *(*explain)(int status);
-};
-
-/* Returns the function of that name, or NULL. */
-static void *load_nvml(struct nvml *nvml, const char *name, struct err *err)
+void *nvlibs_load(struct nvml *nvml, const char *name, struct err *err)
 {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
     void *function = NULL;
@@ -52,7 +45,7 @@ bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err)
     struct nvml nvml;
     void *gpu = NULL;
     int (*get)(void *, char *, unsigned) =
-        load_nvml(&nvml, "nvmlDeviceGetUUID", err);
+        nvlibs_load(&nvml, "nvmlDeviceGetUUID", err);
 
     if (!get)
         return false;
@@ -163,7 +156,7 @@ bool nvlibs_ask_peers(const struct pci *devices, size_t count,
     struct nvml nvml;
     void *gpus[SLOT_MAX];
     int (*ask)(void *, void *, int, int *) =
-        load_nvml(&nvml, "nvmlDeviceGetP2PStatus", err);
+        nvlibs_load(&nvml, "nvmlDeviceGetP2PStatus", err);
 
     if (!ask)
         return false;

@@ -5,6 +5,16 @@
 
 #include "agent/vendor.h"
 
+/* The functions that every use of NVML needs. */
+struct nvml {
+    int (*start)(void);
+    int (*find)(const char *address, void **gpu);
+    const char *(*explain)(int status);
+};
+
+/* Fills those in, and returns the function of that name, or NULL. */
+void *nvlibs_load(struct nvml *nvml, const char *name, struct err *err);
+
 /* Fills VENDOR_UUID_SIZE bytes at most. */
 bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err);
 

@@ -58,6 +58,11 @@ struct vendor {
      * driver scrubs, and when the device comes from a host that crashed. */
     bool (*overwrite)(const struct pci *pci, struct err *err);
 
+    /* For hotgres-sensor. The bytes of its memory that are in use, but not by
+     * these processes, an array of int. Without it nothing can be lent. */
+    bool (*memory_used)(const struct pci *pci, const GArray *pids,
+                        uint64_t *bytes, struct err *err);
+
     /* Slow. Makes the driver's services let go before a removal. If it sets
      * *changed and the removal is abandoned, resume() undoes it. */
     bool (*quiesce)(const struct pci *pci, bool *changed, struct err *err);

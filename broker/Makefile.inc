@@ -12,6 +12,7 @@ broker_libcore_la_SOURCES += broker/history.h broker/history.c \
 broker_libcore_la_SOURCES += broker/fence.c broker/reconcile.c
 broker_libcore_la_SOURCES += broker/attribute.h broker/wish.h
 broker_libcore_la_SOURCES += broker/nearby.c broker/site.c broker/site.h
+broker_libcore_la_SOURCES += broker/lend.c broker/lend.h
 broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS)
 
 broker_libstore_la_SOURCES = broker/store.h broker/store.c \

@@ -2,6 +2,7 @@
 /* Answers `hotgres`. A change is answered once it is durable, slurmctld has
  * acknowledged it and, for a move, the device is warm on its new host. */
 #include "broker/history.h"
+#include "broker/lend.h"
 
 enum {
     LISTINGS_MAX = 4, /* of the whole pool or history, on one connection */
@@ -194,6 +195,9 @@ static bool on_drain(struct core *core, struct peer *peer, json_t *message,
     if (!reason || !*reason || strlen(reason) > TEXT_MAX)
         return refuse(core, peer, "a drain needs a reason of 1 to %d bytes",
                       TEXT_MAX);
+    if (device->home && json_is_true(json_object_get(message, "unplug")))
+        return refuse(core, peer, "%s has an owner, and cannot stay unplugged",
+                      device->name);
     if (is_dry_run(core, peer, message, device, NULL))
         return true;
     if (json_is_true(json_object_get(message, "unplug")) && device->host &&
@@ -221,7 +225,7 @@ static void forgive(struct core *core, struct device *device)
     text_set(&device->failure, NULL);
     device->vanished = false;
     if (device->wiring == WIRING_PLUGGED && !device_is_granted(device) &&
-        device->host->node->synced &&
+        device->host->node->synced && !device->fixed &&
         (!sighting || sighting->state == SIGHTING_BROKEN))
         device_set_wiring(core, device, WIRING_LEAVING, device->host);
 }
@@ -258,6 +262,8 @@ static const char *why_not_move(const struct device *device,
 {
     const char *reason = NULL;
 
+    if (device->home)
+        return "it has an owner";
     if (device->lease)
         return "it is busy";
     if (device->move)
@@ -329,6 +335,8 @@ static const char *why_not_pin(const struct core *core, const GList *trials,
 
     if (!host)
         return "that node is not on its fabric";
+    if (device->home)
+        return "it has an owner";
     if (device->parent || device->functions)
         return "it is a function of a device, or has functions";
     if (device->move)
@@ -404,7 +412,8 @@ static bool on_fence(struct core *core, struct peer *peer, json_t *message,
     json_t *names = json_array();
     for (size_t i = 0; i < node->host_count; i++)
         FOR_EACH (struct device, device, node->hosts[i].wired)
-            json_array_append_new(names, json_string(device->name));
+            if (device->host != device->home)
+                json_array_append_new(names, json_string(device->name));
     if (!json_is_true(json_object_get(message, "dry_run")))
         fence_node(core, node, peer);
     peer_send(core, peer,
@@ -470,9 +479,18 @@ void order_step(struct core *core, struct order *order)
 }
 
 const struct handler admin_handlers[] = {
-    {"info", on_info},     {"list", on_list},   {"drain", on_drain},
-    {"resume", on_resume}, {"move", on_move},   {"pin", on_pin},
-    {"unpin", on_unpin},   {"ping", on_ping},   {"history", on_history},
-    {"usage", on_usage},   {"fence", on_fence}, {"reconcile", on_reconcile},
+    {"info", on_info},
+    {"list", on_list},
+    {"drain", on_drain},
+    {"resume", on_resume},
+    {"move", on_move},
+    {"pin", on_pin},
+    {"unpin", on_unpin},
+    {"ping", on_ping},
+    {"history", on_history},
+    {"usage", on_usage},
+    {"fence", on_fence},
+    {"reconcile", on_reconcile},
+    {"consent", lend_on_consent},
     {NULL, NULL},
 };

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Takes down what agents say. What an agent has reported counts only while it
  * is connected: when it leaves, nothing is known of its node. */
-#include "broker/state.h"
+#include "broker/lend.h"
 
 enum {
     SIGHTINGS_MAX = 256
 };
 
 static const char *const state_names[] = {
-    "arriving", "ready", "held", "ejecting", "stuck", "broken", NULL};
+    "arriving", "ready", "held", "ejecting", "stuck", "broken", "owned", NULL};
 
 void sighting_free(void *data)
 {
@@ -34,7 +34,8 @@ void agent_eject(struct core *core, struct node *node,
                  struct sighting *sighting)
 {
     if (sighting->eject_sent || sighting->eject_failed ||
-        sighting->state == SIGHTING_HELD || sighting->state == SIGHTING_STUCK)
+        sighting->state == SIGHTING_HELD || sighting->state == SIGHTING_STUCK ||
+        sighting->state == SIGHTING_OWNED)
         return;
     sighting->eject_sent = true;
     if (sighting->device)
@@ -50,7 +51,8 @@ void agent_leave(struct core *core, struct node *node)
         identify_forget(core, sighting);
     g_ptr_array_set_size(node->sightings, 0);
     FOR_EACH (struct hold, hold, node->holds)
-        hold->grant_sent = hold->deny_sent = hold->revoke_sent = false;
+        hold->grant_sent = hold->deny_sent = hold->revoke_sent =
+            hold->recall_sent = false;
     core->agents -= node->synced;
     node->agent = NULL;
     node->synced = node->answered = false;
@@ -79,7 +81,7 @@ static void change_state(struct core *core, struct node *node,
         sighting->eject_failed = true;
     if (state == SIGHTING_READY)
         sighting->eject_failed = false;
-    if (state == SIGHTING_HELD ||
+    if (state == SIGHTING_HELD || state == SIGHTING_OWNED ||
         (state != sighting->state && state != SIGHTING_EJECTING &&
          state != SIGHTING_STUCK && sighting->state != SIGHTING_ARRIVING))
         sighting->eject_unsure = sighting->eject_sent;
@@ -269,6 +271,9 @@ static bool on_grant(struct core *core, struct peer *peer, json_t *message,
         hold_end(core, hold);
     if (core->synced && run->session != core->session)
         run_end(core, run);
+    /* The agent has ended the job by itself, while the broker was away. */
+    if (text_of(message, "recalled") && !run->ended)
+        run_fail(core, run, "%s", text_of(message, "recalled"));
     return true;
 }
 
@@ -311,7 +316,13 @@ static bool on_fault(struct core *core, struct peer *peer, json_t *message,
 }
 
 const struct handler agent_handlers[] = {
-    {"device", on_device},     {"gone", on_gone},     {"released", on_released},
-    {"grant", on_grant},       {"synced", on_synced}, {"fault", on_fault},
-    {"surveyed", on_surveyed}, {NULL, NULL},
+    {"device", on_device},
+    {"gone", on_gone},
+    {"released", on_released},
+    {"grant", on_grant},
+    {"synced", on_synced},
+    {"fault", on_fault},
+    {"surveyed", on_surveyed},
+    {"lending", lend_on_lending},
+    {NULL, NULL},
 };

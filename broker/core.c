@@ -3,6 +3,7 @@
  * that is safe: decide, save, and only then act. */
 #include "broker/history.h"
 #include "broker/site.h"
+#include "broker/lend.h"
 
 struct domain *domain_find(struct core *core, const char *name)
 {
@@ -110,6 +111,7 @@ static void node_clear(struct node *node)
     g_ptr_array_unref(node->sightings);
     g_ptr_array_unref(node->leases);
     g_ptr_array_unref(node->holds);
+    lend_free(node->lender);
     g_free(node->boot);
     g_free(node->drain);
 }

@@ -3,6 +3,7 @@
  * the record for the store, and wakes what depends on it. */
 #include "broker/history.h"
 #include "broker/site.h"
+#include "broker/lend.h"
 
 enum {
     STRIKES_MAX = 3,
@@ -43,6 +44,7 @@ struct device *device_new(struct core *core, struct stock *stock,
     g_hash_table_insert(core->names, g_strdup(device->name), device);
     g_ptr_array_add(core->devices, device);
     core->sorted = false;
+    lend_adopt(core, device);
     if (g_strcmp0(name, device->name) != 0)
         persist_device(core, device);
     task_wake(core, &device->task);
@@ -71,7 +73,7 @@ void device_free(void *data)
 
 static void wake_with_nodes(struct core *core, struct device *device)
 {
-    struct host *const hosts[] = {device->host, device->heading,
+    struct host *const hosts[] = {device->host, device->heading, device->home,
                                   device->lease ? device->lease->host : NULL};
 
     task_wake(core, &device->task);

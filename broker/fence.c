@@ -5,11 +5,18 @@
  * new broker asks again. While the command runs, the node gets no device. */
 #include "broker/history.h"
 
+/* A device at its owner's home is no reason to cut the power, and stays. */
+static bool is_away(const struct device *device)
+{
+    return device->host != device->home;
+}
+
 static bool has_devices(const struct node *node)
 {
     for (size_t i = 0; i < node->host_count; i++)
-        if (node->hosts[i].wired->len > 0)
-            return true;
+        FOR_EACH (struct device, device, node->hosts[i].wired)
+            if (is_away(device))
+                return true;
     return false;
 }
 
@@ -78,7 +85,8 @@ void fence_step(struct core *core, struct node *node)
     node->away = 0;
     for (size_t i = 0; i < node->host_count; i++)
         FOR_EACH (struct device, device, node->hosts[i].wired)
-            if (device->wiring == WIRING_PLUGGED && device->doubts == 0)
+            if (device->wiring == WIRING_PLUGGED && device->doubts == 0 &&
+                is_away(device))
                 device_set_wiring(core, device, WIRING_LEAVING, device->host);
 }
 

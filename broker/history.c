@@ -4,8 +4,9 @@
 #include "broker/history.h"
 
 const char *const history_actions[] = {
-    "leased",  "released", "aborted", "attached", "detached", "failed", "back",
-    "drained", "resumed",  "moved",   "pinned",   "unpinned", "fenced", NULL};
+    "leased", "released", "aborted",   "attached", "detached", "failed",
+    "back",   "drained",  "resumed",   "moved",    "pinned",   "unpinned",
+    "fenced", "lent",     "reclaimed", NULL};
 
 static void event_free(void *data)
 {

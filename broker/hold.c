@@ -101,12 +101,12 @@ static json_t *granted_slots(const struct core *core, const struct hold *hold)
             return NULL;
         }
         json_array_append_new(
-            slots,
-            json_pack("{s:i, s:s, s:s, s:s, s:s}", "slot", lease->slot,
-                      "address", device->sighting->address, "uuid",
-                      device->uuid ? device->uuid : device->name, "name",
-                      device->name, "type",
-                      core->conf->types[lease->stock->type].section.name));
+            slots, json_pack("{s:i, s:s, s:s, s:s, s:s, s:o*}", "slot",
+                             lease->slot, "address", device->sighting->address,
+                             "uuid", device->uuid ? device->uuid : device->name,
+                             "name", device->name, "type",
+                             core->conf->types[lease->stock->type].section.name,
+                             "lent", device->home ? json_true() : NULL));
     }
     return slots;
 }

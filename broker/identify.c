@@ -23,6 +23,8 @@ static bool same_kind(const struct core *core, const struct sighting *sighting,
     if (device->wiring == WIRING_LEAVING && device->doubts > 0 &&
         owner_of(core, sighting) != device)
         return false;
+    if (device->fixed && g_ascii_strcasecmp(device->id, sighting->address) != 0)
+        return false;
     return !sighting->device && !sighting->ghost && !device->sighting &&
            sighting->pci_id == core->conf->types[device->stock->type].pci_id;
 }
@@ -37,8 +39,9 @@ static bool by_address(G_GNUC_UNUSED const struct core *core,
                        const struct sighting *sighting,
                        const struct device *device)
 {
-    return g_strcmp0(device->address, sighting->address) == 0 &&
-           g_strcmp0(device->boot, device->host->node->boot) == 0;
+    return device->fixed ||
+           (g_strcmp0(device->address, sighting->address) == 0 &&
+            g_strcmp0(device->boot, device->host->node->boot) == 0);
 }
 
 /* A device that has only just been attached cannot have been there before. */

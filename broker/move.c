@@ -166,9 +166,10 @@ static void heed_sighting(struct core *core, struct device *device)
     }
     if (device_is_granted(device))
         return;
-    const bool dirty = sighting->state == SIGHTING_HELD ||
-                       (device->dirty && (!sighting->clean || device->failure ||
-                                          device->problem));
+    const bool dirty =
+        sighting->state == SIGHTING_HELD || sighting->state == SIGHTING_OWNED ||
+        (device->dirty &&
+         (!sighting->clean || device->failure || device->problem));
     if (dirty != device->dirty) {
         device->dirty = dirty;
         persist_device(core, device);
@@ -268,7 +269,8 @@ static void eject_sighted(struct core *core, struct device *device)
         sighting->eject_unsure = false;
         sighting->eject_sent = sighting->state == SIGHTING_EJECTING;
     }
-    if ((sighting->state == SIGHTING_HELD || sighting->eject_failed) &&
+    if ((sighting->state == SIGHTING_HELD ||
+         sighting->state == SIGHTING_OWNED || sighting->eject_failed) &&
         device->doubts == 0) {
         device->unwanted = false;
         device_set_wiring(core, device, WIRING_PLUGGED, device->host);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Brings one node in line: its devices identified, its slots leased, room made,
  * and its agent told all that it has not heard on this connection. */
-#include "broker/state.h"
+#include "broker/lend.h"
 
 enum {
     RESCAN_PAUSE = 100, /* ms; it doubles with each rescan */
@@ -86,6 +86,7 @@ static void serve_agent(struct core *core, struct node *node)
         place_make_room(core, &node->hosts[i]);
     FOR_EACH (struct hold, hold, node->holds) {
         hold_tell_agent(core, hold);
+        lend_recall(core, hold);
         if (!hold->generation)
             task_wake(core, &hold->run->task);
     }
@@ -98,6 +99,8 @@ static void serve_agent(struct core *core, struct node *node)
 
 void node_step(struct core *core, struct node *node)
 {
+    if (node->lender)
+        lend_step(core, node);
     if (node->synced)
         serve_agent(core, node);
     else

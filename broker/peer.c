@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A peer's first message settles its role for good, and it can reach only that
  * role's handlers. What is sent to it waits here for the next save. */
-#include "broker/state.h"
+#include "broker/lend.h"
 
 #include "common/wire.h"
 
@@ -23,6 +23,7 @@ static void stop_talking(struct core *core, struct peer *peer)
 
 void core_disconnect(struct core *core, struct peer *peer)
 {
+    lend_forget(core, peer);
     if (peer->kind == PEER_AGENT)
         agent_leave(core, peer->node);
     else if (peer->kind == PEER_CONTROLLER)

@@ -3,6 +3,7 @@
  * there or about to be, then a free one, then the longest idle elsewhere. Hints
  * get what no lease wants. Among equals, topology decides: see nearby.c. */
 #include "broker/site.h"
+#include "broker/lend.h"
 
 enum {
     HINT_IDLE = 500,     /* ms that a device is left to its host's next job */
@@ -34,7 +35,8 @@ static int warmth(const struct core *core, const struct lease *lease,
     const char *reason = NULL;
 
     if (device->stock != lease->stock || !device_is_idle(core, device) ||
-        device_drainer(device) || (device->pin && device->pin != lease->host))
+        device->home || device_drainer(device) ||
+        (device->pin && device->pin != lease->host))
         return 0;
     const enum block block = device_block(device, &reason);
     const bool here =
@@ -101,7 +103,8 @@ static struct trial *find_trial(const GList *trials,
 
 static bool is_spare(const struct device *device)
 {
-    return !device->lease && !device->move && !device_pin(device);
+    return !device->lease && !device->move && !device_pin(device) &&
+           !lend_homing(device);
 }
 
 /* It passes over the devices of the trials. */

@@ -2,6 +2,7 @@
 /* Describes the pool to users. A summary comes from counters, so its cost does
  * not depend on the number of devices. */
 #include "broker/site.h"
+#include "broker/lend.h"
 
 #include "hotgres-config.h"
 
@@ -9,8 +10,9 @@ enum {
     DEVICES_PER_MESSAGE = 200 /* fits even if all their texts are longest */
 };
 
-const char *const report_states[STATES] = {
-    "free", "attaching", "busy", "warm", "detaching", "drained", "failed"};
+const char *const report_states[STATES] = {"free",   "attaching", "busy",
+                                           "warm",   "detaching", "drained",
+                                           "failed", "owned"};
 
 static json_t *jobs_of(const struct core *core, struct peer *peer,
                        const struct lease *lease)
@@ -74,7 +76,7 @@ json_t *report_device(const struct core *core, struct peer *peer,
 
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:s, s:s?, s:o, s:s, s:s, s:o?, s:s?, s:s?,"
-        " s:o?, s:I, s:s*, s:s*, s:s*, s:s*, s:o*}",
+        " s:o?, s:I, s:s*, s:s*, s:s*, s:s*, s:o*, s:s*, s:s*}",
         "name", device->name, "class", conf_class_names[type->class], "type",
         type->section.name, "uuid", device->uuid, "state",
         report_states[device->state], "host",
@@ -88,7 +90,9 @@ json_t *report_device(const struct core *core, struct peer *peer,
         site_enclosure(core, device), "peer_group", site_group(core, device),
         "peer_kind", site_kind(core, device), "pin",
         device->pin ? device->pin->node->name : NULL, "uids",
-        device->lease ? uids_of(core, peer, device->lease) : NULL);
+        device->lease ? uids_of(core, peer, device->lease) : NULL, "owner",
+        lend_owner(device), "home",
+        device->home ? device->home->node->name : NULL);
 }
 
 /* What a table shows, at a fraction of the cost of a record. */

@@ -54,6 +54,7 @@ enum device_state {
     STATE_DETACHING,
     STATE_DRAINED,
     STATE_FAILED,
+    STATE_OWNED,
     STATES
 };
 
@@ -72,6 +73,8 @@ enum action {
     ACTION_PINNED,
     ACTION_UNPINNED,
     ACTION_FENCED,
+    ACTION_LENT,
+    ACTION_RECLAIMED,
     ACTIONS
 };
 
@@ -148,6 +151,7 @@ enum sighting_state {
     SIGHTING_EJECTING,
     SIGHTING_STUCK,
     SIGHTING_BROKEN,
+    SIGHTING_OWNED,
 };
 
 /* A PCI device as its agent last reported it. */
@@ -180,6 +184,7 @@ struct node {
     bool fencing;     /* fence_command is running */
     bool returned;    /* its agent has connected since that began */
     bool fenced;      /* its devices may be unplugged without its agent */
+    struct lender *lender; /* NULL unless it is a device's home */
     bool needs_rescan;
     int64_t rescanned;
     int64_t surveyed; /* the serial of the last survey answered */
@@ -260,8 +265,10 @@ struct device {
     struct host *heading; /* whose inbound list has it */
     struct host *pin;     /* see device_pin() */
     int64_t pin_epoch;
-    bool unwanted; /* to be unplugged */
-    bool hinted;   /* moved on a hint since its last lease */
+    struct host *home; /* of an owned device; see lend.h */
+    bool fixed;        /* it never leaves its home */
+    bool unwanted;     /* to be unplugged */
+    bool hinted;       /* moved on a hint since its last lease */
 
     /* Its health. */
     bool dirty;
@@ -315,6 +322,7 @@ struct hold {
     int64_t began;         /* to wait, and from its grant on, to hold */
     bool ending, unsaved;
     bool grant_sent, deny_sent, revoke_sent; /* to the present agent */
+    bool recall_sent;
 };
 
 struct run {
@@ -364,6 +372,7 @@ struct peer {
     int listings;
     GList *trials;         /* of struct trial: one for a device, oldest first */
     struct review *review; /* a `reconcile` that has not been answered */
+    struct node *asked;    /* the same for a `consent` */
     uid_t uid;
     bool vouched;          /* its uid is known */
     bool ranked, sees_all; /* the second is known once the first is set */

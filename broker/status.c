@@ -2,6 +2,7 @@
 /* What follows from a device's record: whether it may be used, where it should
  * be, and how it appears to slurmctld and to users. A reason is borrowed. */
 #include "broker/site.h"
+#include "broker/lend.h"
 
 bool host_is_up(const struct host *host)
 {
@@ -103,8 +104,8 @@ enum block device_block(const struct device *device, const char **reason)
 {
     const struct device *drainer = device_drainer(device);
 
-    if ((*reason = fault(device)) || (*reason = device_anchor(device)) ||
-        (*reason = rivalry(device)))
+    if ((*reason = fault(device)) || (*reason = lend_refusal(device)) ||
+        (*reason = device_anchor(device)) || (*reason = rivalry(device)))
         return BLOCK_TOTAL;
     if (device->lease && device->lease->overdue) {
         *reason = "its job has ended, and its host has not released it";
@@ -144,6 +145,8 @@ struct host *device_target(const struct device *device)
 {
     if (device->lease)
         return device->lease->host;
+    if (lend_homing(device))
+        return device->home;
     if (device->aim && (!device->move || device->move->acked))
         return device->aim;
     if (device_pin(device) && !device->unwanted)
@@ -163,6 +166,12 @@ static enum device_state state_of(const struct device *device)
     if (device->wiring == WIRING_ATTACHING || device->lease ||
         (device->host && device->watched && !device->address))
         return STATE_ATTACHING;
+    if (lend_is_returned(device))
+        return STATE_OWNED;
+    /* It is on its way home, or is being cleared there. */
+    if (lend_refusal(device))
+        return !device->host || device->host == device->home ? STATE_ATTACHING
+                                                             : STATE_DETACHING;
     if (device_drainer(device))
         return STATE_DRAINED;
     return device->host ? STATE_WARM : STATE_FREE;
@@ -197,7 +206,8 @@ static int rank_of(const struct device *device, enum block block)
 
 static void shelve(struct core *core, struct device *device, enum block block)
 {
-    const bool idle = block <= BLOCK_DRAINED && device_is_idle(core, device);
+    const bool idle =
+        block <= BLOCK_DRAINED && !device->home && device_is_idle(core, device);
     const int rank = rank_of(device, block);
 
     if (idle && device->shelved && rank == device->shelf_rank &&
@@ -245,7 +255,7 @@ static struct shown shown_of(const struct device *device, enum block block)
         .stock = device->stock,
         .host = host,
         .slot = lease ? lease->slot : -1,
-        .usable = block == BLOCK_NONE && (!pin || pin == host),
+        .usable = block == BLOCK_NONE && !device->home && (!pin || pin == host),
         .pinned = pin != NULL,
     };
 }

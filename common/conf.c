@@ -52,6 +52,7 @@ const char *const conf_peer_names[] = {"switch", "nvlink", "ring", "none",
 static const char *const identify_names[] = {"port", "arrival", NULL};
 static const char *const switch_names[] = {"on", "off", NULL};
 static const char *const driver_names[] = {"none", "bridge", NULL};
+static const char *const consent_names[] = {"off", "on", NULL};
 static const char *const clear_names[] = {"auto", "none", NULL};
 
 #define KEY(section, field, ...)                                               \
@@ -109,6 +110,19 @@ static const struct key device_keys[] = {
     KEY(device, fabric, TEXT, .required = true),
     KEY(device, id, TEXT, .required = true),
     KEY(device, type, TEXT),
+    KEY(device, home, TEXT),
+    {0},
+};
+
+static const struct key lender_keys[] = {
+    KEY(lender, owner, TEXT, .required = true),
+    KEY(lender, lend, CHOICE, .choices = consent_names),
+    KEY(lender, settle, NUMBER, .fallback = "300", .max = 86400),
+    KEY(lender, grace, NUMBER, .fallback = "10", .max = 600),
+    KEY(lender, cpu_limit, NUMBER, .fallback = "20", .max = 100),
+    KEY(lender, vram_limit, NUMBER, .fallback = "1024", .max = 1 << 20),
+    KEY(lender, vram, CHOICE, .choices = switch_names),
+    KEY(lender, hours, LIST),
     {0},
 };
 
@@ -164,6 +178,7 @@ static const struct table tables[] = {
     TABLE("fabric", fabric, FABRICS_MAX),
     TABLE("type", type, CONF_TYPES_MAX),
     TABLE("device", device, LINES_MAX),
+    TABLE("lender", lender, LINES_MAX),
     TABLE("switch", bridge, SWITCHES_MAX),
     TABLE("enclosure", enclosure, LINES_MAX),
     TABLE("peers", group, LINES_MAX),
@@ -376,11 +391,12 @@ static bool open_section(struct parser *p, const char *header)
         p->keys = t->keys;
         return add_section(p, t, name);
     }
-    return REFUSE(p,
-                  "unknown section [%s]; there are [broker], [fabric], "
-                  "[hosts], [type], [device], [switch], [enclosure], [peers] "
-                  "and [links]",
-                  header);
+    return REFUSE(
+        p,
+        "unknown section [%s]; there are [broker], [fabric], "
+        "[hosts], [type], [device], [lender], [switch], [enclosure], [peers] "
+        "and [links]",
+        header);
 }
 
 static bool add_line(struct parser *p, const char *name, const char *value)

@@ -64,6 +64,7 @@ struct conf_type {
 struct conf_device {
     struct conf_section section;
     char *fabric, *id, *type; /* type may be NULL */
+    char *home;               /* the node of its owner, or NULL */
 };
 
 /* A node's place in one fabric: a line of a [hosts] section. */
@@ -73,8 +74,32 @@ struct conf_port {
     int node, fabric; /* indices */
 };
 
+enum conf_switch {
+    CONF_ON,
+    CONF_OFF,
+};
+
+enum conf_consent {
+    CONF_LEND_OFF,
+    CONF_LEND_ON,
+};
+
+/* Named for a node that is home to owned devices. */
+struct conf_lender {
+    struct conf_section section;
+    char *owner;
+    enum conf_consent
+        lend;              /* until `hotgres lend` or `reclaim` has been used */
+    int settle, grace;     /* seconds */
+    int cpu_limit;         /* percent of all CPUs */
+    int vram_limit;        /* MiB */
+    enum conf_switch vram; /* off: only that of fixed devices is read */
+    struct conf_list hours;
+};
+
 struct conf_node {
     const char *name;
+    const struct conf_lender *lender; /* or NULL */
     const struct conf_port *ports;
     size_t port_count;
 };
@@ -119,11 +144,6 @@ struct conf_link {
     char *from, *to;
 };
 
-enum conf_switch {
-    CONF_ON,
-    CONF_OFF,
-};
-
 struct conf_broker {
     struct conf_section section;
     char *host, *user, *slurm_user, *state_dir;
@@ -159,6 +179,8 @@ struct conf {
     struct conf_link *links;
     size_t bridge_count, enclosure_count, group_count, link_count;
     struct topo *topo;
+    struct conf_lender *lenders;
+    size_t lender_count;
 };
 
 extern const char *const conf_class_names[];
@@ -177,6 +199,10 @@ int conf_find_type(const struct conf *conf, const char *name);
 int conf_find_node(const struct conf *conf, const char *name);
 int conf_find_port(const struct conf *conf, int node, int fabric);
 int conf_find_pci_id(const struct conf *conf, uint32_t pci_id);
+
+/* Whether its devices are in its one host for good. */
+#define CONF_FIXED_DRIVER "fixed"
+bool conf_is_fixed(const struct conf_fabric *fabric);
 
 /* Whether uid is root or the named account, which need not exist here. */
 bool conf_is_root_or(const char *user, uid_t uid);

@@ -275,7 +275,8 @@ bool conf_check(struct conf *conf, struct err *err)
                            "share an SQLite store");
     if (!check_metrics(conf, err) || !read_circuit_network(conf, err) ||
         !check_ports(conf, err) || !build_nodes(conf, err) ||
-        !check_devices(conf, &named, err) || !check_types(conf, named, err))
+        !check_devices(conf, &named, err) || !check_types(conf, named, err) ||
+        !conf_check_lending(conf, err))
         return false;
     if (conf->fabric_count > 0 && conf->type_count == 0)
         return conf_refuse(conf, conf->fabrics[0].section.line, err,

@@ -6,6 +6,9 @@
 
 #define RUN_DIR "/run/hotgres"
 #define AGENT_SOCKET RUN_DIR "/agent.sock"
+#define OWNER_SOCKET RUN_DIR "/owner.sock"
+/* Has a file, named by its id, for each job that must give a device back. */
+#define RECALL_DIR RUN_DIR "/recalled"
 #define GUARD_FILE RUN_DIR "/guard.json"
 
 #define SLOT_DIR "/dev/hotgres"

@@ -72,6 +72,7 @@ slurm_plugin_prep_hotgres_la_LIBADD = $(PLUGIN_LIBS)
 slurm_plugin_spank_hotgres_la_SOURCES = $(PLUGIN_NODE_FILES) \
 	slurm_plugin/spank/cgroup_v1.c slurm_plugin/spank/cgroup_v2.c \
 	slurm_plugin/spank/confine.c slurm_plugin/spank/confine.h \
+	slurm_plugin/spank/requeue.c slurm_plugin/spank/requeue.h \
 	slurm_plugin/spank/spank.c
 slurm_plugin_spank_hotgres_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 slurm_plugin_spank_hotgres_la_LDFLAGS = $(PLUGIN_LDFLAGS) -Wl,-z,nodelete

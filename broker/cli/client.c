@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/net.h"
+#include "common/paths.h"
 #include "common/seek.h"
 
 static bool unreachable(const struct cli *cli, const char *cause,
@@ -18,15 +19,39 @@ static bool unreachable(const struct cli *cli, const char *cause,
                     cli->conf->broker.port, cause);
 }
 
-bool client_open(struct cli *cli, GError **error)
+static bool prepare(struct cli *cli, GError **error)
 {
     struct err err;
 
     g_clear_pointer(&cli->wire, wire_free);
     if (!cli->conf)
         cli->conf = conf_load(cli->conf_path, &err);
-    if (!cli->conf)
-        return cli_fail(error, CLI_FAILED, "%s", err.text);
+    return cli->conf || cli_fail(error, CLI_FAILED, "%s", err.text);
+}
+
+bool client_open_agent(struct cli *cli, GError **error)
+{
+    struct err err;
+
+    if (!prepare(cli, error))
+        return false;
+    const int fd = net_connect_unix(OWNER_SOCKET, &err);
+    if (fd >= 0)
+        cli->wire =
+            wire_new(fd, WIRE_CLIENT, cli->conf->broker.munge_socket, &err);
+    return cli->wire ||
+           cli_fail(error, CLI_FAILED,
+                    "no agent on this host has devices to lend (%s); from "
+                    "another host, name the NODE",
+                    err.text);
+}
+
+bool client_open(struct cli *cli, GError **error)
+{
+    struct err err;
+
+    if (!prepare(cli, error))
+        return false;
     const struct conf_broker *broker = &cli->conf->broker;
     const struct seek seek = seek_from(broker);
     int host = 0;

@@ -13,6 +13,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 /* Reads the configuration, once, and makes a new connection. */
 bool client_open(struct cli *cli, GError **error);
 
+/* The same, to this host's agent. */
+bool client_open_agent(struct cli *cli, GError **error);
+
 /* Takes the request and returns the answer, which is the caller's and has the
  * operation `op`. A NULL request waits for a further answer to the last. */
 json_t *client_ask(struct cli *cli, json_t *request, const char *op,

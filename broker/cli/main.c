@@ -18,7 +18,7 @@ static const struct cli_command *const commands[] = {
     &usage_command,  &ping_command,     &drain_command,     &resume_command,
     &move_command,   &pin_command,      &unpin_command,     &setup_command,
     &check_command,  &selftest_command, &reconcile_command, &fence_command,
-    &backup_command, &restore_command,
+    &backup_command, &restore_command,  &lend_command,      &reclaim_command,
 };
 
 G_DEFINE_QUARK(cli_error, cli_error)

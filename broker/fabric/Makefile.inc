@@ -9,6 +9,7 @@ broker_fabric_libfabric_la_SOURCES = \
 	broker/fabric/expether.h \
 	broker/fabric/chain.c broker/fabric/chain.h \
 	broker/fabric/hypervisor.c broker/fabric/hypervisor.h \
+	broker/fabric/fixed.c broker/fabric/fixed.h \
 	broker/fabric/libvirt.c broker/fabric/virt.c broker/fabric/virt.h \
 	broker/fabric/virt_xml.c broker/fabric/virt_xml.h \
 	broker/fabric/turns.c broker/fabric/turns.h

@@ -27,6 +27,10 @@ noinst_PROGRAMS += contrib/lab/libcuda.so.1
 contrib_lab_libcuda_so_1_SOURCES = contrib/lab/sim/cuda.c
 contrib_lab_libcuda_so_1_CFLAGS = $(AM_CFLAGS) -fPIC
 contrib_lab_libcuda_so_1_LDFLAGS = -Wc,-shared
+noinst_PROGRAMS += contrib/lab/libnvidia-ml.so.1
+contrib_lab_libnvidia_ml_so_1_SOURCES = contrib/lab/sim/nvml.c
+contrib_lab_libnvidia_ml_so_1_CFLAGS = $(AM_CFLAGS) -fPIC
+contrib_lab_libnvidia_ml_so_1_LDFLAGS = -Wc,-shared
 
 EXTRA_DIST += .clang-format .clang-tidy .gitignore contrib/demo \
 	contrib/install-deps contrib/lab/bin contrib/lab/hotgres-lab \

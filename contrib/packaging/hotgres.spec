@@ -130,6 +130,7 @@ fi
 
 %files agent
 %{_sbindir}/hotgres-agent
+%{_libexecdir}/hotgres-sensor
 %{_unitdir}/hotgres-agent.service
 %{_mandir}/man8/hotgres-agent.8*
 

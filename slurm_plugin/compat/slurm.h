@@ -46,10 +46,14 @@ typedef struct listIterator slurm_iterator;
 
 #if SLURM_SINCE(25, 11)
 #define JOB_ENV_ID(env) ((env)->step_id.job_id)
+#define API_JOB_ID(id)                                                         \
+    ((slurm_step_id_t){                                                        \
+        .job_id = (id), .step_id = NO_VAL, .step_het_comp = NO_VAL})
 typedef void fini_result;
 #define FINI_DONE
 #else
 #define JOB_ENV_ID(env) ((env)->jobid)
+#define API_JOB_ID(id) (id)
 typedef int fini_result;
 #define FINI_DONE SLURM_SUCCESS
 #endif

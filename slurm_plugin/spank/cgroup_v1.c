@@ -62,7 +62,7 @@ bool confine_v1(const struct confinement *c, struct err *err)
         bool unified = false;
 
         if (denied &&
-            !(confine_cgroup_of(c->tasks[i].pid, dir, &unified, err) &&
+            !(cgroup_of("", c->tasks[i].pid, dir, &unified, err) &&
               write_rules(c, dir, "devices.deny", denied, false, err)))
             return false;
     }

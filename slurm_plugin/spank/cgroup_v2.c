@@ -88,7 +88,7 @@ static bool emit_tasks(struct program *p, const struct confinement *c,
 
         if (c->tasks[i].slots == c->slots)
             continue;
-        if (!confine_cgroup_of(c->tasks[i].pid, dir, &unified, err))
+        if (!cgroup_of("", c->tasks[i].pid, dir, &unified, err))
             return false;
         if (stat(dir, &status) != 0)
             return err_set(err, "%s: %s", dir, strerror(errno));

@@ -11,36 +11,9 @@
 #include "common/paths.h"
 #include "slurm_plugin/grant.h"
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
-
-bool confine_cgroup_of(pid_t pid, char dir[PATH_MAX], bool *unified,
-                       struct err *err)
-{
-    char line[PATH_MAX - sizeof(CGROUP_ROOT "/devices")];
-
-    snprintf(line, sizeof(line), "/proc/%d/cgroup", pid);
-    FILE *file = fopen(line, "re");
-    if (!file)
-        return err_set(err, "%s: %s", line, strerror(errno));
-    *dir = '\0';
-    *unified = true;
-    while (*unified && fgets(line, sizeof(line), file)) {
-        const char *v1 = strstr(line, ":devices:/");
-
-        line[strcspn(line, "\n")] = '\0';
-        *unified = !v1;
-        if (v1)
-            snprintf(dir, PATH_MAX, CGROUP_ROOT "/devices%s", strchr(v1, '/'));
-        else if (strncmp(line, "0::/", 4) == 0)
-            snprintf(dir, PATH_MAX, CGROUP_ROOT "%s", line + 3);
-    }
-    fclose(file);
-    return *dir || err_set(err, "process %d is in no cgroup", pid);
-}
-
 static bool find_step(struct confinement *c, struct err *err)
 {
-    if (!confine_cgroup_of(c->tasks[0].pid, c->step_dir, &c->unified, err))
+    if (!cgroup_of("", c->tasks[0].pid, c->step_dir, &c->unified, err))
         return false;
     char *step = strstr(c->step_dir, "/step_");
     if (!step)

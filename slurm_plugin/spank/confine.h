@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "common/err.h"
+#include "common/cgroup.h"
 
 struct confine_task {
     pid_t pid;
@@ -43,10 +43,6 @@ struct confinement {
     char step_dir[PATH_MAX];
     bool unified;
 };
-
-/* The directory of a process's cgroup in the hierarchy that holds devices. */
-bool confine_cgroup_of(pid_t pid, char dir[PATH_MAX], bool *unified,
-                       struct err *err);
 
 bool confine_v1(const struct confinement *c, struct err *err);
 bool confine_v2(const struct confinement *c, struct err *err);

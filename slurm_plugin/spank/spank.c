@@ -24,6 +24,7 @@
 #include "common/paths.h"
 #include "slurm_plugin/grant.h"
 #include "slurm_plugin/spank/confine.h"
+#include "slurm_plugin/spank/requeue.h"
 
 SPANK_PLUGIN(hotgres, 1)
 
@@ -227,4 +228,16 @@ int slurm_spank_task_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
                                            : verdict->cause.text);
     /* Slurm would run the task all the same if the plugin were `optional`. */
     _exit(1);
+}
+
+int slurm_spank_task_exit(spank_t spank, UNUSED int argc, UNUSED char **argv)
+{
+    int index = 0;
+
+    if (!verdict || is_extern())
+        return ESPANK_SUCCESS;
+    spank_get_item(spank, S_TASK_ID, &index);
+    if (verdict->tasks[index].slots)
+        requeue_if_recalled(request.job);
+    return ESPANK_SUCCESS;
 }

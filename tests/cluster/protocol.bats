@@ -5,8 +5,7 @@
 # Real traffic against schema/protocol, and what the broker refuses to hear.
 
 load helpers
-
-SCHEMAS=$CHECKOUT/schema/protocol
+load traffic
 
 setup_file() {
     lab_up --nodes 2 --pool a100:2 --hotgres-conf broker.attach_timeout=3 \
@@ -16,15 +15,6 @@ setup_file() {
 
 speak() {
     as "$1" /mnt/checkout/tests/cluster/speak "${@:2}"
-}
-
-# tap HOST DAEMON [NODE]: records what the daemon sends and receives.
-tap() {
-    local pid
-    pid=$(lab pid "${@:2}")
-    on "$1" setsid --fork strace -qq -o "/home/$2.trace" -s 1000000 \
-        -e trace=sendto,recvfrom -p "$pid" </dev/null >/dev/null 2>&1
-    wait_for on "$1" grep -q '^TracerPid:.[1-9]' "/proc/$pid/status"
 }
 
 all_are_connected() {
@@ -104,27 +94,6 @@ provoke_every_message() {
         '{"op": "hello", "role": "agent", "node": "n2", "boot": "b"}, {"op": "x"}'
 }
 
-# Prints the payloads of the connections that were seen from their start, each
-# with the name of its link. munged opens a credential again, with a complaint.
-payloads() {
-    # shellcheck disable=SC2016 # for the inner shell
-    jq -r '.credential // empty' "$1" | sort -u | on ctl bash -c \
-        'while read -r c; do unmunge -m /dev/null <<<"$c"; echo; done; true' |
-        jq -cs 'group_by(.channel)[] |
-            (.[] | select(.from == "client" and .seq == 0).messages[0]) as $m |
-            .[] | select(all(.messages[]; .op != "x")) |
-            {link: ($m.role // if $m.op == "step" then "step" else "client" end),
-             payload: .}'
-}
-
-# conforms SCHEMA: whether each line of JSON on standard input does.
-conforms() {
-    local dir=$BATS_TEST_TMPDIR/instances
-    rm -rf "$dir" && mkdir "$dir" && split -l 1 -a 4 - "$dir/"
-    find "$dir" -type f -printf '--instance=%p\n' |
-        xargs /usr/bin/jsonschema --base-uri "file://$SCHEMAS/" "$SCHEMAS/$1.json"
-}
-
 @test "unauthenticated and replayed frames are refused, and change nothing" {
     local drain='{"op": "drain", "device": "gpu0", "reason": "x"}' how
     for how in bare forged elsewhere reflected; do
@@ -160,8 +129,7 @@ conforms() {
     local raw=$BATS_TEST_TMPDIR/raw all=$BATS_TEST_TMPDIR/payloads link
     tap ctl broker
     provoke_every_message
-    sed -En 's/^(sendto|recvfrom)\([0-9]+, ("\{\\"(hotgres|credential).*"), [0-9]+, .*/\2/p' \
-        "$HOTGRES_LAB"/home/*.trace | jq -j . >"$raw"
+    tapped_lines >"$raw"
     conforms line <"$raw"
     payloads "$raw" >"$all"
     for link in controller agent client step; do

@@ -61,7 +61,7 @@ static void start(void)
     struct err err;
 
     memset(waiting, 0, sizeof(waiting));
-    agent = agent_new(mock_root, fuzz_conf(), &handlers, NULL, &err);
+    agent = agent_new(mock_root, fuzz_conf(), "n1", &handlers, NULL, &err);
     if (!agent)
         g_error("%s", err.text);
     settle();

@@ -183,7 +183,7 @@ const char *mock_start_failure(void)
     struct err err;
 
     mock_stop();
-    mock_agent = agent_new(mock_root, conf, &handlers, NULL, &err);
+    mock_agent = agent_new(mock_root, conf, "n1", &handlers, NULL, &err);
     return mock_agent ? "" : mock_text("%s", err.text);
 }
 

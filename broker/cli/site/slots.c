@@ -13,6 +13,7 @@
 struct node {
     int slots[CONF_TYPES_MAX];
     bool has_slots, in_slurm;
+    bool desktop; /* it lends devices that can move, and need run no jobs */
     bool detection_set, detects;
 };
 
@@ -133,7 +134,7 @@ static void read_gres_line(struct survey *s, const struct site_line *line)
 static bool lacks_slots(G_GNUC_UNUSED const struct survey *s,
                         const struct node *node)
 {
-    return !node->has_slots;
+    return !node->has_slots && !node->desktop;
 }
 
 static void add_slots(const struct survey *s, int wanted)
@@ -159,13 +160,14 @@ static void add_slots(const struct survey *s, int wanted)
 
 static bool detects(const struct survey *s, const struct node *node)
 {
-    return node->detection_set ? node->detects : s->detects;
+    return (node->has_slots || !node->desktop) &&
+           (node->detection_set ? node->detects : s->detects);
 }
 
 static bool is_unknown(G_GNUC_UNUSED const struct survey *s,
                        const struct node *node)
 {
-    return !node->in_slurm;
+    return !node->in_slurm && (node->has_slots || !node->desktop);
 }
 
 static void refuse(const struct survey *s, GPtrArray *names, const char *topic,
@@ -296,6 +298,11 @@ void examine_slots(json_t *findings, struct site *site, const struct conf *conf,
     struct node *nodes = g_new0(struct node, conf->node_count + 1);
     struct survey s = {findings, site, conf, nodes, false};
 
+    for (size_t i = 0; i < conf->node_count; i++)
+        nodes[i].desktop = conf->nodes[i].lender;
+    for (size_t i = 0; i < conf->port_count; i++)
+        if (conf_is_fixed(&conf->fabrics[conf->ports[i].fabric]))
+            nodes[conf->ports[i].node].desktop = false;
     for (guint i = 0; i < site->lines[SITE_GRES]->len; i++)
         read_gres_line(&s, site->lines[SITE_GRES]->pdata[i]);
     add_slots(&s, slots);

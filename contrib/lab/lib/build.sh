@@ -6,7 +6,7 @@
 
 SIMULATOR=contrib/lab/hotgres-sim
 TRAFFIC=contrib/lab/lab-traffic
-CUDA=contrib/lab/libcuda.so.1
+CUDA=(contrib/lab/libcuda.so.1 contrib/lab/libnvidia-ml.so.1)
 
 # Sets BUILD, and BUILD_OUTPUT: the stem of its lock, log and archives.
 build_locate() {
@@ -104,7 +104,7 @@ build_update() {
         flock 9
         [[ -e $BUILD/Makefile ]] || say "building in $BUILD"
         if ((STOCK)) || [[ $ROOT ]]; then
-            logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR" "$CUDA" "$TRAFFIC"
+            logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR" "${CUDA[@]}" "$TRAFFIC"
         else
             logged "$BUILD_OUTPUT.log" build_product
         fi
@@ -113,10 +113,10 @@ build_update() {
         ((STOCK)) || [[ ! ${HOTGRES_OVERLAY:-} || $SYSTEM != / ]] ||
             tar -cf "$1/top.tar" -C "$HOTGRES_OVERLAY" --mode=a+rX .
         tar -cf "$1/cuda.tar" --mode=755 --owner=0 --group=0 \
-            --transform='s|.*/|usr/lib/|' -C "$BUILD" "$CUDA"
+            --transform='s|.*/|usr/lib/|' -C "$BUILD" "${CUDA[@]}"
         tar -cf "$1/lab.tar" --mode=755 --owner=0 --group=0 \
             --transform='s|.*/|usr/bin/|' -C "$BUILD" "$SIMULATOR" \
             "$TRAFFIC" -C "$LAB_SOURCE" bin/lab-collective \
-            -C "$LAB_SOURCE" bin/gpus-open bin/lab-daemon
+            -C "$LAB_SOURCE" bin/gpus-open bin/lab-daemon bin/lab-session
     } 9>"$BUILD_OUTPUT.lock"
 }

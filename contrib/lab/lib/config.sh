@@ -113,7 +113,7 @@ END
     echo NodeName=DEFAULT CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=1 \
         RealMemory=32768
     for node in "${NODE_NAMES[@]}"; do
-        describe_node "$node"
+        [[ $node == "$DESKTOP" ]] || describe_node "$node"
     done
     echo PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 }
@@ -168,7 +168,7 @@ simulator_conf() {
         /run/lab/hardware /run/lab/namespaces
     for name in "${NODE_NAMES[@]}"; do
         echo "[host $name]"
-        key_list gpus "${LOCAL_GPUS[$name]:-}"
+        key_list gpus "$(lenders_own_gpus "$name" | xargs)"
     done
     for name in "${FABRICS[@]}"; do
         simulator_fabric_conf "$name" $((port++)) "${FABRIC_NODES[$name]}"
@@ -191,6 +191,7 @@ hotgres_settings() {
     switches_settings
     simulator settings
     ((!VM)) || vm_hotgres_settings
+    lenders_settings
     for name in "${FABRICS[@]}"; do
         ((AUTH)) || break
         echo "fabric $name.user=$FABRIC_USER"

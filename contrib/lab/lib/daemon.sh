@@ -51,6 +51,16 @@ daemon_define() {
         LOG=$LAB/log/slurmd-$2.stderr
         READY=(host_listens "$2" 6818)
         ;;
+    dbus)
+        COMMAND=(dbus-daemon --nofork --config-file=/mnt/checkout/contrib/lab/lib/dbus.conf)
+        READY=(on "$2" dbus-send --system --print-reply --dest=org.freedesktop.DBus
+            / org.freedesktop.DBus.Peer.Ping)
+        ;;
+    logind)
+        COMMAND=(/usr/bin/python3 -m dbusmock --system --template logind --logfile /dev/null)
+        READY=(on "$2" dbus-send --system --print-reply --dest=org.freedesktop.login1
+            /org/freedesktop/login1 org.freedesktop.login1.Manager.ListSessions)
+        ;;
     libvirtd)
         COMMAND=(env LIBVIRT_DRIVER_DIR=/run/lab/drivers libvirtd)
         READY=(on "$2" virsh version)
@@ -166,7 +176,7 @@ daemon_command() {
         guest_command "$verb" "$host"
         return
         ;;
-    agent | slurmd) [[ $host ]] || usage_error "$verb $name: on which node?" ;;
+    agent | slurmd | dbus | logind) [[ $host ]] || usage_error "$verb $name: on which node?" ;;
     *) usage_error "$verb: no such daemon: $name" ;;
     esac
     ! host_is_guest "$host" || guest_exec "$host" "$verb" "$name" "$host"

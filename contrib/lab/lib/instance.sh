@@ -55,7 +55,9 @@ list_daemons() {
         printf "%s $node\n" munged agent
     done
     for node in "${NODE_NAMES[@]}"; do
-        printf "%s $node\n" munged slurmd
+        echo "munged $node"
+        [[ $node == "$DESKTOP" ]] || echo "slurmd $node"
+        ! contains "$node" "$DESKTOP" "$WORKSTATION" || printf "%s $node\n" dbus logind
         [[ ! ${POOL_TYPES[$node]:-} ]] || echo "agent $node"
     done
 }
@@ -73,7 +75,12 @@ start_controller() {
 prepare_node() {
     ((!NESTED)) || return 0
     daemon_start munged "$1"
+    lenders_prepare_node "$1"
     ((BARE)) || [[ ! ${POOL_TYPES[$1]:-} ]] || daemon_start agent "$1"
+}
+
+start_slurmd() {
+    [[ $1 == "$DESKTOP" ]] || daemon_start slurmd "$1"
 }
 
 # on_each_node COMMAND...: runs it for all nodes at once, with the node's name.
@@ -108,7 +115,7 @@ start_daemons() {
     switches_start
     wait "$controller"
     ((!BARE)) || return 0
-    on_each_node daemon_start slurmd
+    on_each_node start_slurmd
     await "the nodes to register" nodes_have_registered
 }
 

@@ -11,6 +11,7 @@ ROOT='' VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
 STANDBY=0
 ENCLOSURE_SIZE=2 HOTGRES_FILES=()
 SWITCHES=0 SPINES=1 CABLES=1 CABLE_MBIT=100 SWITCH_NAMES=()
+DESKTOP='' WORKSTATION=''
 SLURM_CONF=() GRES_CONF=() CGROUP_CONF=() PLUGSTACK_CONF=() HOTGRES_SETTINGS=()
 COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # What Slurm's expect and Python test suites run.
@@ -162,6 +163,8 @@ options_parse() {
         --pool) pool=${2:-} ;;
         --reach) reach=${2:-} ;;
         --add-fabric) fabrics+=("${2:-}") ;;
+        --desktop) DESKTOP=${2:-} ;;
+        --workstation) WORKSTATION=${2:-} ;;
         --local) locals+=("${2:-}") ;;
         --node-conf) settings+=("${2:-}") ;;
         --slurm-conf) SLURM_CONF+=("${2:-}") ;;
@@ -202,6 +205,7 @@ options_resolve() {
         [[ $item == [A-Za-z_]*=* ]] || usage_error "\"$item\" is not NAME=VALUE"
     done
     switches_name
+    lenders_check_options
     check_cluster
     ((!STOCK)) || make_slots_local
 }
