@@ -47,6 +47,8 @@ const struct conf *fuzz_conf(void)
         "[fabric ee]\ndriver = expether\nurl = http://127.0.0.1:1\n"
         "[fabric far]\ndriver = expether\nidentify = arrival\n"
         "[hosts ee]\nn1 = 0xa0\nn2 = 0xa1\n[hosts far]\nn2 = 0xa1\n"
+        "[lender n2]\nowner = root\n"
+        "[device own]\nfabric = ee\nid = mine\nhome = n2\n"
         "[type a100]\npci_id = 10de:20b0\n[type h100]\npci_id = 10de:2330\n";
     static struct conf *conf;
     struct err err;
