@@ -19,6 +19,7 @@ agent_libagent_la_SOURCES += \
 	agent/circuits/table.c agent/circuits/table.h \
 	agent/circuits/tools.c agent/circuits/tools.h
 agent_libagent_la_SOURCES += \
+	agent/grant.h agent/grants_lent.c \
 	agent/home.c agent/home.h agent/job.c agent/job.h \
 	agent/lender.c agent/lender.h agent/policy.c agent/policy.h \
 	agent/recall.c agent/recall.h agent/sensor.c agent/sensor.h \

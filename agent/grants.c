@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A grant's devices open together, once all are ready. They close only when it
- * is revoked and its last step has exited, and `released` follows the reports
+ * is revoked or recalled and its last step has exited, and `released` follows the reports
  * of what was found in them. */
 #include "agent/grants.h"
 
@@ -10,46 +10,11 @@
 #include "agent/file.h"
 #include "agent/map.h"
 #include "agent/peers.h"
-#include "agent/job.h"
+#include "agent/grant.h"
 #include "agent/recall.h"
 #include "agent/work.h"
-#include "common/net.h"
 #include "common/paths.h"
 #include "daemon/channel.h"
-
-enum stage {
-    STAGE_WAITING, /* for its devices to be ready */
-    STAGE_OPEN,
-    STAGE_REVOKED, /* waiting for its steps */
-    STAGE_CLOSED,  /* waiting for its devices to settle */
-};
-
-struct grant {
-    struct grants *grants;
-    json_t *message;
-    const char *run; /* these two are the message's */
-    json_t *slots;
-    json_int_t job, uid;
-    enum stage stage;
-    GPtrArray *steps;
-    struct peers *peers;   /* once its devices have been ready */
-    struct recall *recall; /* its message then says why, as `recalled` */
-    json_int_t deadline;   /* of that, as of net_now() */
-};
-
-struct step {
-    struct grant *grant;
-    int pid;
-    json_int_t start; /* tells it from a later process with its pid */
-    guint watch;
-};
-
-struct grants {
-    struct inventory *inventory;
-    GPtrArray *list;
-    json_t *denials;     /* by run */
-    json_t *unconfirmed; /* the runs of denials from an earlier connection */
-};
 
 static const char *text_of(const json_t *object, const char *key)
 {
@@ -117,7 +82,7 @@ static void free_grant(void *data)
     g_free(grant);
 }
 
-static struct grant *find_run(const struct grants *grants, const char *run)
+struct grant *grant_find(const struct grants *grants, const char *run)
 {
     for (guint i = 0; i < grants->list->len; i++) {
         struct grant *grant = grants->list->pdata[i];
@@ -161,7 +126,7 @@ static bool check_grant(json_t *message, struct err *err)
 
 static struct grant *keep(struct grants *grants, json_t *message)
 {
-    struct grant *grant = find_run(grants, text_of(message, "run"));
+    struct grant *grant = grant_find(grants, text_of(message, "run"));
 
     if (!grant) {
         grant = g_new0(struct grant, 1);
@@ -186,8 +151,7 @@ static bool names(const struct grant *grant, const struct device *device)
     return false;
 }
 
-/* Closes the run's devices: all, or those that its grant no longer names. */
-static void close_devices(const struct grant *grant, bool all)
+void grant_close_devices(const struct grant *grant, bool all)
 {
     const GPtrArray *devices = grant->grants->inventory->devices;
 
@@ -268,7 +232,7 @@ bool grants_grant(struct grants *grants, json_t *message, struct err *err)
 {
     if (!check_grant(message, err))
         return false;
-    struct grant *grant = find_run(grants, text_of(message, "run"));
+    struct grant *grant = grant_find(grants, text_of(message, "run"));
     if (grant && (grant->stage >= STAGE_REVOKED || grant->recall))
         return true;
     const bool same =
@@ -278,7 +242,7 @@ bool grants_grant(struct grants *grants, json_t *message, struct err *err)
         drop_map(grant);
     grant = keep(grants, message);
     if (!same) {
-        close_devices(grant, false);
+        grant_close_devices(grant, false);
         grant->stage = STAGE_WAITING;
         try_to_open(grant);
     }
@@ -309,7 +273,7 @@ bool grants_revoke(struct grants *grants, json_t *message, struct err *err)
 
     if (!run)
         return err_set(err, "revoke: run is missing");
-    struct grant *grant = find_run(grants, run);
+    struct grant *grant = grant_find(grants, run);
     json_object_del(grants->denials, run);
     if (!grant)
         send_released(grants, run);
@@ -319,65 +283,6 @@ bool grants_revoke(struct grants *grants, json_t *message, struct err *err)
     return true;
 }
 
-/* A slurmstepd that cannot reach slurmctld may stay for long. */
-static void on_recalled(void *data)
-{
-    struct grant *grant = data;
-
-    g_ptr_array_set_size(grant->steps, 0);
-    close_devices(grant, true);
-    inventory_touch(grant->grants->inventory);
-}
-
-static void start_recall(struct grant *grant, bool warned)
-{
-    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(int));
-
-    for (guint i = 0; i < grant->steps->len; i++)
-        g_array_append_val(pids, ((struct step *)grant->steps->pdata[i])->pid);
-    grant->recall = recall_new(&(const struct recall_order){
-        grant->grants->inventory->root, grant->job, grant->uid, pids,
-        grant->deadline, warned, on_recalled, grant});
-}
-
-void grants_recall(struct grants *grants, const char *run, const char *reason,
-                   int grace)
-{
-    struct grant *grant = find_run(grants, run);
-
-    if (!grant || grant->recall || grant->stage == STAGE_CLOSED)
-        return;
-    grant->deadline = net_now() + grace * INT64_C(1000);
-    start_recall(grant, false);
-    json_object_set_new(grant->message, "recalled", json_string(reason));
-    g_message("job %" JSON_INTEGER_FORMAT " is signalled: %s", grant->job,
-              reason);
-    inventory_touch(grants->inventory);
-}
-
-bool grants_obey_recall(struct grants *grants, json_t *message, struct err *err)
-{
-    const char *run = NULL;
-    const char *reason = NULL;
-    int grace = 0;
-
-    if (json_unpack(message, "{s:s, s:s, s:i}", "run", &run, "reason", &reason,
-                    "grace", &grace) != 0)
-        return err_set(err, "recall: run, reason or grace is missing");
-    grants_recall(grants, run, reason, grace);
-    return true;
-}
-
-char *grants_cgroup(const struct grants *grants, const char *run)
-{
-    const struct grant *grant = find_run(grants, run);
-
-    if (!grant || grant->steps->len == 0)
-        return NULL;
-    return job_cgroup(grants->inventory->root,
-                      ((const struct step *)grant->steps->pdata[0])->pid);
-}
-
 /* A job that was requeued may have a newer grant, and its description. */
 static void close_grant(struct grant *grant)
 {
@@ -385,7 +290,7 @@ static void close_grant(struct grant *grant)
     bool described = false;
 
     drop_map(grant);
-    close_devices(grant, true);
+    grant_close_devices(grant, true);
     grant->stage = STAGE_CLOSED;
     if (grant->recall)
         recall_forget(grant->grants->inventory->root, grant->job);
@@ -596,7 +501,7 @@ static void restore(struct grants *grants, const json_t *saved)
     }
     grant->deadline = number_of(saved, "deadline");
     if (text_of(message, "recalled"))
-        start_recall(grant, true);
+        grant_start_recall(grant, true);
 }
 
 struct grants *grants_new(struct inventory *inventory, json_t *saved)
