@@ -373,11 +373,10 @@ struct holders_query device_query(const struct device *device)
         .scope = device->holder ? device->held_scope : HOLDERS_USERS,
     };
 
-    if (device->departure)
-        query.scope = HOLDERS_FOREIGN;
-    else if (device->fixed || home_wants(device))
+    if (!device->departure && (device->fixed || home_wants(device)))
         query.owner = device->inventory->home->owner;
-    else if (device->at_home) /* it may have to leave, and root's X has it */
+    /* What is lent from here may have to leave, and root's X may have it. */
+    else if (device->departure || device->at_home)
         query.scope = HOLDERS_FOREIGN;
     if (device->fresh && !device->departure && nodes.count > 0)
         query.leftovers =

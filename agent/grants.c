@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A grant's devices open together, once all are ready. They close only when it
- * is revoked or recalled and its last step has exited, and `released` follows the reports
- * of what was found in them. */
+ * is revoked or recalled and its last step has exited, and `released` follows
+ * the reports of what was found in them. */
 #include "agent/grants.h"
 
 #include <errno.h>

@@ -151,21 +151,6 @@ static json_t *test_node(const char *node)
                      uuids, "reason", reason);
 }
 
-/* A lender may be no Slurm node, or reach no device but its owner's. */
-static char **without_lenders(const struct conf *conf, char **nodes)
-{
-    char **kept = nodes;
-
-    for (char **node = nodes; *node; node++) {
-        if (conf->nodes[conf_find_node(conf, *node)].lender)
-            g_free(*node);
-        else
-            *kept++ = *node;
-    }
-    *kept = NULL;
-    return nodes;
-}
-
 static char **choose_nodes(struct cli *cli, GError **error)
 {
     struct err err;
@@ -181,9 +166,7 @@ static char **choose_nodes(struct cli *cli, GError **error)
                  type ? type : "NAME");
         return NULL;
     }
-    char **nodes = words_nodes(cli->conf, cli->arguments[0], error);
-    return nodes && !cli->arguments[0] ? without_lenders(cli->conf, nodes)
-                                       : nodes;
+    return words_nodes(cli->conf, cli->arguments[0], error);
 }
 
 static bool run_selftest(struct cli *cli, GError **error)

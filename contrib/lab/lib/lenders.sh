@@ -22,7 +22,7 @@ lenders_check_options() {
     if ((VM)) || [[ ${LOCAL_GPUS[$WORKSTATION]:-} ]]; then
         usage_error "--workstation takes neither --vm nor a node with --local"
     fi
-    POOL_TYPES[$WORKSTATION]=$(distinct "${POOL_TYPES[$WORKSTATION]:-} $type")
+    POOL_TYPES["$WORKSTATION"]=$(distinct "${POOL_TYPES[$WORKSTATION]:-} $type")
 }
 
 # Prints the GPUs in a node's own slots, of which Slurm knows only the local ones.
