@@ -33,6 +33,8 @@ include agent/Makefile.inc
 include slurm_plugin/Makefile.inc
 include contrib/lab/Makefile.inc
 include contrib/libhotgres/Makefile.inc
+include opencl/Makefile.inc
+include contrib/workload/Makefile.inc
 include contrib/replay/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/bench/Makefile.inc

@@ -40,6 +40,7 @@ HOTGRES_NEED([SMARTCOLS], [smartcols], [libsmartcols-dev],
 HOTGRES_NEED([MICROHTTPD], [libmicrohttpd], [libmicrohttpd-dev],
     [libmicrohttpd-devel])
 HOTGRES_NEED([HWLOC], [hwloc >= 2.1], [libhwloc-dev], [hwloc-devel])
+HOTGRES_NEED([OPENCL], [OpenCL], [ocl-icd-opencl-dev], [ocl-icd-devel])
 HOTGRES_NEED([CHECK], [check], [check], [check-devel])
 
 AC_ARG_ENABLE([libhotgres],
@@ -55,6 +56,14 @@ AS_IF([test "$enable_libhotgres" != no],
 AM_CONDITIONAL([WITH_LIBHOTGRES], [test "$enable_libhotgres" = yes])
 
 HOTGRES_SLURM
+
+AC_ARG_ENABLE([workload],
+    [AS_HELP_STRING([--disable-workload], [leave out hotgres-workload])])
+AM_CONDITIONAL([WITH_WORKLOAD], [test "$enable_workload" != no])
+
+dnl Only the lab's OpenCL driver needs this.
+AC_CHECK_HEADER([CL/cl_layer.h], [], [], [#define CL_TARGET_OPENCL_VERSION 300])
+AM_CONDITIONAL([WITH_OPENCL_LAYER], [test "$ac_cv_header_CL_cl_layer_h" = yes])
 
 AC_CONFIG_FILES([Makefile contrib/libhotgres/hotgres.pc])
 AC_OUTPUT

@@ -11,6 +11,8 @@
 #define RECALL_DIR RUN_DIR "/recalled"
 #define GUARD_FILE RUN_DIR "/guard.json"
 
+#define GPUS_VARIABLE "HOTGRES_GPUS"
+
 #define SLOT_DIR "/dev/hotgres"
 #define SLOT_PREFIX SLOT_DIR "/slot"
 

@@ -32,6 +32,14 @@ contrib_lab_libnvidia_ml_so_1_SOURCES = contrib/lab/sim/nvml.c
 contrib_lab_libnvidia_ml_so_1_CFLAGS = $(AM_CFLAGS) -fPIC
 contrib_lab_libnvidia_ml_so_1_LDFLAGS = -Wc,-shared
 
+if WITH_OPENCL_LAYER
+noinst_PROGRAMS += contrib/lab/libopencl-lab.so
+endif
+contrib_lab_libopencl_lab_so_SOURCES = contrib/lab/sim/opencl.c
+contrib_lab_libopencl_lab_so_CFLAGS = $(AM_CFLAGS) -fPIC
+contrib_lab_libopencl_lab_so_LDFLAGS = -Wc,-shared
+contrib_lab_libopencl_lab_so_LDADD = $(GLIB_LIBS)
+
 EXTRA_DIST += .clang-format .clang-tidy .gitignore contrib/demo \
 	contrib/install-deps contrib/lab/bin contrib/lab/hotgres-lab \
 	contrib/lab/lib contrib/lab/vm man/hotgres-lab.8 tests/cluster tests/run \

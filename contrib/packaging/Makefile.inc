@@ -13,6 +13,7 @@ EXTRA_DIST += $(unit_DATA:=.in) contrib/packaging/hotgres.spec \
 	debian/copyright debian/rules debian/source debian/hotgres.dirs \
 	debian/hotgres.docs debian/hotgres.install debian/hotgres-agent.install \
 	debian/hotgres-broker.install debian/hotgres-slurm.install \
+	debian/hotgres-workload.install \
 	debian/hotgres-slurm.prerm
 EXTRA_DIST += debian/libhotgres0.install debian/libhotgres-dev.install \
 	debian/not-installed

@@ -24,7 +24,7 @@ BuildRequires:  pkgconfig(check) pkgconfig(gio-unix-2.0) pkgconfig(inih)
 BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libcurl)
 BuildRequires:  pkgconfig(libmicrohttpd) pkgconfig(libpq) pkgconfig(libudev)
 BuildRequires:  pkgconfig(libvirt) pkgconfig(libxml-2.0) pkgconfig(munge)
-BuildRequires:  pkgconfig(hwloc)
+BuildRequires:  pkgconfig(OpenCL) pkgconfig(hwloc)
 BuildRequires:  pkgconfig(libpq) pkgconfig(smartcols) pkgconfig(sqlite3)
 BuildRequires:  pkgconfig(libfabric) pkgconfig(pmix)
 Requires:       munge
@@ -50,6 +50,12 @@ Recommends:     iproute iproute-tc nftables
 
 %description agent
 The daemon that receives, guards and lets go of a node's pool GPUs.
+
+%package workload
+Summary:        Pooled GPUs for Slurm: workloads
+
+%description workload
+An N-body simulation and Graph500's search, which show what the fabric costs.
 
 %package slurm
 Summary:        Pooled GPUs for Slurm: the plugins
@@ -118,11 +124,13 @@ fi
 %{_bindir}/hotgres
 %{_datadir}/bash-completion/completions/hotgres
 %{_mandir}/man1/*
+%exclude %{_mandir}/man1/hotgres-workload.1*
 %{_mandir}/man5/*
 
 %files broker
 %{_sbindir}/hotgres-broker
-%{_libexecdir}/hotgres
+%dir %{_libexecdir}/hotgres
+%{_libexecdir}/hotgres/hotgres-survey
 %{_datadir}/hotgres
 %{_unitdir}/hotgres-broker.service
 %{_sysusersdir}/hotgres-broker.conf
@@ -131,8 +139,15 @@ fi
 %files agent
 %{_sbindir}/hotgres-agent
 %{_libexecdir}/hotgres-sensor
+%dir %{_libexecdir}/hotgres
+%{_libexecdir}/hotgres/hotgres-gauge
 %{_unitdir}/hotgres-agent.service
 %{_mandir}/man8/hotgres-agent.8*
+
+%files workload
+%license COPYING
+%{_bindir}/hotgres-workload
+%{_mandir}/man1/hotgres-workload.1*
 
 %files slurm
 %{_libdir}/hotgres

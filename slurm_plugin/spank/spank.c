@@ -29,7 +29,6 @@
 SPANK_PLUGIN(hotgres, 1)
 
 #define UNUSED __attribute__((unused))
-#define GPUS_VARIABLE "HOTGRES_GPUS"
 
 struct verdict {
     bool go;

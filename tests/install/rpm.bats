@@ -20,7 +20,7 @@ load ../cluster/helpers
     rpmbuild -tb --nodeps --define "_topdir $PWD/top" --define "_dbpath $PWD/db" \
         --define "slurm_version $version" --define "slurm_source $PWD/slurm" \
         hotgres-0.1.0.tar.gz
-    for role in '' -broker -agent -slurm; do
+    for role in '' -broker -agent -slurm -workload; do
         [[ -e $(echo top/RPMS/*/hotgres$role-0*.rpm) ]]
     done
     rpm --dbpath "$PWD/db" -qp --requires top/RPMS/*/hotgres-slurm-0*.rpm |

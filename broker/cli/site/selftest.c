@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* hotgres selftest runs two real jobs on each node. The first must be able to
  * open its pool GPUs. The second asks for none while they are still plugged in,
- * and must be able to open none. Nodes take turns, to spare the pool. */
+ * and must be able to open none. Nodes take turns, to spare the pool. Each
+ * workload that is asked for is then one job on all the nodes. */
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <gio/gio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "broker/cli/client.h"
 #include "broker/cli/output.h"
+#include "broker/cli/records.h"
+#include "broker/cli/site/launch.h"
 #include "broker/cli/site/site.h"
 #include "broker/cli/words.h"
 #include "common/paths.h"
@@ -22,8 +23,8 @@ enum {
     OPEN_DIRECTORIES = 16
 };
 
-static int gpus = 1, patience = 60;
-static char *type, *partition;
+static int gpus = 1;
+static char *type, **workloads;
 static gboolean inside;
 
 static const GOptionEntry options[] = {
@@ -31,10 +32,9 @@ static const GOptionEntry options[] = {
      "N"},
     {"type", 0, 0, G_OPTION_ARG_STRING, &type,
      "Their type (the first in hotgres.conf)", "NAME"},
-    {"partition", 'p', 0, G_OPTION_ARG_STRING, &partition,
-     "The jobs' partition", "NAME"},
-    {"wait", 0, 0, G_OPTION_ARG_INT, &patience,
-     "How long a job may wait in the queue (60)", "SECONDS"},
+    {"workload", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &workloads,
+     "Also run hotgres-workload with these words", "WORDS"},
+    LAUNCH_OPTIONS,
     {"in-job", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &inside, NULL, NULL},
     {0},
 };
@@ -90,31 +90,21 @@ static bool probe(GError **error)
     return true;
 }
 
-/* Returns all that the job and srun said, or why it could not be started. */
+static char *gres_option(int count)
+{
+    return count ? g_strdup_printf("--gres=gpu:%s:%d", type, count)
+                 : g_strdup("--gres=none");
+}
+
 static char *run_job(const char *node, int count)
 {
-    g_autoptr(GError) error = NULL;
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *where = g_strconcat("--nodelist=", node, NULL);
-    g_autofree char *limit = g_strdup_printf("--immediate=%d", patience);
-    g_autofree char *gres =
-        count ? g_strdup_printf("--gres=gpu:%s:%d", type, count)
-              : g_strdup("--gres=none");
-    g_autoptr(GSubprocessLauncher) launcher = g_subprocess_launcher_new(
-        G_SUBPROCESS_FLAGS_STDOUT_PIPE | G_SUBPROCESS_FLAGS_STDERR_MERGE);
-    char *said = NULL;
+    g_autofree char *gres = gres_option(count);
 
-    if (partition)
-        g_subprocess_launcher_setenv(launcher, "SLURM_PARTITION", partition,
-                                     true);
-    g_autoptr(GSubprocess) srun = g_subprocess_launcher_spawn(
-        launcher, &error, "srun", "--job-name=hotgres-selftest", "--ntasks=1",
-        "--time=10", "--chdir=/", where, limit, gres, self, "selftest",
-        "--in-job", node, NULL);
-    if (!srun ||
-        !g_subprocess_communicate_utf8(srun, NULL, NULL, &said, NULL, &error))
-        return g_strdup(error->message);
-    return said;
+    return launch_job("selftest",
+                      (const char *[]){"--ntasks=1", where, gres, self,
+                                       "selftest", "--in-job", node, NULL});
 }
 
 /* Returns what is wrong, or NULL. The job's UUIDs are added to `uuids`. */
@@ -151,6 +141,61 @@ static json_t *test_node(const char *node)
                      uuids, "reason", reason);
 }
 
+static json_t *run_workload(char **nodes, const char *text, char **problem)
+{
+    g_autofree char *list = g_strjoinv(",", nodes);
+    g_autofree char *gres = gres_option(gpus);
+    g_autofree char *line = g_strdup_printf(
+        "--nodelist=%s --ntasks-per-node=1 --kill-on-bad-exit --mpi=%s %s "
+        "hotgres-workload %s --json",
+        list, nodes[1] ? "pmix" : "none", gres, text);
+    g_auto(GStrv) words = g_regex_split_simple(" +", line, 0, 0);
+
+    return launch_for_report("workload", (const char *const *)words, problem);
+}
+
+static void print_workload(const char *text, const json_t *report)
+{
+    const json_t *teps = json_object_get(report, "harmonic_mean_TEPS");
+
+    output_line(stdout, "%s passed: %lld of %s", text,
+                record_number(report, "devices"),
+                record_text(report, "device"));
+    if (teps)
+        output_line(stdout, "  %.4g MTEPS, %.0f%% of the time communicating",
+                    json_number_value(teps) / 1e6,
+                    100 * json_number_value(
+                              json_object_get(report, "communication_share")));
+    FOR_JSON (run, json_object_get(report, "runs"))
+        output_line(stdout, "  %s on %lld: %.3g s, speed-up %.2f",
+                    record_text(run, "systems"), record_number(run, "devices"),
+                    json_number_value(json_object_get(run, "seconds")),
+                    json_number_value(json_object_get(run, "speedup")));
+}
+
+/* Returns how many failed. */
+static guint test_workloads(const struct cli *cli, char **nodes,
+                            json_t *document)
+{
+    guint failed = 0;
+
+    for (char **text = workloads; text && *text; text++) {
+        g_autofree char *problem = NULL;
+        json_t *report = run_workload(nodes, *text, &problem);
+
+        failed += !report;
+        if (!cli->json && report)
+            print_workload(*text, report);
+        else if (!cli->json)
+            output_line(stdout, "%s failed: %s", *text, problem);
+        json_array_append_new(record_list(document, "workloads"),
+                              json_pack("{ss sb so? ss?}", "words", *text,
+                                        "passed", !problem, "report", report,
+                                        "reason", problem));
+    }
+    return failed;
+}
+
 static char **choose_nodes(struct cli *cli, GError **error)
 {
     struct err err;
@@ -176,7 +221,7 @@ static bool run_selftest(struct cli *cli, GError **error)
 
     if (inside)
         return probe(error);
-    if (gpus < 1 || gpus > SLOT_MAX || patience < 1)
+    if (gpus < 1 || gpus > SLOT_MAX || launch_patience < 1)
         return cli_fail(error, CLI_USAGE,
                         "--gpus takes 1 to %d, and --wait 1 or more", SLOT_MAX);
     g_auto(GStrv) nodes = choose_nodes(cli, error);
@@ -195,8 +240,12 @@ static bool run_selftest(struct cli *cli, GError **error)
                         passed ? "passed" : "failed", detail);
         fflush(stdout);
     }
+    const guint wrong = failed ? 0 : test_workloads(cli, nodes, document);
     if (cli->json)
         output_json(document);
+    if (wrong > 0)
+        return cli_fail(error, CLI_FAILED, "%u of %u workloads failed", wrong,
+                        g_strv_length(workloads));
     return failed == 0 || cli_fail(error, CLI_FAILED, "%u of %u nodes failed",
                                    failed, g_strv_length(nodes));
 }
@@ -206,7 +255,9 @@ const struct cli_command selftest_command = {
     .arguments = "NODES",
     .summary = "Run real jobs that test each node's GPUs and confinement",
     .examples = "  hotgres selftest 'n[1-4]'\n"
-                "  hotgres selftest n1 --gpus 8 --type a100",
+                "  hotgres selftest n1 --gpus 8 --type a100\n"
+                "  hotgres selftest n1,n2 --workload nbody "
+                "--workload 'bfs --scale 20'",
     .options = options,
     .run = run_selftest,
 };

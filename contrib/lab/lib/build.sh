@@ -6,7 +6,8 @@
 
 SIMULATOR=contrib/lab/hotgres-sim
 TRAFFIC=contrib/lab/lab-traffic
-CUDA=(contrib/lab/libcuda.so.1 contrib/lab/libnvidia-ml.so.1)
+CUDA=(contrib/lab/libcuda.so.1 contrib/lab/libnvidia-ml.so.1
+    contrib/lab/libopencl-lab.so)
 
 # Sets BUILD, and BUILD_OUTPUT: the stem of its lock, log and archives.
 build_locate() {

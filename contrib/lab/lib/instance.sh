@@ -126,9 +126,9 @@ instance_create() {
     for host in "${hosts[@]}"; do
         mkdir -p "$STATE/hosts/$host/var"
     done
-    : >"$STATE/environment"
-    ((${#ENVIRONMENT[@]} == 0)) ||
-        printf '%s\n' "${ENVIRONMENT[@]}" >"$STATE/environment"
+    printf '%s\n' OCL_ICD_VENDORS=pocl.icd \
+        OPENCL_LAYERS=/usr/lib/libopencl-lab.so "${ENVIRONMENT[@]}" \
+        >"$STATE/environment"
     cache_prepare
     ((!VM)) || vm_plan
     build_update "$STATE/files"
