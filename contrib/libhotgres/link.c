@@ -159,6 +159,7 @@ static bool connect_to(struct link *link, int rank, const json_t *invitation,
                        struct err *err)
 {
     const struct meeting *meeting = &link->meeting;
+    struct port_event event;
 
     link->servers[rank].inbox = (struct window){
         json_integer_value(json_object_get(invitation, "key")),
@@ -166,8 +167,10 @@ static bool connect_to(struct link *link, int rank, const json_t *invitation,
             meeting->rank * INBOX_SIZE};
     if (!port_connect(link->port, meeting->rank, rank, invitation, err))
         return false;
-    const struct port_event event =
-        port_next(link->port, meeting->timeout * 1000);
+    /* Receives may be cancelled before the event that has the cause. */
+    do
+        event = port_next(link->port, meeting->timeout * 1000);
+    while (event.kind == PORT_LOST && event.error == ECANCELED);
     return event.kind == PORT_CONNECTED ||
            err_set(err, "cannot connect to rank %d: %s",
                    event.kind == PORT_LOST ? event.rank : rank,

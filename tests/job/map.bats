@@ -24,6 +24,7 @@ of_map() {
 }
 
 @test "an Open MPI program on 4 nodes gets a map that agrees with the wiring" {
+    [[ ${HOTGRES_TEST_SLURM:-} != 24.11 ]] || skip "that lab has no Open MPI"
     as alice sh -c "mpicc -Wall -Wextra -Werror -o /home/alice/mpi \
         /mnt/checkout/tests/job/mpi.c \$(pkg-config --cflags --libs hotgres)"
     for order in after before; do
