@@ -214,7 +214,7 @@ static void build(struct accel *accel)
 {
     size_t size = 0;
 
-    if (clBuildProgram(accel->program, 1, &accel->id, "", NULL, NULL) ==
+    if (clBuildProgram(accel->program, 1, &accel->id, "-w", NULL, NULL) ==
         CL_SUCCESS)
         return;
     clGetProgramBuildInfo(accel->program, accel->id, CL_PROGRAM_BUILD_LOG, 0,
@@ -269,11 +269,6 @@ cl_mem accel_buffer(struct accel *accel, size_t size, const void *initial)
         accel_wait(accel, NULL);
     }
     return buffer;
-}
-
-void accel_drop_buffers(struct accel *accel)
-{
-    g_ptr_array_set_size(accel->buffers, 0);
 }
 
 void *accel_pin(struct accel *accel, size_t size)

@@ -70,8 +70,6 @@ bool accel_open(struct accel *accel, const char *source, GError **error);
 
 /* Memory on the device, with a copy of `initial` unless that is NULL. */
 cl_mem accel_buffer(struct accel *accel, size_t size, const void *initial);
-/* Frees all of it. */
-void accel_drop_buffers(struct accel *accel);
 /* Host memory that the device reaches fastest. Once for a device. */
 void *accel_pin(struct accel *accel, size_t size);
 

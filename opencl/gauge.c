@@ -189,11 +189,11 @@ static int compare_times(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Moves the words one at a time, and gives the median time. */
+/* Moves up to PINGS words one at a time, and gives the median time. */
 static bool ping(struct gauge *gauge, bool up, size_t words, double *seconds,
                  GError **error)
 {
-    g_autofree double *times = g_new(double, words);
+    double times[PINGS];
 
     for (size_t i = 0; i < words; i++) {
         const size_t size = sizeof(cl_uint);

@@ -260,9 +260,8 @@ static bool search_all(struct search *search, json_t *report, GError **error)
     summary_add(report, "time", times, count, false);
     summary_add(report, "nedge", edges, count, false);
     summary_add(report, "TEPS", rates, count, true);
-    json_object_update_new(report, json_pack("{sf ss}", "communication_share",
-                                             search->talking / total,
-                                             "validation", "passed"));
+    json_object_set_new(report, "communication_share",
+                        json_real(search->talking / total));
     return true;
 }
 

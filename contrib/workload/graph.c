@@ -37,7 +37,7 @@ static int64_t *shuffled(GRand *random, size_t count)
 struct graph graph_generate(int scale, guint32 seed)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-    g_autofree int64_t *names = shuffled(random, (size_t)1 << scale);
+    int64_t *names = shuffled(random, (size_t)1 << scale);
     const size_t count = (size_t)GRAPH_EDGE_FACTOR << scale;
     struct edge *edges = g_new(struct edge, count);
 
@@ -54,6 +54,7 @@ struct graph graph_generate(int scale, guint32 seed)
         }
         edges[i] = (struct edge){{names[row], names[column]}};
     }
+    g_free(names);
     return (struct graph){.edges = edges, .edge_count = count};
 }
 
@@ -114,12 +115,13 @@ size_t graph_roots(const struct graph *graph, guint32 seed,
                    int64_t roots[GRAPH_ROOTS])
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(~seed);
-    g_autofree int64_t *order = shuffled(random, graph->vertices);
+    int64_t *order = shuffled(random, graph->vertices);
     size_t count = 0;
 
     for (size_t i = 0; i < graph->vertices && count < GRAPH_ROOTS; i++)
         if (graph->degrees[order[i]] > 0)
             roots[count++] = order[i];
+    g_free(order);
     return count;
 }
 
@@ -149,15 +151,10 @@ static char *find_levels(size_t vertices, int64_t root, const int64_t *parents,
     return NULL;
 }
 
-char *graph_validate(const struct graph *graph, int64_t root,
-                     const int64_t *parents, size_t *traversed)
+/* The other three rules. `joined` is all false. */
+static char *check_edges(const struct graph *graph, const int64_t *parents,
+                         const int32_t *levels, bool *joined, size_t *traversed)
 {
-    g_autofree int32_t *levels = g_new0(int32_t, graph->vertices);
-    g_autofree bool *joined = g_new0(bool, graph->vertices);
-    char *broken = find_levels(graph->vertices, root, parents, levels);
-
-    if (broken)
-        return broken;
     *traversed = 0;
     for (size_t i = 0; i < graph->edge_count; i++) {
         const size_t u = graph->edges[i].ends[0], v = graph->edges[i].ends[1];
@@ -177,4 +174,18 @@ char *graph_validate(const struct graph *graph, int64_t root,
         if (levels[v] > 0 && !joined[v])
             return g_strdup_printf("no edge joins %zu to its parent", v);
     return NULL;
+}
+
+char *graph_validate(const struct graph *graph, int64_t root,
+                     const int64_t *parents, size_t *traversed)
+{
+    int32_t *levels = g_new0(int32_t, graph->vertices);
+    bool *joined = g_new0(bool, graph->vertices);
+    char *broken = find_levels(graph->vertices, root, parents, levels);
+
+    if (!broken)
+        broken = check_edges(graph, parents, levels, joined, traversed);
+    g_free(levels);
+    g_free(joined);
+    return broken;
 }

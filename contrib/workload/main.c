@@ -70,8 +70,10 @@ static bool run(const struct workload *workload, size_t most, GError **error)
         ok = workload->run(&team, report, error);
     }
     ok = team_leave(&team, ok, error);
-    if (ok && team.rank == 0)
+    if (ok && team.rank == 0) {
+        json_object_set_new(report, "validation", json_string("passed"));
         print_report(report);
+    }
     json_decref(report);
     return ok && (fflush(stdout) == 0 ||
                   accel_fail(error, "cannot write the report"));

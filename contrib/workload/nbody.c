@@ -245,7 +245,7 @@ static bool scale_up(struct run *run, json_t *rows, GError **error)
                             run->coupled ? "coupled" : "independent", "devices",
                             (json_int_t)run->devices, "seconds", run->seconds,
                             "pairs_per_s", rate, "speedup", rate / alone));
-        if (run->devices == run->team->total)
+        if (run->devices >= run->team->total)
             return true;
     }
     return false;
@@ -253,23 +253,22 @@ static bool scale_up(struct run *run, json_t *rows, GError **error)
 
 static bool run_nbody(struct team *team, json_t *report, GError **error)
 {
-    g_autofree struct body *track = g_malloc0(bytes(GIVEN + steps));
-    g_autofree cl_mem *tracks = g_new(cl_mem, team->own->len);
-    struct run run = {.team = team, .track = track, .tracks = tracks};
+    struct run run = {.team = team,
+                      .track = g_malloc0(bytes(GIVEN + steps)),
+                      .tracks = g_new0(cl_mem, team->own->len)};
     json_t *rows = json_array();
 
-    json_object_update_new(report, json_pack("{si si so}", "bodies", bodies,
-                                             "steps", steps, "runs", rows));
     TEAM_EACH (team, i, accel)
-        tracks[i] = accel_buffer(accel, bytes(GIVEN + steps), NULL);
-    if (!scale_up(&run, rows, error))
-        return false;
+        run.tracks[i] = accel_buffer(accel, bytes(GIVEN + steps), NULL);
+    bool ok = scale_up(&run, rows, error);
     run.coupled = true;
-    if (!scale_up(&run, rows, error) || !team_meet(team, error))
-        return false;
-    json_object_update_new(report, json_pack("{sf ss}", "deviation", run.error,
-                                             "validation", "passed"));
-    return true;
+    ok = ok && scale_up(&run, rows, error) && team_meet(team, error);
+    json_object_update_new(report, json_pack("{si si so sf}", "bodies", bodies,
+                                             "steps", steps, "runs", rows,
+                                             "deviation", run.error));
+    g_free(run.track);
+    g_free(run.tracks);
+    return ok;
 }
 
 static bool plan_nbody(size_t *most, GError **error)

@@ -31,7 +31,7 @@ static bool has_device(const struct hotgres_map *map, int rank, int device)
 /* Deals out the devices that several ranks see, each to the least served. */
 static void deal_devices(struct team *team, const struct hotgres_map *map)
 {
-    g_autofree int *served = g_new0(int, map->n_ranks);
+    int *served = g_new0(int, map->n_ranks);
 
     for (int device = 0; device < map->n_devices; device++) {
         int taker = -1;
@@ -50,6 +50,7 @@ static void deal_devices(struct team *team, const struct hotgres_map *map)
                           map->devices[device].uuid) == 0)
                 g_ptr_array_remove_index(team->own, i);
     }
+    g_free(served);
 }
 
 static bool find_ranks(struct team *team, GError **error)
@@ -84,23 +85,24 @@ static bool connect_ranks(struct team *team, size_t most, GError **error)
 {
     const int *ring = hotgres_map(team->job)->rank_ring;
     const size_t size = team->ranks * sizeof(size_t);
-    g_autofree size_t *counts = g_malloc0(size);
 
     team->half = MAX(most, size);
     if (!succeeded((team->region = hotgres_alloc(team->job, 2 * team->half)),
                    error))
         return false;
+    size_t *counts = g_malloc0(size);
     counts[team->rank] = team->own->len;
-    if (!trade(team, (char *)counts, size, team->rank * sizeof(size_t),
-               (team->rank + 1) * sizeof(size_t), error))
-        return false;
+    const bool ok =
+        trade(team, (char *)counts, size, team->rank * sizeof(size_t),
+              (team->rank + 1) * sizeof(size_t), error);
     team->total = 0;
     for (int i = 0; i < team->ranks; i++) {
         if (ring[i] == team->rank)
             team->first = team->total;
         team->total += counts[ring[i]];
     }
-    return true;
+    g_free(counts);
+    return ok;
 }
 
 static bool leave_ranks(struct team *team, GError **error)

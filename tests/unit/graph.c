@@ -74,7 +74,7 @@ static void search(const struct graph *graph, int64_t root, int64_t *parents,
 {
     const struct span all = {0, graph->vertices};
     const struct rows rows = graph_rows(graph, all, all);
-    g_autofree int64_t *queue = g_new(int64_t, all.count);
+    int64_t *queue = g_new(int64_t, all.count);
     size_t end = 0;
 
     for (size_t v = 0; v < all.count; v++)
@@ -94,6 +94,7 @@ static void search(const struct graph *graph, int64_t root, int64_t *parents,
             }
         }
     }
+    g_free(queue);
     g_free(rows.starts);
     g_free(rows.neighbours);
 }

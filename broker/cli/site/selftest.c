@@ -224,6 +224,9 @@ static bool run_selftest(struct cli *cli, GError **error)
     if (gpus < 1 || gpus > SLOT_MAX || launch_patience < 1)
         return cli_fail(error, CLI_USAGE,
                         "--gpus takes 1 to %d, and --wait 1 or more", SLOT_MAX);
+    for (char **text = workloads; text && *text; text++)
+        if (!g_utf8_validate(*text, -1, NULL))
+            return cli_fail(error, CLI_USAGE, "--workload is not UTF-8");
     g_auto(GStrv) nodes = choose_nodes(cli, error);
     if (!nodes)
         return false;
