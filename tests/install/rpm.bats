@@ -23,6 +23,7 @@ load ../cluster/helpers
     for role in '' -broker -agent -slurm -workload; do
         [[ -e $(echo top/RPMS/*/hotgres$role-0*.rpm) ]]
     done
+    [[ -e $(echo top/RPMS/*/libhotgres-devel-0*.rpm) ]]
     rpm --dbpath "$PWD/db" -qp --requires top/RPMS/*/hotgres-slurm-0*.rpm |
         grep -Fx "slurm = $version"
 }
