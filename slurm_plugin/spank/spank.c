@@ -215,8 +215,9 @@ int slurm_spank_task_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
 {
     int index = 0;
 
-    /* A step inherits the variable from its batch script. */
+    /* A step inherits these from its batch script. */
     spank_unsetenv(spank, GPUS_VARIABLE);
+    spank_unsetenv(spank, "HOTGRES_MAP");
     if (!verdict)
         return ESPANK_SUCCESS;
     spank_get_item(spank, S_TASK_ID, &index);

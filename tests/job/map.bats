@@ -70,3 +70,8 @@ of_map() {
     run -1 as alice hotgres map
     assert_contains "$output" 'start it with srun --mpi=pmix'
 }
+
+@test "a job that is submitted from another does not inherit its map" {
+    as alice env HOTGRES_MAP=/run/hotgres/maps/ended.json \
+        srun --quiet --mpi=pmix hotgres map
+}
