@@ -10,10 +10,13 @@ broker_libcore_la_SOURCES = \
 broker_libcore_la_SOURCES += broker/history.h broker/history.c \
 	broker/metrics.c broker/query.c
 broker_libcore_la_SOURCES += broker/fence.c broker/reconcile.c
-broker_libcore_la_SOURCES += broker/attribute.h broker/wish.h
+broker_libcore_la_SOURCES += broker/ask.c broker/attribute.c \
+	broker/attribute.h broker/expr.c broker/expr.h broker/match.c \
+	broker/offer.c broker/offer.h broker/supply.c broker/wish.c broker/wish.h
 broker_libcore_la_SOURCES += broker/nearby.c broker/site.c broker/site.h
 broker_libcore_la_SOURCES += broker/lend.c broker/lend.h
-broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS)
+broker_libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS)
+broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS)
 
 broker_libstore_la_SOURCES = broker/store.h broker/store.c \
 	broker/store_postgres.c broker/store_sqlite.c

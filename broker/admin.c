@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Answers `hotgres`. A change is answered once it is durable, slurmctld has
  * acknowledged it and, for a move, the device is warm on its new host. */
+#include "broker/attribute.h"
 #include "broker/history.h"
 #include "broker/lend.h"
 
@@ -21,6 +22,15 @@ static bool refuse(struct core *core, const struct peer *peer,
     core->effects->send(
         peer->link, json_pack("{s:s, s:o}", "op", "error", "message", text));
     return true;
+}
+
+/* A cause may have been cut within a character. */
+static bool refuse_for(struct core *core, const struct peer *peer,
+                       const struct err *cause)
+{
+    g_autofree char *text = g_utf8_make_valid(cause->text, -1);
+
+    return refuse(core, peer, "%s", text);
 }
 
 /* These two refuse the request when they return false. */
@@ -127,6 +137,37 @@ static bool on_list(struct core *core, struct peer *peer, json_t *message,
             peer->link,
             json_pack("{s:s, s:[o], s:b}", "op", "devices", "devices",
                       report_device(core, peer, device), "more", false));
+    return true;
+}
+
+static bool on_possible(struct core *core, struct peer *peer, json_t *message,
+                        struct err *err)
+{
+    struct err cause;
+
+    if (!may_list(peer, err))
+        return false;
+    json_t *answer = match_check(core, message, &cause);
+    if (!answer)
+        return refuse_for(core, peer, &cause);
+    core->effects->send(peer->link, answer);
+    return true;
+}
+
+static bool on_match(struct core *core, struct peer *peer, json_t *message,
+                     struct err *err)
+{
+    struct err cause;
+
+    return may_list(peer, err) && (match_list(core, peer, message, &cause) ||
+                                   refuse_for(core, peer, &cause));
+}
+
+static bool on_wished(struct core *core, struct peer *peer, json_t *message,
+                      G_GNUC_UNUSED struct err *err)
+{
+    core->effects->send(peer->link,
+                        ask_report(core, peer, number_of(message, "job")));
     return true;
 }
 
@@ -398,6 +439,30 @@ static bool on_unpin(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
+static bool on_set(struct core *core, struct peer *peer, json_t *message,
+                   G_GNUC_UNUSED struct err *err)
+{
+    struct device *device = device_to_change(core, peer, message);
+    const char *name = text_of(message, "name");
+    json_t *value = json_object_get(message, "value");
+    struct err cause;
+
+    if (!device)
+        return true;
+    value = json_is_null(value) ? NULL : value;
+    if (!attribute_check(core, device, ATTRIBUTE_ADMIN, name ? name : "", value,
+                         &cause))
+        return refuse_for(core, peer, &cause);
+    if (is_dry_run(core, peer, message, device, NULL))
+        return true;
+    attribute_set(core, device, ATTRIBUTE_ADMIN, name, json_incref(value),
+                  &cause);
+    order_new(core, peer, device);
+    g_message("uid %u has %s %s of %s", peer->uid, value ? "set" : "removed",
+              name, device->name);
+    return true;
+}
+
 static bool on_fence(struct core *core, struct peer *peer, json_t *message,
                      G_GNUC_UNUSED struct err *err)
 {
@@ -492,5 +557,9 @@ const struct handler admin_handlers[] = {
     {"fence", on_fence},
     {"reconcile", on_reconcile},
     {"consent", lend_on_consent},
+    {"possible", on_possible},
+    {"match", on_match},
+    {"wished", on_wished},
+    {"set", on_set},
     {NULL, NULL},
 };

@@ -109,6 +109,11 @@ static void keep_link(struct sighting *sighting, const json_t *link)
     g_autofree char *text = json_dumps(link, JSON_COMPACT);
 
     text_set(&sighting->link, text);
+    sighting->link_width = (float)number_of(link, "width");
+    sighting->link_gts =
+        text_of(link, "speed")
+            ? (float)g_ascii_strtod(text_of(link, "speed"), NULL)
+            : 0;
 }
 
 static bool on_device(struct core *core, struct peer *peer, json_t *message,
@@ -142,6 +147,8 @@ static bool on_device(struct core *core, struct peer *peer, json_t *message,
     text_set(&sighting->uuid, text_of(message, "uuid"));
     text_set(&sighting->reason, text_of(message, "reason"));
     keep_link(sighting, json_object_get(message, "link"));
+    sighting->vram_gb =
+        (float)json_number_value(json_object_get(message, "vram_gb"));
     change_state(core, node, sighting, state);
     if (sighting->device)
         device_touch(core, sighting->device);

@@ -23,3 +23,35 @@ bool attribute_set(struct core *core, struct device *device,
 /* What the source has set, borrowed, or NULL. */
 const json_t *attribute_from(const struct device *device,
                              enum attribute_source source, const char *name);
+
+/* The value that counts, borrowed, or NULL. Not for built-in attributes. */
+const json_t *attribute_get(const struct core *core,
+                            const struct device *device, const char *name);
+
+/* All of the device's, the built-in ones aside; the object is the caller's. */
+json_t *attribute_all(const struct core *core, const struct device *device);
+
+struct attribute {
+    const char *name; /* lives as long as the process */
+    /* NULL unless it is built in. */
+    const char *(*read)(const struct core *core, const struct device *device);
+};
+
+/* A new array of every attribute that an expression may name. */
+GArray *attribute_list(const struct core *core);
+
+/* Whether attribute_set() would succeed. The value is borrowed. */
+bool attribute_check(const struct core *core, const struct device *device,
+                     enum attribute_source source, const char *name,
+                     json_t *value, struct err *err);
+
+/* Takes down what the device's agent has reported. */
+void attribute_discover(struct core *core, struct device *device);
+
+/* For the store: new text or NULL, and back. */
+char *attribute_dump(const struct device *device);
+void attribute_restore(struct core *core, struct device *device,
+                       const char *text);
+
+void attributes_init(struct core *core);
+void attributes_clear(struct core *core);

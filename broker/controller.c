@@ -102,6 +102,7 @@ static bool on_run(struct core *core, G_GNUC_UNUSED struct peer *peer,
         if (hold->renewed != core->serial)
             hold_end(core, hold);
     }
+    ask_start(core, run, message);
     task_wake(core, &run->task);
     return true;
 }
@@ -172,6 +173,7 @@ static bool on_synced(struct core *core, G_GNUC_UNUSED struct peer *peer,
     GHashTableIter iter;
 
     core->synced = core->mirror_afresh = true;
+    ask_forget_stale(core);
     g_hash_table_iter_init(&iter, core->runs);
     while (g_hash_table_iter_next(&iter, NULL, (void **)&run)) {
         if (run->session != core->session)
@@ -193,6 +195,7 @@ static bool on_ack(struct core *core, G_GNUC_UNUSED struct peer *peer,
         return false;
     core->acked = MIN(epoch, core->epoch);
     wake_orders(core);
+    offers_wake(core);
     return true;
 }
 
@@ -236,7 +239,10 @@ static bool on_waiting(struct core *core, G_GNUC_UNUSED struct peer *peer,
 }
 
 const struct handler controller_handlers[] = {
-    {"run", on_run},         {"stop", on_stop},       {"end", on_end},
-    {"handled", on_handled}, {"synced", on_synced},   {"ack", on_ack},
-    {"hint", on_hint},       {"waiting", on_waiting}, {NULL, NULL},
+    {"run", on_run},       {"stop", on_stop},
+    {"end", on_end},       {"handled", on_handled},
+    {"synced", on_synced}, {"ack", on_ack},
+    {"hint", on_hint},     {"waiting", on_waiting},
+    {"ask", ask_request},  {"withdraw", ask_withdraw},
+    {NULL, NULL},
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Builds the core from the configuration, and ends each turn in the one order
  * that is safe: decide, save, and only then act. */
+#include "broker/attribute.h"
 #include "broker/history.h"
 #include "broker/site.h"
 #include "broker/lend.h"
@@ -156,6 +157,8 @@ struct core *core_new(const struct conf *conf,
         .names = text_table_new(g_free),
         .by_uuid = text_table_new(NULL),
         .runs = g_hash_table_new(g_str_hash, g_str_equal),
+        .market = {.task.kind = TASK_MARKET, .offers = g_ptr_array_new()},
+        .wishes = g_hash_table_new(g_str_hash, g_str_equal),
         .changed_domains = g_ptr_array_new(),
         .changed_hosts = g_ptr_array_new(),
         .changed_devices = g_ptr_array_new(),
@@ -171,6 +174,7 @@ struct core *core_new(const struct conf *conf,
     for (size_t i = 0; i < conf->node_count; i++)
         node_init(core, i);
     reserve_names(core);
+    attributes_init(core);
     site_start(core);
     return core;
 }
@@ -183,6 +187,11 @@ void core_free(struct core *core)
 
     for (const GList *run = runs; run; run = run->next)
         run_free(core, run->data);
+    while (core->market.offers->len > 0)
+        offer_free(core, core->market.offers->pdata[0]);
+    g_ptr_array_unref(core->market.offers);
+    g_hash_table_unref(core->wishes);
+    attributes_clear(core);
     for (size_t i = 0; i < core->conf->node_count; i++)
         node_clear(&core->nodes[i]);
     for (size_t i = 0; i < core->conf->fabric_count; i++)

@@ -33,6 +33,7 @@ struct device *device_new(struct core *core, struct stock *stock,
     device->task.kind = TASK_DEVICE;
     device->id = g_strdup(id);
     device->name = choose_name(core, stock, id, name);
+    device->section = g_hash_table_lookup(stock->domain->named, id);
     device->stock = stock;
     device->dirty = true;
     device->since = core->now;
@@ -45,6 +46,7 @@ struct device *device_new(struct core *core, struct stock *stock,
     g_ptr_array_add(core->devices, device);
     core->sorted = false;
     lend_adopt(core, device);
+    wish_redescribe(core);
     if (g_strcmp0(name, device->name) != 0)
         persist_device(core, device);
     task_wake(core, &device->task);
@@ -60,6 +62,7 @@ void device_free(void *data)
     g_free(device->uuid);
     g_free(device->parent_id);
     g_free(device->enclosure);
+    json_decref(device->attributes);
     g_free(device->path);
     g_free(device->port);
     g_free(device->address);
@@ -115,7 +118,8 @@ void device_set_uuid(struct core *core, struct device *device, const char *uuid)
     }
     if (device->uuid)
         g_hash_table_remove(core->by_uuid, device->uuid);
-    text_set(&device->uuid, uuid);
+    if (text_set(&device->uuid, uuid))
+        wish_redescribe(core);
     if (uuid)
         g_hash_table_insert(core->by_uuid, device->uuid, device);
 }
@@ -155,6 +159,7 @@ void device_set_stock(struct core *core, struct device *device,
     stock->states[device->state]++;
     device->dirty = true;
     device_set_uuid(core, device, NULL);
+    wish_redescribe(core);
     persist_device(core, device);
     device_touch(core, device);
 }

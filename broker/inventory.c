@@ -167,6 +167,7 @@ static void read_device(struct core *core, struct device *device,
     if (listed->enclosure && text_set(&device->enclosure, listed->enclosure)) {
         persist_device(core, device);
         site_locate(core, device);
+        wish_redescribe(core);
     }
     if (device->calling || device->call_serial > domain->list_serial)
         return;

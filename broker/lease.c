@@ -51,8 +51,7 @@ bool lease_admits(const struct lease *lease, const struct hold *hold,
     return false;
 }
 
-/* The fabric that is likeliest to serve the type, when no run has named one. */
-static struct host *choose_host(const struct node *node, int type)
+struct host *lease_likely_host(const struct node *node, int type)
 {
     struct host *best = &node->hosts[0];
     int best_score = -1;
@@ -84,7 +83,7 @@ void lease_join(struct core *core, struct hold *hold, struct want *want)
     if (!lease) {
         lease = g_new0(struct lease, 1);
         lease->host =
-            want->host ? want->host : choose_host(hold->node, want->type);
+            want->host ? want->host : lease_likely_host(hold->node, want->type);
         lease->stock = &lease->host->domain->stocks[want->type];
         lease->slot = want->slot;
         lease->holds = g_ptr_array_new();
@@ -247,7 +246,7 @@ void lease_review(struct core *core, struct lease *lease)
     else if (lease->device &&
              device_block(lease->device, &reason) == BLOCK_TOTAL)
         lease_unbind(core, lease, reason);
-    if (!lease_wants_device(lease)) {
+    if (!lease_wants_device(lease) || lease_offer(lease)) {
         stop_waiting(lease);
         return;
     }

@@ -2,6 +2,7 @@
 /* Takes a device from where it is to where it should be: eject, `gone`, detach,
  * attach. Nothing is unplugged that its host may still have, nothing goes to a
  * full host, and nothing moves on while an earlier call may still land. */
+#include "broker/attribute.h"
 #include "broker/state.h"
 
 enum {
@@ -335,5 +336,6 @@ void device_step(struct core *core, struct device *device)
         task_due(core, &device->task, device->doubt_until))
         domain_read_back(core, device->stock->domain);
     steps[device->wiring](core, device);
+    attribute_discover(core, device);
     device_derive(core, device);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Turns the core's state into rows and back. A run is stored from its grant on:
  * until then it holds nothing, and slurmctld will name it again. */
+#include "broker/attribute.h"
 #include "broker/history.h"
 #include "broker/site.h"
 
@@ -59,18 +60,22 @@ void persist_release(struct core *core, struct hold *hold)
 
 static json_t *device_row(const struct core *core, const struct device *d)
 {
+    g_autofree char *attributes = attribute_dump(d);
+
     return json_pack(
-        "{s:s, s:s, s:s, s:s, s:s?, s:s?, s:s, s:i, s:s?, s:s?, s:s?, s:s?,"
+        "{s:s?, s:s, s:s, s:s, s:s, s:s?, s:s?, s:s, s:i, s:s?, s:s?, s:s?, "
+        "s:s?,"
         " s:i, s:s?, s:s?, s:s?, s:i, s:i, s:I, s:I, s:s?, s:s?}",
-        "fabric", d->stock->domain->conf->section.name, "id", d->id, "name",
-        d->name, "type", core->conf->types[d->stock->type].section.name, "uuid",
-        d->uuid, "parent", d->parent_id, "wiring", wiring_names[d->wiring],
-        "doubts", d->doubts, "node", d->host ? d->host->node->name : NULL,
-        "port", d->port, "address", d->address, "boot", d->boot, "dirty",
-        d->dirty, "drain", d->drain, "failure", d->failure, "problem",
-        d->problem, "vanished", d->vanished, "ours", d->ours, "since",
-        (json_int_t)d->since, "used", (json_int_t)d->used, "enclosure",
-        d->enclosure, "pin", d->pin ? d->pin->node->name : NULL);
+        "attributes", attributes, "fabric",
+        d->stock->domain->conf->section.name, "id", d->id, "name", d->name,
+        "type", core->conf->types[d->stock->type].section.name, "uuid", d->uuid,
+        "parent", d->parent_id, "wiring", wiring_names[d->wiring], "doubts",
+        d->doubts, "node", d->host ? d->host->node->name : NULL, "port",
+        d->port, "address", d->address, "boot", d->boot, "dirty", d->dirty,
+        "drain", d->drain, "failure", d->failure, "problem", d->problem,
+        "vanished", d->vanished, "ours", d->ours, "since", (json_int_t)d->since,
+        "used", (json_int_t)d->used, "enclosure", d->enclosure, "pin",
+        d->pin ? d->pin->node->name : NULL);
 }
 
 static json_t *lease_row(const struct core *core, const struct hold *hold,
@@ -223,6 +228,7 @@ static void restore_device(struct core *core, struct domain *domain,
     text_set(&device->enclosure, text_of(row, "enclosure"));
     site_locate(core, device);
     device->pin = host_find(node_find(core, text_of(row, "pin")), domain);
+    attribute_restore(core, device, text_of(row, "attributes"));
     restore_wiring(core, device, row);
     if (device->pin)
         device_touch(core, device);

@@ -22,7 +22,7 @@ static bool pin_is_coming(const struct lease *lease)
         FOR_EACH (struct device, device, lists[i])
             if (device_pin(device) == lease->host &&
                 device->stock == lease->stock && device->block == BLOCK_NONE &&
-                !device->stalled &&
+                !device->stalled && !device->offer && !wish_guards(device) &&
                 (!device->lease || lease_is_ending(device->lease)))
                 return true;
     return false;
@@ -37,6 +37,9 @@ static int warmth(const struct core *core, const struct lease *lease,
     if (device->stock != lease->stock || !device_is_idle(core, device) ||
         device->home || device_drainer(device) ||
         (device->pin && device->pin != lease->host))
+        return 0;
+    if (device->offer || wish_guards(device) ||
+        (device->coveter && !device->pin))
         return 0;
     const enum block block = device_block(device, &reason);
     const bool here =
@@ -76,7 +79,9 @@ static void take_warm(struct core *core, struct lease *lease)
 void place_on_node(struct core *core, struct node *node)
 {
     FOR_EACH (struct lease, lease, node->leases)
-        if (lease_wants_device(lease))
+        if (lease_offer(lease))
+            offer_serve(core, lease_offer(lease), lease);
+        else if (lease_wants_device(lease))
             take_warm(core, lease);
 }
 
@@ -223,9 +228,10 @@ static struct device *pick(const struct lease *lease)
         struct device *device = g_sequence_get(i);
         const struct device *drainer = device_drainer(device);
 
-        if ((drainer || device->pin) && stock->releasing > 0)
+        if ((drainer || device->pin || device->offer) && stock->releasing > 0)
             break;
-        if ((!drainer || lease->epoch < drainer->drain_epoch) &&
+        if (device_is_for_all(device) &&
+            (!drainer || lease->epoch < drainer->drain_epoch) &&
             (!device->pin || device->pin == lease->host ||
              lease->epoch < device->pin_epoch))
             return device;
@@ -269,8 +275,9 @@ static bool serves_hint(struct core *core, G_GNUC_UNUSED const void *data,
     struct stock *stock = device->stock;
 
     return device->block == BLOCK_NONE && !device->hinted && !device->aim &&
-           !device->strikes && !device->pin && !device->parent &&
-           !device->functions && !is_hinted(stock, device->host) &&
+           !device->strikes && !device->pin && !device->offer &&
+           !device->parent && !device->functions &&
+           !is_hinted(stock, device->host) &&
            (!device->host ||
             task_due(core, &stock->task, device->used + HINT_IDLE));
 }

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Describes the pool to users. A summary comes from counters, so its cost does
  * not depend on the number of devices. */
+#include "broker/attribute.h"
 #include "broker/site.h"
 #include "broker/lend.h"
 
 #include "hotgres-config.h"
 
 enum {
-    DEVICES_PER_MESSAGE = 200 /* fits even if all their texts are longest */
+    ROWS_PER_MESSAGE = 200
 };
 
 const char *const report_states[STATES] = {"free",   "attaching", "busy",
@@ -76,7 +77,7 @@ json_t *report_device(const struct core *core, struct peer *peer,
 
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:s, s:s?, s:o, s:s, s:s, s:o?, s:s?, s:s?,"
-        " s:o?, s:I, s:s*, s:s*, s:s*, s:s*, s:o*, s:s*, s:s*}",
+        " s:o?, s:I, s:s*, s:s*, s:s*, s:s*, s:o*, s:s*, s:s*, s:o}",
         "name", device->name, "class", conf_class_names[type->class], "type",
         type->section.name, "uuid", device->uuid, "state",
         report_states[device->state], "host",
@@ -92,7 +93,8 @@ json_t *report_device(const struct core *core, struct peer *peer,
         device->pin ? device->pin->node->name : NULL, "uids",
         device->lease ? uids_of(core, peer, device->lease) : NULL, "owner",
         lend_owner(device), "home",
-        device->home ? device->home->node->name : NULL);
+        device->home ? device->home->node->name : NULL, "attributes",
+        attribute_all(core, device));
 }
 
 /* What a table shows, at a fraction of the cost of a record. */
@@ -113,6 +115,13 @@ static int compare_names(const void *left, const void *right)
                       (*(struct device *const *)right)->name);
 }
 
+void report_sort(struct core *core)
+{
+    if (!core->sorted)
+        g_ptr_array_sort(core->devices, compare_names);
+    core->sorted = true;
+}
+
 void report_all_devices(struct core *core, struct peer *peer, bool brief)
 {
     json_t *(*report)(const struct core *, struct peer *,
@@ -120,11 +129,11 @@ void report_all_devices(struct core *core, struct peer *peer, bool brief)
         brief ? report_row : report_device;
     guint next = 0;
 
-    if (!core->sorted)
-        g_ptr_array_sort(core->devices, compare_names);
-    core->sorted = true;
+    report_sort(core);
     do {
-        const guint end = MIN(next + DEVICES_PER_MESSAGE, core->devices->len);
+        const guint end =
+            MIN(next + (brief ? ROWS_PER_MESSAGE : DEVICES_PER_MESSAGE),
+                core->devices->len);
         json_t *devices = json_array();
 
         for (; next < end; next++)

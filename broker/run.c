@@ -25,6 +25,7 @@ void run_free(struct core *core, struct run *run)
 {
     while (run->holds->len > 0)
         hold_free(core, run->holds->pdata[0]);
+    offer_free(core, run->offer);
     task_cancel(core, &run->task);
     g_hash_table_remove(core->runs, run->name);
     g_ptr_array_unref(run->holds);
@@ -55,6 +56,7 @@ void run_fail(struct core *core, struct run *run, const char *format, ...)
 
 static void give_up(struct core *core, const struct run *run)
 {
+    offer_close(core, run->offer);
     FOR_EACH (struct hold, hold, run->holds)
         if (!hold->generation)
             hold_leave_leases(core, hold);
@@ -73,6 +75,7 @@ void run_deny(struct core *core, struct run *run, const char *reason)
 void run_end(struct core *core, struct run *run)
 {
     run->ended = true;
+    offer_close(core, run->offer);
     for (guint i = run->holds->len; i-- > 0;)
         hold_end(core, run->holds->pdata[i]);
     task_wake(core, &run->task);
@@ -194,8 +197,17 @@ static void grant(struct core *core, struct hold *hold)
 
 static void try_grant(struct core *core, struct run *run)
 {
+    const char *unmet = offer_obstacle(core, run);
+
     if (!check_ready(core, run))
         return;
+    if (unmet) {
+        if (task_due(core, &run->task, run->deadline))
+            run_fail(core, run, "its wishes were not met within %d s: %s",
+                     core->conf->broker.attach_timeout, unmet);
+        return;
+    }
+    offer_close(core, run->offer);
     FOR_EACH (struct hold, hold, run->holds)
         if (!hold->generation)
             grant(core, hold);
@@ -216,6 +228,8 @@ static void step_failed(struct core *core, struct run *run)
 
 void run_step(struct core *core, struct run *run)
 {
+    if (!run->offer)
+        offers_wake(core); /* one may wait for it to be served */
     if (run->ended) {
         if (run->holds->len == 0)
             run_free(core, run);

@@ -23,6 +23,7 @@
 enum {
     SECOND = 1000,
     TEXT_MAX = 400,               /* bytes kept of a reason or a name */
+    DEVICES_PER_MESSAGE = 80,     /* fits even if all their texts are longest */
     CONTROLLER_WAIT = 5 * SECOND, /* for `ack` and for `handled` */
 };
 
@@ -32,6 +33,7 @@ enum task_kind {
     TASK_NODE,
     TASK_DEVICE,
     TASK_STOCK,
+    TASK_MARKET,
     TASK_RUN,
     TASK_ORDER,
     TASK_DOMAIN,
@@ -160,9 +162,10 @@ struct sighting {
     uint32_t pci_id;
     enum sighting_state state;
     bool clean, arrived;
-    char *link;            /* JSON, which is far smaller as text */
-    struct device *device; /* NULL until it is identified */
-    bool ghost;            /* the fabric has taken its device elsewhere */
+    char *link; /* JSON, which is far smaller as text */
+    float link_width, link_gts, vram_gb; /* 0 where unknown */
+    struct device *device;               /* NULL until it is identified */
+    bool ghost; /* the fabric has taken its device elsewhere */
     bool clear_sent, eject_sent;
     bool eject_unsure; /* the order may have lapsed */
     bool eject_failed; /* it broke instead of leaving */
@@ -229,6 +232,9 @@ struct device {
     GPtrArray *functions; /* NULL if it has none */
     int64_t listed;
 
+    const struct conf_device *section; /* or NULL */
+    json_t *attributes;                /* see attribute.c */
+
     /* Where it is. */
     bool unplaced; /* not known, so to find it is no event */
     enum wiring wiring;
@@ -260,6 +266,8 @@ struct device {
 
     /* Where it should be. */
     struct lease *lease;
+    struct offer *offer;   /* that has it set aside */
+    struct offer *coveter; /* that would like it later */
     struct order *move;
     struct host *aim;     /* of a move or a hint */
     struct host *heading; /* whose inbound list has it */
@@ -331,9 +339,11 @@ struct run {
     json_int_t job, uid, epoch;
     const char *account; /* see text_share() */
     GPtrArray *holds;
-    int64_t deadline; /* to be granted, or once failed, to be denied */
-    int64_t session;  /* of the last controller that named it */
-    int64_t told;     /* of the last controller that heard of its failure */
+    int64_t deadline;    /* to be granted, or once failed, to be denied */
+    int64_t session;     /* of the last controller that named it */
+    int64_t told;        /* of the last controller that heard of its failure */
+    int64_t ends;        /* by its time limit, or 0 */
+    struct offer *offer; /* NULL unless it has wishes */
     char *failure, *denial;
     bool ended;
 };
@@ -378,6 +388,13 @@ struct peer {
     bool ranked, sees_all; /* the second is known once the first is set */
 };
 
+/* The jobs with wishes that wait, or have started and are not granted. */
+struct market {
+    struct task task;
+    GPtrArray *offers;
+    int64_t work, rest_until;
+};
+
 struct core {
     const struct conf *conf;
     const struct core_effects *effects;
@@ -411,6 +428,12 @@ struct core {
     unsigned public; /* a bit for each enum secret that all may see */
     GPtrArray *changed_domains, *changed_hosts, *changed_devices,
         *hinted_stocks;
+
+    struct market market;
+    GHashTable *wishes;     /* by their key */
+    int64_t described;      /* rises when an attribute changes */
+    json_t *attribute_uses; /* a count for each name */
+    GHashTable *configured; /* attributes, by [type] or [device] section */
 
     json_t *waiting; /* slurmctld's last word on pending jobs, or NULL */
     GQueue events;   /* the oldest first */
@@ -515,6 +538,9 @@ enum block device_block(const struct device *device, const char **reason);
 bool device_is_idle(const struct core *core, const struct device *device);
 bool device_is_ready(const struct device *device, const struct host *host);
 bool device_is_granted(const struct device *device);
+/* Whether a lease of a job without wishes may have it, if only as its last
+ * resort. */
+bool device_is_for_all(const struct device *device);
 /* The host that it is pinned to, unless it is failed or drained. */
 struct host *device_pin(const struct device *device);
 /* Where it should be wired, or NULL. */
@@ -560,7 +586,46 @@ void reconcile_listed(struct core *core, struct domain *domain,
                       const struct fabric_inventory *inventory);
 void reconcile_forget(struct core *core, struct peer *peer);
 
+/* wish.c */
+/* Something has changed that a wish may read of a device. */
+void wish_redescribe(struct core *core);
+/* Whether the device is only for jobs with some wish. */
+bool wish_guards(const struct device *device);
+
+/* offer.c */
+void offers_step(struct core *core);
+/* Has the waiting jobs looked at again. */
+void offers_wake(struct core *core);
+/* Whether slurmctld may count on its devices. */
+bool offer_is_binding(const struct offer *offer);
+/* The offer that decides the lease's device, or NULL. */
+struct offer *lease_offer(const struct lease *lease);
+void offer_serve(struct core *core, struct offer *offer, struct lease *lease);
+/* Why the run's wishes keep it from its grant, or NULL. */
+const char *offer_obstacle(struct core *core, struct run *run);
+/* Its run is granted, or never will be. These two take NULL. */
+void offer_close(struct core *core, struct offer *offer);
+void offer_free(struct core *core, struct offer *offer);
+
+/* ask.c */
+bool ask_request(struct core *core, struct peer *peer, json_t *message,
+                 struct err *err);
+bool ask_withdraw(struct core *core, struct peer *peer, json_t *message,
+                  struct err *err);
+/* Takes a `run` message, once the run has its holds. */
+void ask_start(struct core *core, struct run *run, json_t *message);
+/* Drops what earlier connections of slurmctld asked for. */
+void ask_forget_stale(struct core *core);
+json_t *ask_report(struct core *core, struct peer *peer, json_int_t job);
+
+/* match.c: each fails with the cause for the client. */
+json_t *match_check(struct core *core, json_t *message, struct err *err);
+bool match_list(struct core *core, struct peer *peer, json_t *message,
+                struct err *err);
+
 /* lease.c */
+/* The fabric that is likeliest to serve the type, when no run has named one. */
+struct host *lease_likely_host(const struct node *node, int type);
 struct lease *lease_find(const struct node *node, int slot);
 /* Joins the lease on the want's slot, and opens it if there is none. */
 void lease_join(struct core *core, struct hold *hold, struct want *want);
@@ -642,6 +707,7 @@ void metrics_observe(struct histogram *histogram, int64_t duration);
 extern const char *const report_states[STATES];
 json_t *report_device(const struct core *core, struct peer *peer,
                       const struct device *device);
+void report_sort(struct core *core);
 json_t *report_info(const struct core *core);
 void report_all_devices(struct core *core, struct peer *peer, bool brief);
 

@@ -129,6 +129,12 @@ bool device_is_idle(const struct core *core, const struct device *device)
             device->wiring == WIRING_ATTACHING);
 }
 
+bool device_is_for_all(const struct device *device)
+{
+    return !wish_guards(device) &&
+           !(device->offer && offer_is_binding(device->offer));
+}
+
 bool device_is_ready(const struct device *device, const struct host *host)
 {
     return device->host == host && device->wiring == WIRING_PLUGGED &&
@@ -191,13 +197,13 @@ static int compare_shelved(const void *left, const void *right,
 }
 
 /* Free devices come first, then those that are leaving anyway, then the longest
- * idle; after them those that have failed before, and last the drained and the
- * pinned. */
+ * idle; after them those that have failed before or are coveted, and last the
+ * drained, the pinned and those set aside. */
 static int rank_of(const struct device *device, enum block block)
 {
-    if (block == BLOCK_DRAINED || device->pin)
+    if (block == BLOCK_DRAINED || device->pin || device->offer)
         return RANK_KEPT;
-    if (device->strikes > 0)
+    if (device->strikes > 0 || device->coveter)
         return RANK_STRUCK;
     return device_target(device) ? RANK_WARM
            : device->host        ? RANK_LEAVING
@@ -206,8 +212,8 @@ static int rank_of(const struct device *device, enum block block)
 
 static void shelve(struct core *core, struct device *device, enum block block)
 {
-    const bool idle =
-        block <= BLOCK_DRAINED && !device->home && device_is_idle(core, device);
+    const bool idle = block <= BLOCK_DRAINED && device_is_idle(core, device) &&
+                      !wish_guards(device);
     const int rank = rank_of(device, block);
 
     if (idle && device->shelved && rank == device->shelf_rank &&
@@ -255,7 +261,8 @@ static struct shown shown_of(const struct device *device, enum block block)
         .stock = device->stock,
         .host = host,
         .slot = lease ? lease->slot : -1,
-        .usable = block == BLOCK_NONE && !device->home && (!pin || pin == host),
+        .usable = block == BLOCK_NONE && !device->offer &&
+                  !wish_guards(device) && (!pin || pin == host),
         .pinned = pin != NULL,
     };
 }
@@ -279,4 +286,5 @@ void device_derive(struct core *core, struct device *device)
     shelve(core, device, block);
     site_account(core, device);
     count(core, device);
+    offers_wake(core);
 }

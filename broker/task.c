@@ -73,6 +73,9 @@ static void step(struct core *core, struct task *task)
     case TASK_STOCK:
         stock_step(core, (struct stock *)task);
         break;
+    case TASK_MARKET:
+        offers_step(core);
+        break;
     case TASK_RUN:
         run_step(core, (struct run *)task);
         break;

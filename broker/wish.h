@@ -26,6 +26,7 @@ struct wish_size {
     int nodes, devices;
     int node_devices; /* on the node that has most */
     bool exact;
+    int type; /* of all its devices, or -1 */
 };
 
 struct candidate {
@@ -90,24 +91,27 @@ struct wish_kind {
     const char *(*obstacle)(struct core *core, struct run *run, void *held);
 };
 
+/* Declares `wish` and visits each of a job's that has the hook. */
+#define FOR_WISHES(wish, wishes, hook)                                         \
+    for (int wish = 0; wish < WISHES; wish++)                                  \
+        if ((wishes)->has[wish] && wish_kinds[wish]->hook)
+
+extern const struct wish_kind wish_require, wish_rank;
+
 /* wish.c */
 extern const struct wish_kind *const wish_kinds[WISHES];
 /* NULL if they are wrong. Each that is got must be put. */
 struct wishes *wishes_get(struct core *core, json_t *texts, struct err *err);
 void wishes_put(struct core *core, struct wishes *wishes);
-/* The devices that the job could have if they were idle and well. */
+/* The devices that it admits, guarded or not, by rank and then by name. */
 const GArray *wishes_matches(struct core *core, struct wishes *wishes);
+bool wishes_pass_guards(const struct wishes *wishes,
+                        const struct device *device);
 bool wishes_allow(const struct wishes *wishes, const struct device *device);
 bool wishes_check(struct core *core, struct wishes *wishes,
                   const struct wish_size *size, struct err *err);
 bool wishes_choose(struct core *core, struct choice *choice, struct err *err);
 bool wish_choose_best(struct choice *choice, struct err *err);
 bool pick_fits(const struct pick *pick, const struct device *device);
-/* What `admits` or `rank` may read of the device has changed. */
-void wish_redescribe(struct core *core, struct device *device);
-/* Whether some wish guards it. */
-bool wish_guards(const struct device *device);
-
-/* offer.c */
-/* Has the waiting jobs looked at again. */
-void offers_wake(struct core *core);
+/* The one host that can have it now, or NULL if any can. */
+const struct host *device_only_host(const struct device *device);

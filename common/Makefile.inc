@@ -12,4 +12,5 @@ common_libcommon_la_SOURCES += common/rate.c common/rate.h common/shape.c \
 	common/shape.h common/circuit.h
 common_libcommon_la_SOURCES += common/conf_lend.c common/hours.c common/hours.h
 common_libcommon_la_SOURCES += common/cgroup.c common/cgroup.h
+common_libcommon_la_SOURCES += common/attribute.c common/attribute.h
 common_libcommon_la_LIBADD = $(JANSSON_LIBS) $(INIH_LIBS) $(MUNGE_LIBS)

@@ -103,6 +103,7 @@ static const struct key type_keys[] = {
     KEY(type, class, CHOICE, .choices = conf_class_names),
     KEY(type, clear, CHOICE, .choices = clear_names),
     KEY(type, char_drivers, LIST),
+    KEY(type, attributes, LIST),
     {0},
 };
 
@@ -110,6 +111,7 @@ static const struct key device_keys[] = {
     KEY(device, fabric, TEXT, .required = true),
     KEY(device, id, TEXT, .required = true),
     KEY(device, type, TEXT),
+    KEY(device, attributes, LIST),
     KEY(device, home, TEXT),
     {0},
 };

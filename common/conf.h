@@ -58,6 +58,7 @@ struct conf_type {
     enum conf_class class;
     enum conf_clear clear;
     struct conf_list char_drivers; /* names in /proc/devices */
+    struct conf_list attributes;   /* each NAME=VALUE */
 };
 
 /* Gives one device its name, and a type where the fabric cannot tell. */
@@ -65,6 +66,7 @@ struct conf_device {
     struct conf_section section;
     char *fabric, *id, *type; /* type may be NULL */
     char *home;               /* the node of its owner, or NULL */
+    struct conf_list attributes;
 };
 
 /* A node's place in one fabric: a line of a [hosts] section. */

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "common/topo.h"
+#include "common/attribute.h"
 
 bool conf_refuse(const struct conf *conf, int line, struct err *err,
                  const char *format, ...)
@@ -178,6 +179,18 @@ static bool build_nodes(struct conf *conf, struct err *err)
     return true;
 }
 
+static bool check_attributes(const struct conf *conf,
+                             const struct conf_section *section,
+                             const struct conf_list *list, struct err *err)
+{
+    struct err cause;
+    json_t *parsed = list->count ? attribute_parse_list(list, &cause) : NULL;
+    const bool ok = parsed || !list->count;
+
+    json_decref(parsed);
+    return ok || conf_refuse(conf, section->line, err, "%s", cause.text);
+}
+
 /* Collects in *named the types that [device] sections give. */
 static bool check_devices(struct conf *conf, uint64_t *named, struct err *err)
 {
@@ -191,6 +204,8 @@ static bool check_devices(struct conf *conf, uint64_t *named, struct err *err)
         if (device->type && type < 0)
             return conf_refuse(conf, device->section.line, err,
                                "there is no [type %s]", device->type);
+        if (!check_attributes(conf, &device->section, &device->attributes, err))
+            return false;
         if (type >= 0)
             *named |= UINT64_C(1) << type;
     }
@@ -207,6 +222,8 @@ static bool check_types(const struct conf *conf, uint64_t named,
         const struct conf_type *first =
             &conf->types[conf_find_pci_id(conf, type->pci_id)];
 
+        if (!check_attributes(conf, &type->section, &type->attributes, err))
+            return false;
         if (first != type && !(named >> i & 1))
             return conf_refuse(conf, type->section.line, err,
                                "type %s has the pci_id of %s and no [device] "

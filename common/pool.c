@@ -468,14 +468,16 @@ static int idle_pins(const struct pool *pool, int port, int type)
 static int spare_pins(const struct pool *pool, const struct pool_claim *claim,
                       enum pool_view view, int port, int type)
 {
-    if (pool->ports[port].pinned == 0 || claim->view == POOL_EVER ||
-        !pool->live)
+    if ((pool->ports[port].pinned == 0 && !claim->own) ||
+        claim->view == POOL_EVER || !pool->live)
         return 0;
     const struct group *group = &pool->groups[pool_group(pool, port, type)];
     int spare = view == POOL_NOW ? idle_pins(pool, port, type) +
                                        MIN(group->usable - group->held, 0)
                                  : stock_of(pool, port, type)->pinned;
 
+    if (claim->own)
+        spare = claim->own[port * (int)pool->conf->type_count + type];
     for (size_t i = 0; i < claim->count; i++)
         if (claim->shares[i].port == port && claim->shares[i].type == type)
             spare -= claim->shares[i].pinned;
@@ -511,7 +513,8 @@ static int offer(const struct pool *pool, const struct pool_claim *claim,
     int most = POOL_UNBOUNDED;
 
     /* A fabric that is down can give a host only what it has already. */
-    if (claim->view != POOL_EVER && !pool->fabrics[ports[port].fabric].up)
+    if (claim->view != POOL_EVER && !claim->own &&
+        !pool->fabrics[ports[port].fabric].up)
         most = claim->view == POOL_NOW ? warm_at(pool, port, type)
                                        : stock_of(pool, port, type)->present;
     for (size_t i = claim->count; i-- > 0;) {

@@ -77,6 +77,10 @@ struct pool_claim {
     int *room;
     struct pool_share *shares;
     size_t count;
+
+    /* By port and then type, devices that only that port can get. They stand
+     * in for the mirror's pinned ones. NULL for a job without wishes. */
+    const int *own;
 };
 
 /* Takes up to `count` devices for a node out of the claim's room, and returns

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "common/shape.h"
+
 const struct wish_option wish_options[WISHES] = {
     [WISH_REQUIRE] = {.name = "gpu-require",
                       .argument = "EXPR",
@@ -24,7 +26,7 @@ const struct wish_option wish_options[WISHES] = {
     [WISH_TOPOLOGY] = {.name = "fabric-topology",
                        .argument = "ring|torus:AxB|tree|full|@FILE",
                        .usage = "Join the job's devices by virtual circuits.",
-                       .from_file = true},
+                       .resolve = shape_resolve},
     [WISH_BANDWIDTH] = {.name = "fabric-bandwidth",
                         .argument = "RATE",
                         .usage = "The rate of each virtual circuit."},

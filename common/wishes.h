@@ -4,7 +4,7 @@
  * object from name to text, which only the broker interprets. */
 #pragma once
 
-#include <stdbool.h>
+#include "common/err.h"
 
 enum wish {
     WISH_REQUIRE,
@@ -17,7 +17,9 @@ enum wish {
 };
 
 enum {
-    WISHES_MAX = 7 * 1024 /* bytes of the object: it fits in a request */
+    WISHES_MAX = 7 * 1024, /* bytes of the object: it fits in a request */
+    WISH_JOBS_MAX = 128,   /* that the broker considers at once */
+    WISH_DEVICES_MAX = 4096,
 };
 
 /* Its name among a job's SPANK variables, to which Slurm adds "SPANK_". */
@@ -27,8 +29,9 @@ struct wish_option {
     const char *name;
     const char *argument; /* NULL if it takes none; its text is then "" */
     const char *usage;
-    bool from_file; /* the client replaces @FILE by "@" and the file's text */
-    bool widens;    /* it rules out no device, so a start needs no offer */
+    /* Runs in the client, as the user: new text to send instead, or NULL. */
+    char *(*resolve)(const char *text, struct err *err);
+    bool widens; /* it rules out no device, so a start needs no offer */
 };
 
 extern const struct wish_option wish_options[WISHES];

@@ -37,6 +37,8 @@ EXTRA_slurm_plugin_gres_gpu_la_DEPENDENCIES = $(PLUGIN_STUBS)
 slurm_plugin_select_cons_tres_la_SOURCES = $(PLUGIN_FILES) \
 	slurm_plugin/compat/controller.c slurm_plugin/compat/controller.h \
 	slurm_plugin/select/admit.c slurm_plugin/select/admit.h \
+	slurm_plugin/select/asks.c slurm_plugin/select/asks.h \
+	slurm_plugin/select/picky.c slurm_plugin/select/picky.h \
 	slurm_plugin/select/exclusive.c slurm_plugin/select/exclusive.h \
 	slurm_plugin/select/hetjob.c slurm_plugin/select/hetjob.h \
 	slurm_plugin/select/limits.c slurm_plugin/select/limits.h \
@@ -73,6 +75,8 @@ slurm_plugin_spank_hotgres_la_SOURCES = $(PLUGIN_NODE_FILES) \
 	slurm_plugin/spank/cgroup_v1.c slurm_plugin/spank/cgroup_v2.c \
 	slurm_plugin/spank/confine.c slurm_plugin/spank/confine.h \
 	slurm_plugin/spank/requeue.c slurm_plugin/spank/requeue.h \
+	slurm_plugin/spank/options.c slurm_plugin/spank/options.h \
+	slurm_plugin/spank/size.c slurm_plugin/spank/size.h \
 	slurm_plugin/spank/spank.c
 slurm_plugin_spank_hotgres_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 slurm_plugin_spank_hotgres_la_LDFLAGS = $(PLUGIN_LDFLAGS) -Wl,-z,nodelete

@@ -37,6 +37,7 @@ CREATE TABLE device (
     since BIGINT NOT NULL,   -- milliseconds since 1970
     used BIGINT NOT NULL,
     enclosure TEXT,
+    attributes TEXT,         -- JSON: an object for each source
     pin TEXT,                -- the node that it must stay on
     PRIMARY KEY (fabric, id)
 );

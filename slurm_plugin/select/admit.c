@@ -5,17 +5,15 @@
 
 #include <string.h>
 
+#include "slurm_plugin/select/asks.h"
 #include "slurm_plugin/select/hetjob.h"
 #include "slurm_plugin/select/limits.h"
 #include "slurm_plugin/select/link.h"
 #include "slurm_plugin/select/nodes.h"
+#include "slurm_plugin/select/picky.h"
 #include "slurm_plugin/select/plans.h"
 #include "slurm_plugin/select/preempt.h"
 #include "slurm_plugin/select/steer.h"
-
-enum {
-    NEAR_SECONDS = 6 * 60
-};
 
 struct kinds {
     struct kind list[CONF_TYPES_MAX + 2];
@@ -174,9 +172,9 @@ static void forecast_kind(const struct test *test, struct kind kind,
                           const struct outlook *outlook, struct forecast *best)
 {
     const struct budget at_once = {kind, POOL_NOW, outlook->now,
-                                   outlook->lasting};
+                                   outlook->lasting, NULL};
     const struct budget later = {kind, POOL_LATER, outlook->later,
-                                 outlook->lasting};
+                                 outlook->lasting, NULL};
     const bool now_only = test->job->bit_flags & TEST_NOW_ONLY;
 
     if (!search(test, &at_once, test->nodes) &&
@@ -239,19 +237,26 @@ static bool start_some_time(const struct test *test, const struct kinds *kinds)
     return true;
 }
 
-int admit(const struct test *test, slurm_list **victims)
+static bool admit_by_counts(const struct test *test)
 {
     struct kinds kinds;
-    bool found = false;
 
     list_kinds(&kinds, &test->request);
     if (test->mode == SELECT_MODE_TEST_ONLY)
-        found = could_ever_run(test) && hetjob_could_fit(test->job);
-    else if (test->mode == SELECT_MODE_RUN_NOW)
-        found = start_now(test, &kinds);
-    else
-        found = start_some_time(test, &kinds);
-    if (!found)
+        return could_ever_run(test) && hetjob_could_fit(test->job);
+    const bool found = test->mode == SELECT_MODE_RUN_NOW
+                           ? start_now(test, &kinds)
+                           : start_some_time(test, &kinds);
+    if (!found || (test->mode == SELECT_MODE_WILL_RUN &&
+                   test->job->start_time > time(NULL)))
+        asks_yield(test);
+    return found;
+}
+
+int admit(const struct test *test, slurm_list **victims)
+{
+    if (!(test->wishes ? picky_admit(test, admit_by_counts)
+                       : admit_by_counts(test)))
         return fit.refusal;
     bit_copybits(test->nodes, fit.nodes);
     if (victims && fit.victims) {

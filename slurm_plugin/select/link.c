@@ -12,6 +12,7 @@
 #include "common/net.h"
 #include "common/seek.h"
 #include "common/wire.h"
+#include "slurm_plugin/select/asks.h"
 #include "slurm_plugin/select/nodes.h"
 #include "slurm_plugin/select/runs.h"
 #include "slurm_plugin/select/saved.h"
@@ -24,6 +25,7 @@ enum {
     RETRY_LAST_MS = 1000,
     REAP_FIRST_MS = 2,
     AUDIT_MS = 5000,
+    OFFER_AUDIT_MS = 500, /* no plugin hears that a pending job is cancelled */
     REASON_MAX = 1024,
     ORDERS_PER_TURN = 256, /* while Slurm's locks are held */
     MIRROR_WEIGHT_MAX = 128 * 1024 * 1024,
@@ -115,6 +117,7 @@ static void disconnect(struct link *link, const char *cause)
     link->retry_ms = MIN(2 * link->retry_ms, RETRY_LAST_MS);
     pthread_mutex_lock(&state.lock);
     pool_set_live(state.pool, false);
+    asks_clear();
     pthread_mutex_unlock(&state.lock);
 }
 
@@ -149,6 +152,7 @@ static bool connect_broker(struct link *link, struct err *err)
     link->answer_by = net_now() + ANSWER_MS;
     pthread_mutex_lock(&state.lock);
     json_decref(swap_outbox(json_array()));
+    asks_clear();
     link_send(hello(link));
     runs_announce();
     link_send(json_pack("{s:s}", "op", "synced"));
@@ -211,6 +215,12 @@ static bool receive(struct link *link, json_t *message, struct err *err)
     link->trusted = true;
     if (strcmp(op, "error") == 0)
         return err_set(err, "it refuses us: %s", text ? text : "");
+    if (strcmp(op, "offer") == 0) {
+        pthread_mutex_lock(&state.lock);
+        link->gained |= !stale && asks_hear(message);
+        pthread_mutex_unlock(&state.lock);
+        return true;
+    }
     const bool mirror = strcmp(op, "mirror") == 0;
     if (mirror && (link->mirror_weight += weigh(message)) > MIRROR_WEIGHT_MAX)
         return err_set(err, "its mirror has no end");
@@ -310,6 +320,7 @@ static void work_under_locks(struct link *link, bool wake)
         /* Slurm does the same after an Epilog, which a site need not have. */
         wake = runs_reap(true) || whole_queue;
         state.starved &= !wake;
+        asks_reap();
         waiting_report();
         if (wake)
             last_node_update = time(NULL); /* or backfill sleeps on */
@@ -331,6 +342,8 @@ static int do_chores(struct link *link)
 
     pthread_mutex_lock(&state.lock);
     const bool reaping = runs_need_reaping();
+    if (asks_hold_devices())
+        link->audit_at = MIN(link->audit_at, now + OFFER_AUDIT_MS);
     pthread_mutex_unlock(&state.lock);
     if (!reaping || !link->reap_at) {
         link->reap_ms = REAP_FIRST_MS;

@@ -54,13 +54,13 @@ static void send_hint(uint32_t job_id, json_t *demand)
     hint = message;
 }
 
-void plans_hint(const job_record_t *job)
+json_t *plans_describe(const struct pool_share *shares, size_t count)
 {
     const struct conf *pool = state.conf;
     json_t *demand = json_array();
 
-    for (size_t i = 0; i < fit.claim.count; i++) {
-        const struct pool_share *share = &fit.claim.shares[i];
+    for (const struct pool_share *share = shares;
+         share && share < shares + count; share++) {
         const struct conf_port *port = &pool->ports[share->port];
 
         json_array_append_new(
@@ -70,7 +70,12 @@ void plans_hint(const job_record_t *job)
                               pool->fabrics[port->fabric].section.name, "count",
                               share->count));
     }
-    send_hint(job->job_id, demand);
+    return demand;
+}
+
+void plans_hint(const job_record_t *job)
+{
+    send_hint(job->job_id, plans_describe(fit.claim.shares, fit.claim.count));
 }
 
 static void remove_plan(struct plan **link)
@@ -165,17 +170,23 @@ static bool waits_for_resources(const job_record_t *job)
     return job->start_time && plans_job_waits(job);
 }
 
-static bool goes_before(const struct plan *plan, job_record_t *planned,
-                        job_record_t *job)
+bool plans_go_before(job_record_t *planned, part_record_t *partition,
+                     uint32_t priority, job_record_t *job)
 {
     job_queue_rec_t entries[] = {
-        controller_queue_entry(planned, plan->partition, plan->priority),
+        controller_queue_entry(planned, partition, priority),
         controller_queue_entry(job, job->part_ptr, job->priority),
     };
     job_queue_rec_t *first = &entries[0];
     job_queue_rec_t *second = &entries[1];
 
     return sort_job_queue2(&first, &second) < 0;
+}
+
+static bool goes_before(const struct plan *plan, job_record_t *planned,
+                        job_record_t *job)
+{
+    return plans_go_before(planned, plan->partition, plan->priority, job);
 }
 
 static void add_event(struct timeline *timeline, time_t time, int group,

@@ -5,6 +5,10 @@
 #include "common/timeline.h"
 #include "slurm_plugin/select/state.h"
 
+enum {
+    NEAR_SECONDS = 6 * 60 /* a plan further off is a guess */
+};
+
 /* The pool's room as one job may use it. */
 struct outlook {
     struct timeline timeline; /* empty unless it was asked for, or matters */
@@ -21,6 +25,10 @@ void plans_outlook_free(struct outlook *outlook);
 
 /* Whether the job waits only for its turn. Any other holds nothing back. */
 bool plans_job_waits(const job_record_t *job);
+
+/* Whether a job, in one of its partitions, is ahead of another. */
+bool plans_go_before(job_record_t *planned, part_record_t *partition,
+                     uint32_t priority, job_record_t *job);
 
 /* How long the job could run, in seconds. */
 time_t plans_duration(const job_record_t *job);
@@ -40,6 +48,9 @@ bool plans_is_beyond_window(time_t start);
 
 void plans_drop(const job_record_t *job);
 void plans_clear(void);
+
+/* The shares as a message's `demand`, which is the caller's. */
+json_t *plans_describe(const struct pool_share *shares, size_t count);
 
 /* Tells the broker that the job is next, on the last search's claim. */
 void plans_hint(const job_record_t *job);

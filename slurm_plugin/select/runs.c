@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "slurm_plugin/select/asks.h"
 #include "slurm_plugin/select/link.h"
 #include "slurm_plugin/select/nodes.h"
 #include "slurm_plugin/select/search.h"
@@ -83,10 +84,13 @@ static void announce(const struct run *run)
         for (uint64_t slots = run->parts[i].slots; slots;)
             json_array_append_new(
                 demand, describe_slots(run, run->parts[i].node, &slots));
-    link_send(json_pack("{s:s, s:s, s:I, s:I, s:I, s:o, s:o*}", "op", "run",
-                        "run", run->name, "job", (json_int_t)run->job_id, "uid",
-                        (json_int_t)run->user_id, "epoch", run->epoch, "demand",
-                        demand, "account", json_string(run->account)));
+    json_t *message = json_pack(
+        "{s:s, s:s, s:I, s:I, s:I, s:o, s:o*, s:I}", "op", "run", "run",
+        run->name, "job", (json_int_t)run->job_id, "uid",
+        (json_int_t)run->user_id, "epoch", run->epoch, "demand", demand,
+        "account", json_string(run->account), "ends", (json_int_t)run->ends);
+    json_object_update_new(message, json_deep_copy(run->offer));
+    link_send(message);
 }
 
 void runs_announce(void)
@@ -143,6 +147,8 @@ static struct run *add_run(const job_record_t *job, bool adopted)
     run->account = xstrndup(job->account, ACCOUNT_MAX);
     run->epoch = adopted ? 0 : fit.epoch;
     run->adopted = adopted;
+    run->offer = adopted ? asks_recall(job) : asks_take();
+    run->ends = job->end_time;
     run->next = runs;
     runs = run;
     return run;
@@ -273,6 +279,7 @@ static void remove_run(struct run **link)
     unsettled -= is_unsettled(run);
     xfree(run->parts);
     xfree(run->account);
+    json_decref(run->offer);
     xfree(run);
 }
 

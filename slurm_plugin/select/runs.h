@@ -16,6 +16,8 @@ struct run {
     uint32_t job_id, user_id, restarts;
     char *account; /* or NULL */
     json_int_t epoch;
+    json_t *offer; /* its wishes and what it was promised, or NULL */
+    time_t ends;
     bool adopted;  /* it started before this slurmctld did */
     bool stopping; /* the job is completing */
     bool requeued; /* by us, for a fault of the pool */

@@ -10,6 +10,7 @@
 #include "slurm_plugin/select/link.h"
 #include "slurm_plugin/select/mask.h"
 #include "slurm_plugin/select/nodes.h"
+#include "slurm_plugin/select/runs.h"
 #include "slurm_plugin/stock.h"
 
 enum {
@@ -44,6 +45,7 @@ static void start_claim(const struct budget *budget)
     lasting = budget->lasting;
     fit.claim.view = budget->view;
     fit.claim.count = 0;
+    fit.claim.own = budget->own;
     memcpy(fit.claim.room, room, pool_group_count(state.pool) * sizeof(*room));
 }
 
@@ -67,8 +69,10 @@ static uint64_t chargeable(const struct search *s, int index, int type)
 static int offer(const struct search *s, int index, int type)
 {
     struct pool_share shares[CONF_FABRICS_PER_NODE_MAX];
-    struct pool_claim trial = {
-        .view = fit.claim.view, .room = fit.claim.room, .shares = shares};
+    struct pool_claim trial = {.view = fit.claim.view,
+                               .room = fit.claim.room,
+                               .shares = shares,
+                               .own = fit.claim.own};
     const int count = pool_take(state.pool, &trial, nodes_layout(index)->node,
                                 type, slot_count(chargeable(s, index, type)));
 
@@ -123,6 +127,8 @@ static int pool_supply(const struct search *s, const struct ask *ask)
             supply += MAX(s->budget->room[group], 0) +
                       pool_pinned(state.pool, (int)group);
     }
+    for (size_t i = 0; s->budget->own && i < own_count(); i++)
+        supply += s->budget->own[i];
     return (int)MIN(supply, POOL_UNBOUNDED);
 }
 
@@ -341,6 +347,19 @@ static void recopy(bitstr_t **copy, bitstr_t *nodes)
     *copy = bit_copy(nodes);
 }
 
+/* A shard must not land on a device that was chosen for other wishes. */
+static void hide_from_shards(struct search *s)
+{
+    for (const struct run *run = runs_first(); run; run = run->next)
+        for (size_t i = 0;
+             (run->offer || s->budget->own) && i < run->part_count; i++) {
+            const int index = nodes_index(run->parts[i].node);
+
+            if (index >= 0)
+                s->hidden[index] |= run->parts[i].slots;
+        }
+}
+
 static bool ask_stock(const struct search *s)
 {
     const struct test *t = s->test;
@@ -388,6 +407,10 @@ bool search(const struct test *test, const struct budget *budget,
     s.budget = budget;
     fit.refusal = SLURM_ERROR;
     fit.epoch = state.epoch;
+    json_decref(fit.offer);
+    fit.offer = NULL;
     hide_other_kinds(&s);
+    if (test->request.shared && budget->view != POOL_EVER)
+        hide_from_shards(&s);
     return narrow_down(&s);
 }

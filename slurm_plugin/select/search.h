@@ -13,6 +13,7 @@ struct test {
     slurm_list *candidates; /* for preemption */
     struct test_extra extra;
     struct request request;
+    const char *wishes; /* as JSON, or NULL */
 };
 
 /* The GPUs that one search may use. */
@@ -28,6 +29,7 @@ struct budget {
 
     /* By node, the held slots that shards may join at no cost; NULL: all. */
     const uint64_t *lasting;
+    const int *own; /* as in struct pool_claim */
 };
 
 /* The outcome of the last search. */
@@ -37,6 +39,7 @@ struct fit {
     slurm_list *victims; /* the stock plugin's, or NULL */
     int refusal;         /* after a failure: the code for Slurm */
     json_int_t epoch;    /* of the mirror that it rests on */
+    json_t *offer;       /* the same, or NULL: what the run must say of it */
 };
 
 extern struct fit fit;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "slurm_plugin/select/admit.h"
+#include "slurm_plugin/select/asks.h"
 #include "slurm_plugin/select/exclusive.h"
 #include "slurm_plugin/select/limits.h"
 #include "slurm_plugin/select/link.h"
@@ -75,6 +76,7 @@ static void start_afresh(void)
         slurm_error("hotgres: keeping the last configuration: %s", err.text);
     link_reconnect();
     runs_clear();
+    asks_clear();
     pool_free(state.pool);
     if (loaded) {
         conf_free(state.conf);
@@ -137,10 +139,12 @@ int select_p_job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes,
         runs_reap(false);
         nodes_refresh();
         request_read(&test.request, job, min_nodes);
+        test.wishes = test.request.count > 0 ? asks_wishes(job) : NULL;
         if (test.request.count == 0 && mode == SELECT_MODE_WILL_RUN)
             plans_drop(job); /* it may have asked for GPUs before an update */
     }
-    if (acting && test.request.count > 0 && nodes_any_pooled(nodes))
+    if (acting && test.request.count > 0 &&
+        (test.wishes || nodes_any_pooled(nodes)))
         rc = admit(&test, victims);
     else
         rc = STOCK(select_p_job_test)(job, nodes, min_nodes, max_nodes,

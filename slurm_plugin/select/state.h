@@ -48,3 +48,9 @@ static inline void *scratch(void *kept, size_t count, size_t size)
     xfree(kept);
     return xmalloc(size);
 }
+
+/* The length of an array by port and then type. */
+static inline size_t own_count(void)
+{
+    return state.conf->port_count * state.conf->type_count;
+}

@@ -25,6 +25,7 @@
 #include "slurm_plugin/grant.h"
 #include "slurm_plugin/spank/confine.h"
 #include "slurm_plugin/spank/requeue.h"
+#include "slurm_plugin/spank/options.h"
 
 SPANK_PLUGIN(hotgres, 1)
 
@@ -126,6 +127,7 @@ static bool is_displaced(void)
 
 int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
 {
+    options_register(spank);
     if (spank_context() != S_CTX_REMOTE)
         return ESPANK_SUCCESS;
     node = grant_node();
@@ -155,6 +157,12 @@ int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
                  : "Slurm has not loaded " PLUGIN_DIR "/gres_gpu.so here: see "
                    "PluginDir, and slurmd's log");
     return ESPANK_SUCCESS;
+}
+
+int slurm_spank_init_post_opt(spank_t spank, UNUSED int argc,
+                              UNUSED char **argv)
+{
+    return options_submit(spank) ? ESPANK_SUCCESS : -1;
 }
 
 /* The extern step has no task but a sleeping child, in the step's cgroup. */

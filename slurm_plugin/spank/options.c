@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Only a refusal by the broker stops a submit. The check is a courtesy: with or
+ * without it, slurmctld starts the job only on the broker's offer. */
+#include "slurm_plugin/spank/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/net.h"
+#include "common/seek.h"
+#include "common/wishes.h"
+#include "slurm_plugin/spank/size.h"
+
+enum {
+    PATIENCE_MS = 5000
+};
+
+static char *texts[WISHES];
+
+static bool is_client(void)
+{
+    return spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR;
+}
+
+/* Slurm hands a job's options on through the environment, to its next component
+ * and to every job that it submits. Like --gres, wishes are not inherited. */
+static bool is_inherited(const char *text)
+{
+    for (char **variable = environ; text && *variable; variable++)
+        if (text > *variable && text <= *variable + strlen(*variable))
+            return true;
+    return false;
+}
+
+static int take(int wish, const char *text, int remote)
+{
+    if (remote || is_inherited(text))
+        return 0;
+    free(texts[wish]);
+    texts[wish] = strdup(wish_options[wish].argument && text ? text : "");
+    return texts[wish] ? 0 : -1;
+}
+
+void options_register(spank_t spank)
+{
+    for (int wish = 0; wish < WISHES; wish++) {
+        const struct wish_option *option = &wish_options[wish];
+
+        spank_option_register(
+            spank, &(struct spank_option){.name = (char *)option->name,
+                                          .arginfo = (char *)option->argument,
+                                          .usage = (char *)option->usage,
+                                          .has_arg = option->argument != NULL,
+                                          .val = wish,
+                                          .cb = take});
+    }
+}
+
+static bool collect(json_t *wishes, struct err *err)
+{
+    for (int wish = 0; wish < WISHES; wish++) {
+        const struct wish_option *option = &wish_options[wish];
+        char *text = texts[wish];
+
+        if (!text)
+            continue;
+        if (option->resolve && !(text = option->resolve(text, err)))
+            return err_prefix(err, "--%s: ", option->name);
+        const int rc =
+            json_object_set_new(wishes, option->name, json_string(text));
+        if (option->resolve)
+            free(text);
+        if (rc != 0)
+            return err_set(err, "--%s: it is not UTF-8", option->name);
+    }
+    return json_dumpb(wishes, NULL, 0, JSON_COMPACT) <= WISHES_MAX ||
+           err_set(err, "a job's wishes may take %d bytes", WISHES_MAX);
+}
+
+/* The broker's answer, or NULL. */
+static json_t *ask_broker(json_t *request, struct err *err)
+{
+    const int64_t deadline = net_now() + PATIENCE_MS;
+    struct conf *conf = conf_load(NULL, err);
+    struct wire *wire = NULL;
+    json_t *answer = NULL;
+
+    if (!conf)
+        return NULL;
+    const struct seek seek = seek_from(&conf->broker);
+    const int fd = seek_connect(&seek, deadline, err);
+    if (fd >= 0)
+        wire = wire_new(fd, WIRE_CLIENT, conf->broker.munge_socket, err);
+    if (wire) {
+        wire_send(wire, json_incref(request));
+        answer = wire_wait(wire, deadline, err);
+    }
+    if (answer && !conf_is_root_or(conf->broker.user, wire_peer(wire))) {
+        err_set(err, "uid %u answered in its place", wire_peer(wire));
+        json_decref(answer);
+        answer = NULL;
+    }
+    wire_free(wire);
+    conf_free(conf);
+    return answer;
+}
+
+/* The broker's refusals of wishes begin with the option. Any other, such as of
+ * a user who asks too often, says nothing about the job. */
+static bool is_possible(json_t *request, struct err *err)
+{
+    json_t *answer = ask_broker(request, err);
+    const char *refusal = json_string_value(json_object_get(answer, "message"));
+    const bool refused = refusal && strncmp(refusal, "--", 2) == 0;
+
+    if (refusal)
+        err_set(err, "%s", refusal);
+    if (!refused && (refusal || !answer))
+        slurm_info("hotgres: the job's wishes will be checked later, as the "
+                   "broker cannot now: %s",
+                   err->text);
+    json_decref(answer);
+    return !refused;
+}
+
+static bool attach(spank_t spank, json_t *request, struct err *err)
+{
+    json_t *wishes = json_object();
+    char *text = NULL;
+    bool ok = collect(wishes, err);
+
+    json_object_set_new(request, "wishes", wishes);
+    ok = ok && is_possible(request, err);
+    if (ok && (!(text = json_dumps(wishes, JSON_COMPACT)) ||
+               spank_job_control_setenv(spank, WISHES_VARIABLE, text, 1) !=
+                   ESPANK_SUCCESS))
+        ok = err_set(err, "cannot add the wishes to the job");
+    free(text);
+    return ok;
+}
+
+bool options_submit(spank_t spank)
+{
+    bool any = false;
+    struct err err;
+
+    if (!is_client())
+        return true;
+    spank_job_control_unsetenv(spank, WISHES_VARIABLE);
+    for (int wish = 0; wish < WISHES; wish++)
+        any |= texts[wish] != NULL;
+    json_t *request = any ? size_of_job() : NULL;
+    const bool ok = !request || attach(spank, request, &err);
+
+    if (!ok)
+        slurm_error("hotgres: %s", err.text);
+    json_decref(request);
+    for (int wish = 0; wish < WISHES; wish++) {
+        free(texts[wish]);
+        texts[wish] = NULL;
+    }
+    return ok;
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* SPANK shows a plugin none of Slurm's own options, but sbatch, srun and salloc
+ * export them. Every count here is a lower bound, so a refusal that rests on
+ * one is never wrong. */
+#include "slurm_plugin/compat/slurm.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "src/common/slurm_opt.h"
+
+#include "common/conf.h"
+#include "slurm_plugin/spank/size.h"
+
+enum {
+    COUNT_MAX = 1 << 15
+};
+
+struct sum {
+    int count, entries;
+    char type[64]; /* of the last entry; empty if it names none */
+};
+
+/* Takes words such as a100:2, 2 or a100. */
+static void add_entry(struct sum *sum, char *words)
+{
+    long count = 1;
+
+    sum->type[0] = '\0';
+    for (char *word = NULL; (word = strsep(&words, ":="));) {
+        if (word[strspn(word, "0123456789")])
+            snprintf(sum->type, sizeof(sum->type), "%s", word);
+        else if (*word)
+            count = strtol(word, NULL, 10);
+    }
+    sum->count = (int)MIN(sum->count + MIN(count, COUNT_MAX), COUNT_MAX);
+    sum->entries++;
+}
+
+/* In --gres, only entries that begin with a class of pool devices count. */
+static struct sum add_up(const char *list, bool classes)
+{
+    struct sum sum = {0};
+    char *copy = list ? strdup(list) : NULL;
+    char *rest = copy;
+
+    for (char *entry = NULL; (entry = strsep(&rest, ","));) {
+        if (!classes) {
+            add_entry(&sum, entry);
+            continue;
+        }
+        entry += strncmp(entry, "gres", 4) == 0 && entry[4] ? 5 : 0;
+        const char *class = strsep(&entry, ":=");
+        for (size_t i = 0; conf_class_names[i]; i++)
+            if (strcmp(class, conf_class_names[i]) == 0)
+                add_entry(&sum, entry);
+    }
+    free(copy);
+    return sum;
+}
+
+static json_t *describe(const slurm_opt_t *opt)
+{
+    const struct sum gres = add_up(opt->gres, true);
+    const struct sum node =
+        gres.entries ? gres : add_up(opt->gpus_per_node, false);
+    const struct sum job = add_up(opt->gpus, false);
+    const struct sum task = add_up(opt->gpus_per_task, false);
+    const int nodes =
+        opt->nodes_set ? MIN(MAX(opt->min_nodes, 1), COUNT_MAX) : 1;
+    const int tasks = opt->ntasks_set ? MIN(opt->ntasks, COUNT_MAX) : 1;
+    const bool fixed = opt->nodes_set
+                           ? !opt->max_nodes || opt->max_nodes == opt->min_nodes
+                           : tasks == 1 && !opt->nodelist && !job.entries;
+    const int devices =
+        MAX(MAX(node.count * nodes, job.count), task.count * tasks);
+    const struct sum *only = node.entries ? &node : job.entries ? &job : &task;
+    const bool single = node.entries + job.entries + task.entries == 1;
+    const bool alone =
+        only->entries == node.entries + job.entries + task.entries &&
+        !opt->gpus_per_socket && opt->ntasks_per_gpu == (int)NO_VAL &&
+        !(gres.entries && opt->gpus_per_node);
+
+    return json_pack(
+        "{s:s, s:i, s:i, s:i, s:b, s:s*}", "op", "possible", "nodes", nodes,
+        "devices", devices, "node_devices",
+        MAX(node.count, fixed ? (devices + nodes - 1) / nodes : task.count),
+        "exact",
+        alone && devices > 0 &&
+            (job.entries || (node.entries ? fixed : opt->ntasks_set)),
+        "type", single && *only->type ? only->type : NULL);
+}
+
+json_t *size_of_job(void)
+{
+    const slurm_opt_t *opt = dlsym(RTLD_DEFAULT, "opt");
+
+    if (opt && opt->srun_opt && opt->srun_opt->jobid != NO_VAL)
+        return NULL;
+    json_t *request = opt ? describe(opt) : NULL;
+    return request ? request : json_pack("{s:s}", "op", "possible");
+}
