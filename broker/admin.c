@@ -443,23 +443,18 @@ static bool on_set(struct core *core, struct peer *peer, json_t *message,
                    G_GNUC_UNUSED struct err *err)
 {
     struct device *device = device_to_change(core, peer, message);
-    const char *name = text_of(message, "name");
-    json_t *value = json_object_get(message, "value");
+    json_t *changes = json_object_get(message, "attributes");
     struct err cause;
 
     if (!device)
         return true;
-    value = json_is_null(value) ? NULL : value;
-    if (!attribute_check(core, device, ATTRIBUTE_ADMIN, name ? name : "", value,
-                         &cause))
+    if (!attribute_check(core, device, ATTRIBUTE_ADMIN, changes, &cause))
         return refuse_for(core, peer, &cause);
     if (is_dry_run(core, peer, message, device, NULL))
         return true;
-    attribute_set(core, device, ATTRIBUTE_ADMIN, name, json_incref(value),
-                  &cause);
+    attribute_change(core, device, ATTRIBUTE_ADMIN, changes);
     order_new(core, peer, device);
-    g_message("uid %u has %s %s of %s", peer->uid, value ? "set" : "removed",
-              name, device->name);
+    g_message("uid %u has changed attributes of %s", peer->uid, device->name);
     return true;
 }
 

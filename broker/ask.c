@@ -30,7 +30,8 @@ static void add_pick(struct offer *offer, struct host *host, int type)
 /* It names no type: slurmctld may yet choose another. */
 static struct wish_size size_of(const struct offer *offer)
 {
-    struct wish_size size = {.devices = (int)offer->picks->len, .exact = true, .type = -1};
+    struct wish_size size = {
+        .devices = (int)offer->picks->len, .exact = true, .type = -1};
     int here = 0;
 
     for (guint i = 0; i < offer->picks->len; i++) {

@@ -50,8 +50,8 @@ GArray *attribute_list(const struct core *core)
     /* In the order of attribute_built_in[]. */
     static const char *(*const readers[])(const struct core *,
                                           const struct device *) = {
-        read_name, read_class,  read_type,
-        read_uuid, read_fabric, site_enclosure, site_group};
+        read_name,   read_class,     read_type, read_uuid,
+        read_fabric, site_enclosure, site_group};
     GArray *list = g_array_new(FALSE, FALSE, sizeof(struct attribute));
     const char *name = NULL;
     const json_t *uses = NULL;
@@ -164,23 +164,29 @@ json_t *attribute_all(const struct core *core, const struct device *device)
 }
 
 bool attribute_check(const struct core *core, const struct device *device,
-                     enum attribute_source source, const char *name,
-                     json_t *value, struct err *err)
+                     enum attribute_source source, json_t *changes,
+                     struct err *err)
 {
-    if (!attribute_is_valid(name, value, err))
-        return false;
-    if (!value)
-        return true;
-    if (!json_object_get(core->attribute_uses, name)) {
+    size_t names = json_object_size(core->attribute_uses);
+    const char *name = NULL;
+    json_t *value = NULL;
+
+    json_object_foreach (changes, name, value) {
+        if (!attribute_is_valid(name, json_is_null(value) ? NULL : value, err))
+            return false;
+        if (json_is_null(value) || json_object_get(core->attribute_uses, name))
+            continue;
         if (expr_is_keyword(name))
             return err_set(err, "%s is a keyword of expressions", name);
-        if (json_object_size(core->attribute_uses) >= NAMES_MAX)
-            return err_set(err, "the pool has %d attributes already",
-                           NAMES_MAX);
+        if (++names > NAMES_MAX)
+            return err_set(err, "a pool may have %d attributes", NAMES_MAX);
     }
     json_t *after = json_object();
     json_object_update(after, json_array_get(device->attributes, source));
-    json_object_set(after, name, value);
+    json_object_update(after, changes);
+    json_object_foreach (changes, name, value)
+        if (json_is_null(value))
+            json_object_del(after, name);
     const size_t size = json_dumpb(after, NULL, 0, JSON_COMPACT);
     json_decref(after);
     return size <= ATTRIBUTES_SIZE_MAX ||
@@ -206,21 +212,33 @@ static void put(struct core *core, struct device *device,
         json_object_del(object, name);
 }
 
+void attribute_change(struct core *core, struct device *device,
+                      enum attribute_source source, json_t *changes)
+{
+    const char *name = NULL;
+    json_t *value = NULL;
+
+    json_object_foreach (changes, name, value)
+        put(core, device, source, name, json_is_null(value) ? NULL : value);
+    persist_device(core, device);
+    wish_redescribe(core);
+}
+
 bool attribute_set(struct core *core, struct device *device,
                    enum attribute_source source, const char *name,
                    json_t *value, struct err *err)
 {
     const json_t *old = attribute_from(device, source, name);
-    const bool same = old == value || json_equal(old, value);
-    const bool valid = (same && old) ||
-                       attribute_check(core, device, source, name, value, err);
 
-    if (valid && !same) {
-        put(core, device, source, name, value);
-        persist_device(core, device);
-        wish_redescribe(core);
+    if (old == value || json_equal(old, value)) {
+        json_decref(value);
+        return true;
     }
-    json_decref(value);
+    json_t *changes = json_pack("{s:o?}", name, value);
+    const bool valid = attribute_check(core, device, source, changes, err);
+    if (valid)
+        attribute_change(core, device, source, changes);
+    json_decref(changes);
     return valid;
 }
 

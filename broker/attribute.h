@@ -40,10 +40,13 @@ struct attribute {
 /* A new array of every attribute that an expression may name. */
 GArray *attribute_list(const struct core *core);
 
-/* Whether attribute_set() would succeed. The value is borrowed. */
+/* Several at once, from a borrowed object in which null removes. Only what has
+ * passed the check may be changed. */
 bool attribute_check(const struct core *core, const struct device *device,
-                     enum attribute_source source, const char *name,
-                     json_t *value, struct err *err);
+                     enum attribute_source source, json_t *changes,
+                     struct err *err);
+void attribute_change(struct core *core, struct device *device,
+                      enum attribute_source source, json_t *changes);
 
 /* Takes down what the device's agent has reported. */
 void attribute_discover(struct core *core, struct device *device);

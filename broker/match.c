@@ -84,7 +84,8 @@ json_t *match_check(struct core *core, json_t *message, struct err *err)
     const struct wish_size size = {
         bounded(message, "nodes"), bounded(message, "devices"),
         bounded(message, "node_devices"),
-        json_is_true(json_object_get(message, "exact")), conf_find_type(core->conf, text_of(message, "type"))};
+        json_is_true(json_object_get(message, "exact")),
+        conf_find_type(core->conf, text_of(message, "type"))};
     struct wishes *wishes =
         wishes_get(core, json_object_get(message, "wishes"), err);
     const bool ok = wishes && wishes_check(core, wishes, &size, err) &&

@@ -35,8 +35,7 @@ static int warmth(const struct core *core, const struct lease *lease,
     const char *reason = NULL;
 
     if (device->stock != lease->stock || !device_is_idle(core, device) ||
-        device->home || device_drainer(device) ||
-        (device->pin && device->pin != lease->host))
+        device_drainer(device) || (device->pin && device->pin != lease->host))
         return 0;
     if (device->offer || wish_guards(device) ||
         (device->coveter && !device->pin))

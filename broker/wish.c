@@ -3,9 +3,17 @@
  * the pool is matched against them once for each change of its attributes. */
 #include "broker/wish.h"
 
+static bool has_owner(const struct device *device)
+{
+    return device->home != NULL;
+}
+
+static const struct wish_kind wish_lent = {.guards = has_owner};
+
 const struct wish_kind *const wish_kinds[WISHES] = {
     [WISH_REQUIRE] = &wish_require,
     [WISH_RANK] = &wish_rank,
+    [WISH_LENT] = &wish_lent,
 };
 
 static void wishes_free(struct wishes *wishes)

@@ -7,8 +7,8 @@
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyz"
 
-const char *const attribute_built_in[] = {"name",   "class",     "type", "uuid",
-                                          "fabric", "enclosure", "peer_group", NULL};
+const char *const attribute_built_in[] = {
+    "name", "class", "type", "uuid", "fabric", "enclosure", "peer_group", NULL};
 
 bool attribute_is_valid(const char *name, const json_t *value, struct err *err)
 {

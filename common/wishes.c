@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#include "common/shape.h"
-
 const struct wish_option wish_options[WISHES] = {
     [WISH_REQUIRE] = {.name = "gpu-require",
                       .argument = "EXPR",
@@ -26,7 +24,7 @@ const struct wish_option wish_options[WISHES] = {
     [WISH_TOPOLOGY] = {.name = "fabric-topology",
                        .argument = "ring|torus:AxB|tree|full|@FILE",
                        .usage = "Join the job's devices by virtual circuits.",
-                       .resolve = shape_resolve},
+                       .from_file = true},
     [WISH_BANDWIDTH] = {.name = "fabric-bandwidth",
                         .argument = "RATE",
                         .usage = "The rate of each virtual circuit."},

@@ -4,7 +4,7 @@
  * object from name to text, which only the broker interprets. */
 #pragma once
 
-#include "common/err.h"
+#include <stdbool.h>
 
 enum wish {
     WISH_REQUIRE,
@@ -29,8 +29,7 @@ struct wish_option {
     const char *name;
     const char *argument; /* NULL if it takes none; its text is then "" */
     const char *usage;
-    /* Runs in the client, as the user: new text to send instead, or NULL. */
-    char *(*resolve)(const char *text, struct err *err);
+    bool from_file; /* the client replaces @FILE by "@" and the file's text */
     bool widens; /* it rules out no device, so a start needs no offer */
 };
 

@@ -57,6 +57,7 @@ extern const struct cli_command why_command, top_command, topology_command,
 extern const struct cli_command map_command;
 extern const struct cli_command info_command, list_command, show_command,
     drain_command, resume_command, move_command;
+extern const struct cli_command match_command, set_command;
 extern const struct cli_command reconcile_command, fence_command,
     backup_command, restore_command;
 extern const struct cli_command lend_command, reclaim_command;

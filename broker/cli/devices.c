@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* hotgres list and show. Nothing is printed until the whole answer is in, so a
  * failure never leaves half a list on the output. */
+#include <string.h>
+
 #include "broker/cli/formats.h"
 #include "broker/cli/records.h"
 #include "broker/cli/words.h"
@@ -36,6 +38,7 @@ static const struct column list_columns[] = {
     {"SLOT", "slot", 0, NULL},
     {"ADDRESS", "address", 0, NULL},
     {"LINK", "link", 0, format_link},
+    {"ATTRIBUTES", "attributes", SCOLS_FL_NOEXTREMES, format_attributes},
 };
 
 static const struct column show_columns[] = {
@@ -57,13 +60,14 @@ static const struct column show_columns[] = {
     {"Slot", "slot", 0, NULL},
     {"Jobs", "jobs", 0, NULL},
     {"Users", "uids", 0, format_users},
+    {"Attributes", "attributes", 0, format_attributes},
     {0},
 };
 
+/* Any other column is an attribute, which only the broker's answer can tell. */
 static struct column *choose_columns(GError **error)
 {
     static const char usual[] = "name,type,state,host,jobs,reason";
-    const char *titles[G_N_ELEMENTS(list_columns) + 1] = {0};
     const bool adds = output && *output == '+';
     g_autofree char *text = adds ? g_strjoin(",", usual, output + 1, NULL)
                                  : g_strdup(output ? output : usual);
@@ -71,19 +75,52 @@ static struct column *choose_columns(GError **error)
 
     if (!words)
         return NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(list_columns); i++)
-        titles[i] = list_columns[i].title;
-    g_autofree struct column *columns =
-        g_new0(struct column, g_strv_length(words) + 1);
+    struct column *columns = g_new0(struct column, g_strv_length(words) + 1);
     for (size_t i = 0; words[i]; i++) {
-        const int index =
-            words_find(error, CLI_USAGE, "column", words[i], titles);
+        g_autofree char *title = g_ascii_strup(words[i], -1);
 
-        if (index < 0)
-            return NULL;
-        columns[i] = list_columns[index];
+        columns[i].title = g_intern_string(title);
+        for (size_t j = 0; j < G_N_ELEMENTS(list_columns); j++)
+            if (strcmp(list_columns[j].title, title) == 0)
+                columns[i] = list_columns[j];
     }
-    return g_steal_pointer(&columns);
+    return columns;
+}
+
+static const char **column_names(const json_t *records)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    const char *name = NULL;
+    const json_t *value = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(list_columns); i++)
+        g_hash_table_add(names, (char *)list_columns[i].title);
+    FOR_JSON (record, records)
+        json_object_foreach (json_object_get(record, "attributes"), name, value)
+            g_hash_table_add(names, (char *)name);
+    return (const char **)g_hash_table_get_keys_as_array(names, NULL);
+}
+
+/* Copies each attribute that has a column into its record, under the title. */
+static bool lift_attributes(struct column *columns, const json_t *records,
+                            GError **error)
+{
+    for (struct column *column = columns; column->title; column++) {
+        g_autofree char *word = g_ascii_strdown(column->title, -1);
+        g_autofree const char **names =
+            column->key ? NULL : column_names(records);
+
+        if (column->key)
+            continue;
+        if (words_find(error, CLI_USAGE, "column", word, names) < 0)
+            return false;
+        column->key = column->title;
+        FOR_JSON (record, records)
+            json_object_set(
+                record, column->key,
+                json_object_get(json_object_get(record, "attributes"), word));
+    }
+    return true;
 }
 
 static void take_rows(void *table, json_t *part)
@@ -115,9 +152,10 @@ static bool run_list(struct cli *cli, GError **error)
     if (!cli->json && !output && filter_is_empty(&filter))
         return list_briefly(cli, columns, error);
     g_autoptr(json_t) records = records_matching(cli, &filter, error);
-    if (records)
-        format_list(cli->json, "devices", columns, records);
-    return records;
+    if (!records || (!cli->json && !lift_attributes(columns, records, error)))
+        return false;
+    format_list(cli->json, "devices", columns, records);
+    return true;
 }
 
 static bool run_show(struct cli *cli, GError **error)
@@ -160,7 +198,8 @@ const struct cli_command list_command = {
                 "  hotgres list -w 'n[1-2]' -t busy,warm\n"
                 "  hotgres list -u alice -o name,uuid,jobs\n\n"
                 "Columns: name type state host jobs reason users since pin "
-                "class uuid\n  fabric enclosure peers id slot address link",
+                "class uuid\n  fabric enclosure peers id slot address link "
+                "attributes, or an attribute",
     .options = list_options,
     .run = run_list,
 };

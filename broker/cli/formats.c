@@ -53,6 +53,24 @@ char *format_states(const json_t *states)
     return g_string_free(text->len ? text : g_string_append(text, "-"), false);
 }
 
+char *format_attributes(const json_t *attributes)
+{
+    GString *text = g_string_new(NULL);
+    const char *name = NULL;
+    const json_t *value = NULL;
+
+    json_object_foreach ((json_t *)attributes, name, value) {
+        g_autofree char *shown =
+            json_is_boolean(value)
+                ? g_strdup(json_is_true(value) ? "true" : "false")
+                : output_text(value);
+
+        g_string_append_printf(text, "%s%s=%s", text->len ? "," : "", name,
+                               shown);
+    }
+    return g_string_free(text->len ? text : g_string_append(text, "-"), false);
+}
+
 const struct column event_columns[] = {
     {"TIME", "time", 0, format_time},
     {"ACTION", "action", 0, NULL},

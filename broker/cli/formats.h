@@ -12,6 +12,7 @@ char *format_duration(const json_t *seconds);
 char *format_users(const json_t *uids);
 /* For an object that counts by state. */
 char *format_states(const json_t *states);
+char *format_attributes(const json_t *attributes);
 
 extern const struct column event_columns[], type_columns[], waiting_columns[];
 

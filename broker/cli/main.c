@@ -13,10 +13,10 @@
 #include "hotgres-config.h"
 
 static const struct cli_command *const commands[] = {
-    &info_command,   &list_command,     &show_command,      &why_command,
+    &info_command,   &list_command,     &show_command,      &why_command, &match_command,
     &top_command,    &topology_command, &map_command,       &history_command,
     &usage_command,  &ping_command,     &drain_command,     &resume_command,
-    &move_command,   &pin_command,      &unpin_command,     &setup_command,
+    &move_command,   &pin_command,      &unpin_command, &set_command,     &setup_command,
     &check_command,  &selftest_command, &reconcile_command, &fence_command,
     &backup_command, &restore_command,  &lend_command,      &reclaim_command,
 };

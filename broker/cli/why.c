@@ -17,7 +17,8 @@ enum {
 struct inquiry {
     const struct conf *conf;
     const json_t *job, *queue, *devices, *events;
-    json_t *answer; /* as in schema/cli/why.json */
+    const json_t *wished; /* the broker's word on its wishes */
+    json_t *answer;       /* as in schema/cli/why.json */
 };
 
 /* The devices that could serve the job. */
@@ -242,6 +243,22 @@ static void explain_wait(const struct inquiry *q, const char *type)
     }
 }
 
+static void explain_wishes(const struct inquiry *q)
+{
+    json_t *kept = json_object_get(q->wished, "kept");
+    g_autofree char *names = words_fold(kept);
+
+    json_object_set(q->answer, "kept", kept);
+    if (json_array_size(kept) > 0)
+        conclude(q, "wishes",
+                 "%s. It waits for %s, which no other job will get.",
+                 record_text(q->wished, "reason"), names);
+    else
+        conclude(q, "wishes",
+                 "%s. It waits for enough of them, for nodes, or for its turn.",
+                 record_text(q->wished, "reason"));
+}
+
 static void explain_run(const struct inquiry *q)
 {
     g_autoptr(json_t) names = json_array();
@@ -270,6 +287,9 @@ static void explain(const struct inquiry *q, const char *broker_trouble)
 
     if (pending && !type)
         conclude(q, "slurm", "It asks for no pool device.");
+    else if (pending && record_text(q->wished, "never"))
+        conclude(q, "wishes", "Its wishes cannot be met: %s.",
+                 record_text(q->wished, "never"));
     else if (pending && !waits_its_turn(q->job))
         conclude(q, "slurm", "That is Slurm's own reason, not the pool's.");
     else if (!pending && !q->devices)
@@ -278,6 +298,8 @@ static void explain(const struct inquiry *q, const char *broker_trouble)
     else if (pending && broker_trouble)
         conclude(q, "broker", "No job can get pool devices now: %s.",
                  broker_trouble);
+    else if (pending && record_text(q->wished, "reason"))
+        explain_wishes(q);
     else if (pending)
         explain_wait(q, type);
     else
@@ -350,7 +372,14 @@ static void inquire(struct cli *cli, struct inquiry *q, GError **trouble)
                                           EVENTS),
                                 "events", NULL, trouble)
                 : NULL;
+    g_autoptr(json_t) wished =
+        events ? client_ask(cli,
+                            json_pack("{ss sI}", "op", "wished", "job",
+                                      record_number(q->job, "job")),
+                            "wished", CLIENT_PATIENCE, trouble)
+               : NULL;
 
+    q->wished = wished;
     q->devices = devices;
     q->events = events;
     if (record_is(q->job, "state", "PENDING"))

@@ -3,6 +3,7 @@
  * without it, slurmctld starts the job only on the broker's offer. */
 #include "slurm_plugin/spank/options.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -57,21 +58,39 @@ void options_register(spank_t spank)
     }
 }
 
+/* Leaves "@" and the file's text. */
+static bool read_file(const char *path, char text[static WISHES_MAX],
+                      struct err *err)
+{
+    FILE *file = fopen(path, "re");
+    const size_t size = file ? fread(text + 1, 1, WISHES_MAX - 1, file) : 0;
+    const bool ok = (file && !ferror(file)) ||
+                    err_set(err, "cannot read %s: %s", path, strerror(errno));
+
+    if (file)
+        fclose(file);
+    if (!ok)
+        return false;
+    if (size == WISHES_MAX - 1)
+        return err_set(err, "%s has more than the %d bytes that a job's wishes may take", path, WISHES_MAX);
+    text[0] = '@';
+    text[size + 1] = '\0';
+    return strlen(text) == size + 1 || err_set(err, "%s is not text", path);
+}
+
 static bool collect(json_t *wishes, struct err *err)
 {
+    char contents[WISHES_MAX];
+
     for (int wish = 0; wish < WISHES; wish++) {
         const struct wish_option *option = &wish_options[wish];
-        char *text = texts[wish];
+        const char *text = texts[wish];
+        const bool filed = text && option->from_file && *text == '@';
 
-        if (!text)
-            continue;
-        if (option->resolve && !(text = option->resolve(text, err)))
+        if (filed && !read_file(text + 1, contents, err))
             return err_prefix(err, "--%s: ", option->name);
-        const int rc =
-            json_object_set_new(wishes, option->name, json_string(text));
-        if (option->resolve)
-            free(text);
-        if (rc != 0)
+        if (text && json_object_set_new(wishes, option->name,
+                                        json_string(filed ? contents : text)))
             return err_set(err, "--%s: it is not UTF-8", option->name);
     }
     return json_dumpb(wishes, NULL, 0, JSON_COMPACT) <= WISHES_MAX ||

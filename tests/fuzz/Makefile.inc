@@ -31,6 +31,7 @@ $(FUZZ_TARGETS:%=$(FUZZ_DIR)/%.fuzz): $(FUZZ_DIR)/%.fuzz: \
 		$(FUZZ_DIR)/tests/fuzz/%.o $(FUZZ_DIR)/all.a
 	$(AM_V_CCLD)$(FUZZ_CC) -fsanitize=fuzzer -o $@ $(FUZZ_FLAGS_$*) $^ \
 		-Wl,--as-needed $(filter-out %.la,$(common_libcommon_la_LIBADD) \
+		$(broker_libcore_la_LIBADD) \
 		$(broker_fabric_libfabric_la_LIBADD) $(agent_libagent_la_LIBADD))
 
 # tests/cluster/guards.bash builds this.

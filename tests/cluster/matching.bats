@@ -1,0 +1,168 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: every-release
+#
+# Jobs with wishes wait for devices that match. Of four A100s, gpu2 and gpu3
+# have fast links; gpu4 and gpu5 are H100s.
+
+load helpers
+load jobs
+
+FAST='--gpu-require=h2d_gbs > 3'
+
+setup_file() {
+    lab_up --nodes 3 --pool a100:4,h100:2 \
+        --slurm-conf 'PartitionName=main Nodes=n[1-2] Default=YES' \
+        --slurm-conf 'PartitionName=other Nodes=n3' \
+        --slurm-conf SchedulerParameters=bf_interval=1,batch_sched_delay=0
+    as root hotgres set 'gpu[0-3]' vram_gb=40,h2d_gbs=1.5
+    as root hotgres set 'gpu[4-5]' vram_gb=80
+    as root hotgres set gpu2 h2d_gbs=4
+    as root hotgres set gpu3 h2d_gbs=12
+}
+
+teardown() {
+    lab_teardown
+    as root scancel --partition=main
+    as root scancel --partition=other
+    wait_for queue_is_empty
+    wait_pool_idle
+    assert_no_violation
+}
+
+# Prints the names of some UUIDs, as the simulator knows them.
+names_of() {
+    fabric "[.devices[] | select(.uuid as \$uuid | \"$*\" | contains(\$uuid)).name] | join(\" \")"
+}
+
+# wait_on JOB NAMES [TIMES]: until a held job has started, on those devices.
+wait_on() {
+    wait_started "$1" "${3:-1}"
+    prints "$2" names_of "$(gpus_of "$1")"
+}
+
+# gets NAMES SRUN-ARGUMENT...
+gets() {
+    local open
+    open=$(as alice srun "${@:2}" gpus-open) && prints "$1" names_of "${open//$'\n'/ }"
+}
+
+why() {
+    as alice hotgres why "$1" --json | jq -cr "$2"
+}
+
+wait_kept() {
+    wait_for prints "$2" why "$1" '.kept // [] | sort | join(" ")'
+}
+
+# refused CAUSE ARGUMENT...
+refused() {
+    run -1 as alice sbatch "${@:2}" --wrap true
+    assert_contains "$output" "$1"
+}
+
+@test "jobs get only the devices that match, the best rank first" {
+    gets gpu3 --gres=gpu:a100:1 "$FAST" --gpu-rank=h2d_gbs
+    gets gpu2 --gres=gpu:a100:1 "$FAST" --gpu-rank=-h2d_gbs
+    gets 'gpu4 gpu5' --gres=gpu:2 --gpu-rank=vram_gb
+    gets 'gpu2 gpu3' -N2 --gres=gpu:1 "$FAST"
+    prints gpu0 names_of "$(as alice salloc -Q --gpus=1 \
+        --gpu-require="name == 'gpu0'" srun gpus-open)"
+
+    cat >"$HOTGRES_LAB/home/script" <<END
+#!/bin/sh
+#SBATCH --gres=gpu:2 --gpu-rank=h2d_gbs
+#SBATCH --gpu-require="vram_gb >= 40 and (h2d_gbs > 3 or type == 'h100')"
+$HOLD_SCRIPT
+END
+    first=$(submit alice /home/script)
+    wait_on "$first" 'gpu2 gpu3'
+    wait_on "$(submit alice /home/script)" 'gpu4 gpu5'
+    third=$(submit alice /home/script)
+    wait_kept "$third" 'gpu2 gpu3'
+    assert_contains "$(as alice hotgres why "$third")" '4 of the pool'"'"'s devices match: 0 idle, 4 in jobs'
+    fits why why "$third"
+    release "$first"
+    wait_on "$third" 'gpu2 gpu3'
+    prints 'gpu3 gpu2' eval "as alice hotgres match 'h2d_gbs > 3' --rank=h2d_gbs --json | jq -r '[.devices[].name] | join(\" \")'"
+    fits match match 'vram_gb > 40' --rank=gflops
+    prints $'NAME  VRAM_GB\ngpu4  80\ngpu5  80' as alice hotgres list -T h100 -o name,vram_gb
+    assert_contains "$(as alice hotgres show gpu3)" h2d_gbs=12
+}
+
+@test "wishes that can never be met are refused with the cause" {
+    refused 'syntax error' --gres=gpu:1 --gpu-require='vram_gb >'
+    refused 'unknown attribute vram' --gres=gpu:1 --gpu-rank=vram
+    refused 'no device of the pool meets it' --gres=gpu:1 --gpu-require='vram_gb > 80'
+    refused 'no h100 device' --gres=gpu:h100:1 "$FAST"
+    refused 'needs 4 devices, and only 2' -N2 --gres=gpu:2 "$FAST"
+    refused 'nothing but' --gres=gpu:1 --gpu-require='(select 1 from sqlite_master)'
+    run -1 as alice srun --gpus=3 "$FAST" true
+    assert_contains "$output" 'needs 3 devices'
+    run -1 as alice hotgres set gpu0 h2d_gbs=9
+    assert_contains "$output" 'permission denied'
+    queue_is_empty
+}
+
+@test "a picky job is not starved, and keeps only what it can use" {
+    one=$(hold alice -t 5 --gres=gpu:1 --gpu-require="name == 'gpu2'")
+    two=$(hold alice -t 5 --gres=gpu:1 --gpu-require="name == 'gpu3'")
+    wait_on "$one" gpu2
+    wait_on "$two" gpu3
+    picky=$(hold alice -t 5 --gres=gpu:2 "$FAST")
+    wait_kept "$picky" 'gpu2 gpu3'
+    finish "$one"
+    wait_on "$(hold bob -p other -t 60 --gres=gpu:a100:2)" 'gpu0 gpu1'
+    plain=$(hold bob -p other -t 60 --gres=gpu:a100:1)
+    wait_blocked "$plain"
+    release "$two"
+    wait_on "$picky" 'gpu2 gpu3'
+    prints PENDING job_state "$plain"
+}
+
+@test "a job ahead gets what was kept for a picky one, and a cancel frees it" {
+    one=$(hold alice -t 5 --gres=gpu:1 --gpu-require="name == 'gpu2'")
+    wait_on "$one" gpu2
+    picky=$(hold alice --nice=100 -t 5 --gres=gpu:2 "$FAST")
+    wait_kept "$picky" 'gpu2 gpu3'
+    as root scontrol update job="$picky" priority=1
+    ahead=$(hold bob -t 60 --gres=gpu:a100:3)
+    wait_on "$ahead" 'gpu0 gpu1 gpu3'
+    finish "$ahead"
+    wait_kept "$picky" 'gpu2 gpu3'
+    as alice scancel "$picky"
+    gets 'gpu0 gpu1 gpu3' --gres=gpu:a100:3
+}
+
+@test "every task of an array, and each component, gets its own wishes" {
+    as alice sbatch --wait --array=1-5 --gres=gpu:1 "$FAST" \
+        --output=/home/alice/array.%a --wrap gpus-open
+    for task in 1 2 3 4 5; do
+        [[ $(names_of "$(<"$HOTGRES_LAB/home/alice/array.$task")") == gpu[23] ]]
+    done
+    gets 'gpu1 gpu3' --gres=gpu:1 --gpu-require="name == 'gpu1'" \
+        : --gres=gpu:1 --gpu-rank=h2d_gbs
+}
+
+@test "wishes outlast a drain, a requeue, and restarts of both daemons" {
+    as root hotgres drain gpu3 --reason=test
+    job=$(hold alice --gres=gpu:1 --gpu-require='h2d_gbs > 10')
+    wait_for prints wishes why "$job" .cause
+    lab kill broker
+    run -0 as alice sbatch --parsable --gres=gpu:1 --gpu-require='vram_gb >' --wrap true
+    assert_contains "$output" 'checked later'
+    wrong=${lines[-1]}
+    late=$(hold bob --gres=gpu:1 --gpu-require="name == 'gpu1'")
+    restart_slurmctld
+    lab start broker
+    wait_on "$late" gpu1
+    wait_for prints BadConstraints job_field "$wrong" Reason
+    assert_contains "$(as alice hotgres why "$wrong")" 'syntax error'
+    prints PENDING job_state "$job"
+    as root hotgres resume gpu3
+    wait_on "$job" gpu3
+    as root scontrol requeue "$job"
+    wait_job "$job" PENDING
+    wait_for as root scontrol update job="$job" starttime=now+2
+    wait_on "$job" gpu3 2
+}
