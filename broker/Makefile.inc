@@ -89,3 +89,11 @@ BROKER_TESTS += tests/unit/broker_topology.test
 tests_unit_broker_topology_test_SOURCES = tests/unit/broker_topology.c \
 	$(WORLD_FILES)
 tests_unit_broker_topology_test_LDADD = $(WORLD_LIBS)
+
+BROKER_TESTS += tests/unit/broker_match.test tests/unit/broker_offers.test
+tests_unit_broker_match_test_SOURCES = tests/unit/broker_match.c \
+	$(WORLD_FILES)
+tests_unit_broker_match_test_LDADD = $(WORLD_LIBS)
+tests_unit_broker_offers_test_SOURCES = tests/unit/broker_offers.c \
+	$(WORLD_FILES)
+tests_unit_broker_offers_test_LDADD = $(WORLD_LIBS)

@@ -30,7 +30,7 @@ struct wish_option {
     const char *argument; /* NULL if it takes none; its text is then "" */
     const char *usage;
     bool from_file; /* the client replaces @FILE by "@" and the file's text */
-    bool widens; /* it rules out no device, so a start needs no offer */
+    bool widens;    /* it rules out no device, so a start needs no offer */
 };
 
 extern const struct wish_option wish_options[WISHES];

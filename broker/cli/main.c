@@ -13,12 +13,13 @@
 #include "hotgres-config.h"
 
 static const struct cli_command *const commands[] = {
-    &info_command,   &list_command,     &show_command,      &why_command, &match_command,
-    &top_command,    &topology_command, &map_command,       &history_command,
-    &usage_command,  &ping_command,     &drain_command,     &resume_command,
-    &move_command,   &pin_command,      &unpin_command, &set_command,     &setup_command,
-    &check_command,  &selftest_command, &reconcile_command, &fence_command,
-    &backup_command, &restore_command,  &lend_command,      &reclaim_command,
+    &info_command,      &list_command,    &show_command,     &why_command,
+    &match_command,     &top_command,     &topology_command, &map_command,
+    &history_command,   &usage_command,   &ping_command,     &drain_command,
+    &resume_command,    &move_command,    &pin_command,      &unpin_command,
+    &set_command,       &setup_command,   &check_command,    &selftest_command,
+    &reconcile_command, &fence_command,   &backup_command,   &restore_command,
+    &lend_command,      &reclaim_command,
 };
 
 G_DEFINE_QUARK(cli_error, cli_error)

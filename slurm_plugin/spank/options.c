@@ -72,7 +72,9 @@ static bool read_file(const char *path, char text[static WISHES_MAX],
     if (!ok)
         return false;
     if (size == WISHES_MAX - 1)
-        return err_set(err, "%s has more than the %d bytes that a job's wishes may take", path, WISHES_MAX);
+        return err_set(
+            err, "%s has more than the %d bytes that a job's wishes may take",
+            path, WISHES_MAX);
     text[0] = '@';
     text[size + 1] = '\0';
     return strlen(text) == size + 1 || err_set(err, "%s is not text", path);

@@ -73,6 +73,16 @@ provoke_every_message() {
         as carol hotgres "${words[@]}"
     done
 
+    as carol hotgres set gpu1 rack=a
+    as alice hotgres match "rack == 'a'" --rank=link_width
+    next=$(submit alice --gres=gpu:1 --gpu-require="name == 'gpu0'" --wrap true)
+    wait_for eval "as alice hotgres why $next | grep 'waits for gpu0'"
+    as alice scancel "$next"
+    as alice srun -w n1 --gres=gpu:1 --gpu-require="rack == 'a'" true
+    wait_for -t 30 states_are 'busy warm'
+    as carol hotgres drain gpu1 --unplug --reason=fan
+    as carol hotgres resume gpu1
+
     busy=$(submit bob -w n1 -c 8 --time=5 --wrap 'sleep 300')
     wait_job "$busy" RUNNING
     next=$(submit alice -w n1 --gres=gpu:1 --time=1 --wrap true)

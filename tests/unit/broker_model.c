@@ -19,6 +19,14 @@ static GRand *dice;
 static int job_count;
 static unsigned job_slots[JOBS_MAX][NODES];
 
+/* Jobs with this wish must get even units. One of them waits at a time. */
+static const char wish[] = "substr(name, 4) % 2 == 0";
+static bool job_is_picky[JOBS_MAX];
+static struct {
+    int job, node, count;
+} picky;
+static int picky_grants;
+
 static int roll(int sides)
 {
     return g_rand_int_range(dice, 0, sides);
@@ -97,8 +105,54 @@ static void start_job(void)
     job_count++;
 }
 
+static void ask_or_withdraw(void)
+{
+    if (picky.count && roll(3) == 0) {
+        link_say(&world.controller,
+                 json_of("{'op': 'withdraw', 'job': %d}", picky.job));
+        picky.count = 0;
+    } else if (job_count < JOBS_MAX - 2) {
+        picky.job = picky.count ? picky.job : job_count++;
+        picky.node = roll(NODES);
+        picky.count = 1 + roll(2);
+        slurm_ask(picky.job, wish, picky.node, picky.count);
+    }
+}
+
+static void start_picky_job(void)
+{
+    unsigned taken = 0;
+    unsigned slots = 0;
+
+    for (int job = 0; job < job_count; job++)
+        taken |= job_slots[job][picky.node];
+    if (!picky.count || !slurm_promise(picky.job) ||
+        __builtin_popcount(taken) + picky.count > LIMIT)
+        return;
+    FOR_SLOTS (slot, ~taken & ((1 << SLOTS) - 1))
+        slots |= __builtin_popcount(slots) < picky.count ? 1U << slot : 0;
+    job_slots[picky.job][picky.node] = slots;
+    job_is_picky[picky.job] = true;
+    slurm_accept(picky.job, picky.node, slots);
+    picky.count = 0;
+}
+
+static void check_wishes(int job)
+{
+    for (int n = 0; job_is_picky[job] && n < NODES; n++)
+        FOR_SLOTS (slot, job_slots[job][n]) {
+            const int unit = granted_unit(job, n, slot);
+
+            REQUIRE(unit == NOWHERE || unit % 2 == 0, "job %d has got gpu%d",
+                    job, unit);
+            picky_grants += unit != NOWHERE;
+        }
+}
+
 static void finish_job(int job)
 {
+    check_wishes(job);
+    job_is_picky[job] = false;
     memset(job_slots[job], 0, sizeof(job_slots[job]));
     if (roll(2))
         slurm_say("stop", job);
@@ -214,15 +268,25 @@ static const struct {
     void (*act)(void);
     int weight;
 } actions[] = {
-    {exchange, 100},    {world_settle, 60},
-    {advance_call, 50}, {pass_time, 12},
-    {run_smoothly, 3},  {start_job, 10},
-    {end_any_job, 14},  {world_connect_all, 8},
-    {fail_call, 4},     {crash, 2},
-    {cut_link, 2},      {administer, 2},
-    {hint, 2},          {trouble_unit, 3},
-    {trouble_node, 2},  {trouble_services, 2},
+    {exchange, 100},
+    {world_settle, 60},
+    {advance_call, 50},
+    {pass_time, 12},
+    {run_smoothly, 3},
+    {start_job, 10},
+    {end_any_job, 14},
+    {world_connect_all, 8},
+    {fail_call, 4},
+    {crash, 2},
+    {cut_link, 2},
+    {administer, 2},
+    {hint, 2},
+    {trouble_unit, 3},
+    {trouble_node, 2},
+    {trouble_services, 2},
     {switch_power, 10},
+    {ask_or_withdraw, 4},
+    {start_picky_job, 20},
 };
 
 static void act(void)
@@ -309,6 +373,8 @@ static void recover(void)
     for (int job = 0; job < job_count; job++)
         finish_job(job);
     link_say(&world.controller, json_of("{'op': 'hint', 'demand': []}"));
+    link_say(&world.controller,
+             json_of("{'op': 'withdraw', 'job': %d}", picky.job));
     world_run(ATTACH_TIMEOUT);
     for (int u = 0; u < UNITS; u++)
         ask(json_of("{'op': 'resume', 'device': 'gpu%d'}", u));
@@ -321,7 +387,7 @@ static void recover(void)
 static void run_schedule(unsigned seed)
 {
     dice = g_rand_new_with_seed(seed);
-    job_count = 0;
+    job_count = picky.count = 0;
     world_create(UNITS, LIMIT, roll(4) ? "" : "identify = arrival");
     snprintf(world.context, sizeof(world.context), "seed %u: ", seed);
     if (roll(4) == 0)
@@ -347,6 +413,7 @@ START_TEST(no_schedule_breaks_a_promise)
 
     for (unsigned i = 0; i < setting("MODEL_COUNT", SCHEDULES); i++)
         run_schedule(first + i);
+    ck_assert(picky_grants > 0 || setting("MODEL_COUNT", SCHEDULES) < 100);
 }
 END_TEST
 

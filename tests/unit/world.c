@@ -203,6 +203,10 @@ static void slurm_hear(json_t *message)
 
     if (strcmp(op, "drain_node") == 0) {
         json_object_set(world.drains, text_at(message, "node"), message);
+    } else if (strcmp(op, "offer") == 0) {
+        g_autofree char *job = g_strdup_printf("%d", number_at(message, "job"));
+
+        json_object_set(world.offers, job, message);
     } else if (strcmp(op, "failed") == 0) {
         json_object_set(world.failures, run,
                         json_object_get(message, "reason"));
@@ -251,9 +255,8 @@ void slurm_announce(json_t *run)
     link_say(&world.controller, json_deep_copy(run));
 }
 
-void slurm_start(int job, unsigned n1, unsigned n2, unsigned n3)
+static json_t *run_of(int job, const unsigned masks[NODES])
 {
-    const unsigned masks[NODES] = {n1, n2, n3};
     json_t *run = json_of("{'op': 'run', 'run': 'r%d', 'job': %d, 'uid': %d,"
                           " 'epoch': %lld, 'demand': []}",
                           job, job, 100 + job, world.epoch);
@@ -264,6 +267,57 @@ void slurm_start(int job, unsigned n1, unsigned n2, unsigned n3)
                                   json_of("{'node': 'n%d', 'type': 'a100',"
                                           " 'fabric': 'ee', 'slots': [%d]}",
                                           n + 1, slot));
+    return run;
+}
+
+void slurm_start(int job, unsigned n1, unsigned n2, unsigned n3)
+{
+    slurm_announce(run_of(job, (unsigned[]){n1, n2, n3}));
+}
+
+static json_t *of_job(const json_t *table, int job)
+{
+    g_autofree char *key = g_strdup_printf("%d", job);
+
+    return json_object_get(table, key);
+}
+
+void slurm_ask(int job, const char *require, int node, int count)
+{
+    g_autofree char *key = g_strdup_printf("%d", job);
+    json_t *message = json_of(
+        "{'op': 'ask', 'job': %d, 'serial': %d, 'demand': [{'node': 'n%d',"
+        " 'type': 'a100', 'fabric': 'ee', 'count': %d}]}",
+        job, ++world.serial, node + 1, count);
+
+    json_object_set_new(message, "wishes",
+                        json_pack("{s:s}", "gpu-require", require));
+    json_object_set(world.asks, key, message);
+    link_say(&world.controller, message);
+}
+
+json_t *slurm_promise(int job)
+{
+    const json_t *offer = of_job(world.offers, job);
+
+    return world.controller.peer &&
+                   number_at(offer, "serial") ==
+                       number_at(of_job(world.asks, job), "serial")
+               ? json_object_get(offer, "devices")
+               : NULL;
+}
+
+void slurm_accept(int job, int node, unsigned slots)
+{
+    const json_t *asked = of_job(world.asks, job);
+    unsigned masks[NODES] = {0};
+
+    REQUIRE(slurm_promise(job), "job %d has no promise", job);
+    masks[node] = slots;
+    json_t *run = run_of(job, masks);
+    json_object_set(run, "wishes", json_object_get(asked, "wishes"));
+    json_object_set(run, "offer", json_object_get(asked, "serial"));
+    json_object_set(run, "devices", slurm_promise(job));
     slurm_announce(run);
 }
 
@@ -282,6 +336,7 @@ void slurm_connect(void)
     json_t *run = NULL;
 
     link_open(&world.controller);
+    json_object_clear(world.offers);
     link_say(&world.controller,
              json_of("{'op': 'hello', 'role': 'controller'}"));
     json_object_foreach (world.runs, name, run)
@@ -444,6 +499,8 @@ void world_create(int units, int limit, const char *lines)
         .failures = json_object(),
         .mirror = json_object(),
         .drains = json_object(),
+        .asks = json_object(),
+        .offers = json_object(),
     };
     for (int i = 0; i < STORE_TABLES; i++)
         world.disk[i] = json_object();
@@ -460,8 +517,9 @@ void world_create(int units, int limit, const char *lines)
 
 void world_destroy(void)
 {
-    json_t *const values[] = {world.runs, world.failures, world.mirror,
-                              world.drains, world.reply};
+    json_t *const values[] = {world.runs,   world.failures, world.mirror,
+                              world.drains, world.asks,     world.offers,
+                              world.reply};
 
     stop_broker();
     for (int i = 0; i < LENGTH(values); i++)

@@ -81,6 +81,8 @@ struct world {
     struct machine nodes[NODES];
     struct link controller, client;
     json_t *runs, *failures, *mirror, *drains, *reply;
+    json_t *asks, *offers; /* the last of each job, by its number */
+    int serial;
     json_int_t epoch;
     bool deaf; /* slurmctld sends neither `ack` nor `handled` */
 };
@@ -127,6 +129,13 @@ void slurm_start(int job, unsigned n1, unsigned n2, unsigned n3);
 void slurm_announce(json_t *run);
 void slurm_say(const char *op, int job);
 void slurm_connect(void);
+/* Asks under a new serial for `count` A100s on a node that meet the expression;
+ * of two jobs, the lower number is ahead. */
+void slurm_ask(int job, const char *require, int node, int count);
+/* The devices of the promise that answers the job's last ask, or NULL. */
+json_t *slurm_promise(int job);
+/* Starts the job on that promise. */
+void slurm_accept(int job, int node, unsigned slots);
 bool slurm_sees_usable(int unit);
 
 /* Sends a request as root, and returns the borrowed reply once there is one. */
