@@ -290,17 +290,9 @@ static void review_started(struct core *core, struct offer *offer)
 
 void offer_review(struct core *core, struct offer *offer)
 {
-    if (offer->run) {
+    if (offer->run)
         review_started(core, offer);
-        return;
-    }
-    if (!core->synced)
-        return;
-    if (offer->retracted && core->acked >= offer->epoch) {
-        offer_release(core, offer);
-        offers_wake(core); /* a job ahead may have asked for its devices */
-    }
-    if (!offer->promised && !offer->retracted)
+    else if (core->synced && !offer_is_binding(offer))
         review_waiting(core, offer);
 }
 
@@ -322,11 +314,14 @@ void offers_step(struct core *core)
     market->work = 0;
     g_ptr_array_sort(market->offers, compare_offers);
     FOR_EACH (struct offer, offer, market->offers) {
+        if (offer->retracted && core->synced && core->acked >= offer->epoch)
+            offer_release(core, offer);
         if (!offer->run && offer->promised && !picks_hold(core, offer))
             retract(core, offer);
+    }
+    FOR_EACH (struct offer, offer, market->offers)
         if (rested || offer->run)
             offer_review(core, offer);
-    }
     if (rested)
         market->rest_until = core->now + market->work / WORK_PER_MS;
 }

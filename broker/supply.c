@@ -71,7 +71,9 @@ static enum standing standing_of(const struct core *core,
         return OUT;
     if (is_for_another(core, offer, device))
         return AHEAD;
-    if (holder && holder != offer && offer_is_binding(holder))
+    /* What an earlier slurmctld was promised is for the runs that it began. */
+    if (holder && holder != offer && offer_is_binding(holder) &&
+        holder->session == core->session)
         return BUSY;
     return device_is_idle(core, device) ? IDLE : BUSY;
 }
@@ -115,7 +117,8 @@ static int64_t busy_until(const struct device *device)
 static int tier_of(const struct offer *offer, GHashTable *places,
                    const struct device *device)
 {
-    if (device->offer == offer || device->coveter == offer)
+    if ((device->offer && device->offer->job == offer->job) ||
+        device->coveter == offer)
         return 0;
     if (device->offer || device->coveter)
         return 9;

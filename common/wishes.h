@@ -22,7 +22,7 @@ enum {
     WISH_DEVICES_MAX = 4096,
 };
 
-/* Its name among a job's SPANK variables, to which Slurm adds "SPANK_". */
+/* Its name among a job's SPANK variables. */
 #define WISHES_VARIABLE "HOTGRES_WISHES"
 
 struct wish_option {

@@ -25,7 +25,7 @@ static json_int_t last_serial;
 
 const char *asks_wishes(const job_record_t *job)
 {
-    static const char name[] = "SPANK_" WISHES_VARIABLE "=";
+    static const char name[] = WISHES_VARIABLE "=";
 
     for (uint32_t i = 0; i < job->spank_job_env_size; i++)
         if (xstrncmp(job->spank_job_env[i], name, strlen(name)) == 0)

@@ -25,6 +25,7 @@ teardown() {
     lab_teardown
     as root scancel --partition=main
     as root scancel --partition=other
+    [[ ${BATS_TEST_COMPLETED:-} ]] || return 0
     wait_for queue_is_empty
     wait_pool_idle
     assert_no_violation

@@ -113,6 +113,7 @@ static void ask_or_withdraw(void)
         picky.count = 0;
     } else if (job_count < JOBS_MAX - 2) {
         picky.job = picky.count ? picky.job : job_count++;
+        memset(job_slots[picky.job], 0, sizeof(job_slots[picky.job]));
         picky.node = roll(NODES);
         picky.count = 1 + roll(2);
         slurm_ask(picky.job, wish, picky.node, picky.count);

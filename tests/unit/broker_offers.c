@@ -207,6 +207,7 @@ START_TEST(a_job_that_starts_later_has_its_devices_given_away_last)
     slurm_ask(1, GPU0, 0, 1);
     json_object_set_new(json_object_get(world.asks, "1"), "begins",
                         json_integer(5000));
+    world_run(100);
     run_job(2, 1, 0, 0);
     ck_assert(slurm_sees_usable(0) && !slurm_promise(1));
     ck_assert_int_eq(granted_unit(2, 0, 0), 1);
