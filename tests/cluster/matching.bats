@@ -157,11 +157,11 @@ END
     restart_slurmctld
     lab start broker
     wait_on "$late" gpu1
-    wait_for prints BadConstraints job_field "$wrong" Reason
-    assert_contains "$(as alice hotgres why "$wrong")" 'syntax error'
     prints PENDING job_state "$job"
     as root hotgres resume gpu3
     wait_on "$job" gpu3
+    wait_for prints BadConstraints job_field "$wrong" Reason
+    assert_contains "$(as alice hotgres why "$wrong")" 'syntax error'
     as root scontrol requeue "$job"
     wait_job "$job" PENDING
     wait_for as root scontrol update job="$job" starttime=now+2
