@@ -313,6 +313,7 @@ void core_listed(struct core *core, int fabric,
     set_up(core, domain, error);
     reconcile_listed(core, domain, error ? NULL : inventory);
     if (!error && !domain->looking) {
+        domain->serial = domain->serial || inventory->portless;
         read_devices(core, domain, inventory->devices);
         read_hosts(core, domain, inventory->hosts);
         if (!domain->known)

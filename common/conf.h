@@ -37,6 +37,7 @@ enum conf_identify {
 struct conf_fabric {
     struct conf_section section;
     char *driver, *url, *user, *password_file, *ca_file;
+    char *apply_url, *command, *dialect;
     int timeout;    /* seconds per call */
     int host_limit; /* 0: what the fabric reports */
     enum conf_identify identify;

@@ -235,6 +235,22 @@ static bool run_change(struct cli *cli, const char *op, GError **error)
     return devices && change_all(&change, seconds, error);
 }
 
+bool change_quietly(struct cli *cli, const char *op, const char *device,
+                    const char *node, const char *why, GError **error)
+{
+    if (!client_open(cli, error))
+        return false;
+    g_autoptr(json_t) devices = json_pack("[{ss}]", "name", device);
+    const struct change change = {cli, op, node, devices, NULL};
+    reason = (char *)why;
+    unplug = strcmp(op, "drain") == 0;
+    return change_one(&change, 0, error) &&
+           (!unplug ||
+            wait_until_out(&change,
+                           cli->conf->broker.detach_timeout + CLIENT_PATIENCE,
+                           error));
+}
+
 static bool run_drain(struct cli *cli, GError **error)
 {
     if (!reason || !*g_strstrip(reason))

@@ -52,6 +52,11 @@ struct cli_command {
         name, letter, 0, G_OPTION_ARG_NONE, target, help, NULL                 \
     }
 
+/* A move, a resume, or a drain that unplugs and waits, for another command's
+ * use. The node is NULL but for a move. */
+bool change_quietly(struct cli *cli, const char *op, const char *device,
+                    const char *node, const char *why, GError **error);
+
 extern const struct cli_command why_command, top_command, topology_command,
     history_command, usage_command, ping_command, pin_command, unpin_command;
 extern const struct cli_command map_command;

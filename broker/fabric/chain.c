@@ -364,8 +364,7 @@ static bool unpark(struct chain *chain, const struct station *station,
             !find_node(chain, &v, device->port, &node, error))
             return false;
         if (!node)
-            return fabric->driver->detach(fabric->state, device->id,
-                                          station->board, error);
+            return fabric_detach_own(fabric, device->id, station->board, error);
         if (!check_in_no_guest(&v, node, error))
             return false;
         if (g_get_monotonic_time() >= nudge) {
@@ -432,8 +431,8 @@ static bool attach_board(struct chain *chain, const struct station *station,
     const GPtrArray *devices = p->inventory->devices;
     g_autoptr(GError) failure = NULL;
 
-    if (fabric->driver->attach(fabric->state, p->device->id, station->board,
-                               port, &failure))
+    if (fabric_attach_own(fabric, p->device->id, station->board, port,
+                          &failure))
         return true;
     if (failure->code != FABRIC_ERROR_REFUSED) {
         g_propagate_error(error, g_steal_pointer(&failure));
@@ -446,8 +445,8 @@ static bool attach_board(struct chain *chain, const struct station *station,
             is_pooled(chain, other->id, other->pci_id))
             tidy(chain, other->id);
     }
-    return fabric->driver->attach(fabric->state, p->device->id, station->board,
-                                  port, error);
+    return fabric_attach_own(fabric, p->device->id, station->board, port,
+                             error);
 }
 
 /* Brings the device to the hypervisor, and sets p->node. */
@@ -491,7 +490,7 @@ bool chain_attach(struct chain *chain, const char *device, const char *host,
     if (!there && p.station && !unpark(chain, p.station, p.device, error))
         return false;
     if (!link)
-        return fabric->driver->attach(fabric->state, device, host, port, error);
+        return fabric_attach_own(fabric, device, host, port, error);
     if ((!there && !fetch(chain, link->station, &p, error)) ||
         !virt_attach(fabric, link->station->hypervisor, p.node->id, link->guest,
                      port, error))
@@ -507,7 +506,7 @@ bool chain_detach(struct chain *chain, const char *device, const char *host,
     const struct link *link = find_link(chain, host);
 
     if (!link)
-        return fabric->driver->detach(fabric->state, device, host, error);
+        return fabric_detach_own(fabric, device, host, error);
     g_autoptr(turn) held = turn_take(chain, device, fabric_deadline(fabric));
     g_auto(place) p = {0};
     if (!held)
@@ -515,8 +514,7 @@ bool chain_detach(struct chain *chain, const char *device, const char *host,
     if (!locate(chain, device, &p, error))
         return false;
     if (!p.station)
-        return fabric->driver->detach(fabric->state, device,
-                                      link->station->board, error);
+        return fabric_detach_own(fabric, device, link->station->board, error);
     if (p.station == link->station && p.node &&
         !virt_detach(fabric, p.station->hypervisor, p.node->id, link->guest,
                      error))

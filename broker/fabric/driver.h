@@ -12,10 +12,33 @@ enum fabric_key {
     FABRIC_KEY_USER = 1 << 1,
     FABRIC_KEY_PASSWORD_FILE = 1 << 2,
     FABRIC_KEY_CA_FILE = 1 << 3,
+    FABRIC_KEY_APPLY_URL = 1 << 4,
+    FABRIC_KEY_COMMAND = 1 << 5,
+    FABRIC_KEY_DIALECT = 1 << 6,
+};
+
+/* A change that is still to be made, with its records in the last listing. */
+struct fabric_step {
+    bool attach;
+    const struct fabric_device *device;
+    const struct fabric_host *host;
+    GError *error; /* if this one failed, and the others need not have */
+};
+
+/* Which steps one send() may be given. */
+enum fabric_scope {
+    FABRIC_SCOPE_ALL,
+    FABRIC_SCOPE_HOST_IN_TURN, /* one host's, and then the next one's */
+    FABRIC_SCOPE_HOST_AT_ONCE, /* one host's, while others' are being sent */
 };
 
 /* The calls keep the promises of their namesakes in fabric.h. list() adds
- * records in any order, and what it added is dropped when it fails. */
+ * records in any order, and what it added is dropped when it fails.
+ *
+ * A driver has either attach() and detach(), or send(). That makes the steps in
+ * one transaction, and returns once the manager says that it is over; the
+ * looking before and after it is done in transaction.c. Its error is that of
+ * all steps without their own, and REFUSED only if none of them was made. */
 struct fabric_driver {
     const char *name;
     unsigned keys; /* of enum fabric_key; any other is refused */
@@ -27,7 +50,12 @@ struct fabric_driver {
                    char **port, GError **error);
     bool (*detach)(void *state, const char *device, const char *host,
                    GError **error);
+    bool (*send)(void *state, const GPtrArray *steps, GError **error);
+    enum fabric_scope scope;
 };
+
+extern const struct fabric_driver redfish_driver, liqid_driver, cdim_driver,
+    script_driver;
 
 /* Ends with NULL. */
 extern const struct fabric_driver *const fabric_drivers[];
@@ -40,6 +68,7 @@ struct fabric {
     GCancellable *cancel;
     bool (*permit)(void *data);
     void *permit_data;
+    bool in_charge;
     void *state;
     struct chain *chain; /* NULL unless some hosts are guests behind it */
 };
@@ -56,6 +85,26 @@ bool fabric_doubt(GError **error);
 struct fabric_inventory *fabric_list_own(const struct fabric *fabric,
                                          GError **error);
 
+/* The same before and after a transaction, with inventory->glance set. */
+struct fabric_inventory *fabric_glance(const struct fabric *fabric,
+                                       GError **error);
+
+/* In a whole inventory; they return NULL when there is none. */
+const struct fabric_host *
+fabric_find_host(const struct fabric_inventory *inventory, const char *id);
+const struct fabric_device *
+fabric_find_device(const struct fabric_inventory *inventory, const char *id);
+
+/* As fabric_attach() and fabric_detach(), without the chain. */
+bool fabric_attach_own(const struct fabric *fabric, const char *device,
+                       const char *host, char **port, GError **error);
+bool fabric_detach_own(const struct fabric *fabric, const char *device,
+                       const char *host, GError **error);
+
+/* For a driver with send(). */
+void transaction_run(const struct fabric *fabric,
+                     struct fabric_change *const *changes, size_t count);
+
 /* The inventory owns the new record, whose other fields are empty. */
 struct fabric_host *fabric_add_host(struct fabric_inventory *inventory,
                                     const char *id);
@@ -67,8 +116,17 @@ bool fabric_may_send(const struct fabric *fabric);
 
 bool fabric_same_id(const char *a, const char *b);
 
+/* False also for an empty text. */
+bool fabric_is_printable(const char *text);
+
 /* A copy of a manager's text that is short, printable and on one line. */
 char *fabric_quote(const char *text);
+
+/* What stands for a text that has a credential. */
+#define FABRIC_WITHHELD "(withheld: it quotes a credential)"
+
+/* The first line of the section's password_file, which is the caller's. */
+char *fabric_read_password(const struct fabric *fabric, GError **error);
 
 /* The section's timeout from now, as a value of g_get_monotonic_time(). */
 int64_t fabric_deadline(const struct fabric *fabric);
@@ -76,3 +134,12 @@ int64_t fabric_deadline(const struct fabric *fabric);
 /* Paces the polling of a manager that has no events, for a wait that began at
  * `since`. False once the section's timeout has passed, or when cancelled. */
 bool fabric_pause(const struct fabric *fabric, int64_t since);
+
+/* The same for what is too costly to ask so often. The pause lasts at least
+ * `seconds`, and is not begun if that would outlast the timeout. */
+bool fabric_back_off(const struct fabric *fabric, int64_t since, int seconds);
+
+/* Ends a series of requests, as FABRIC_ERROR_DOWN, once its deadline has
+ * passed. */
+bool fabric_check_time(const struct fabric *fabric, int64_t deadline,
+                       GError **error);

@@ -6,8 +6,6 @@
 #include "broker/fabric/virt.h"
 
 const struct fabric_driver *const fabric_drivers[] = {
-    &expether_driver,
-    &libvirt_driver,
-    &fixed_driver,
-    NULL,
+    &expether_driver, &libvirt_driver, &fixed_driver,  &redfish_driver,
+    &liqid_driver,    &cdim_driver,    &script_driver, NULL,
 };

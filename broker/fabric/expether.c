@@ -62,7 +62,9 @@ static void free_claim(void *data)
 
 static void *open_manager(struct fabric *fabric, GError **error)
 {
-    struct http *http = http_new(fabric, explain, error);
+    static const struct http_vendor vendor = {.explain = explain};
+    struct http *http =
+        http_new(fabric, "url", fabric->section->url, &vendor, error);
 
     if (!http)
         return NULL;

@@ -4,6 +4,7 @@
 #include "broker/fabric/driver.h"
 
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "broker/fabric/chain.h"
@@ -13,6 +14,8 @@ enum {
     QUOTE_MAX = 300,
     PAUSE_MIN_MS = 1,
     PAUSE_BRISK_MS = 10,
+    BACK_OFF_MIN_MS = 5,
+    BACK_OFF_MAX_MS = 1000,
 };
 
 G_DEFINE_QUARK(fabric_error, fabric_error)
@@ -27,6 +30,10 @@ static const struct {
     {FABRIC_KEY_PASSWORD_FILE, "password_file",
      offsetof(struct conf_fabric, password_file)},
     {FABRIC_KEY_CA_FILE, "ca_file", offsetof(struct conf_fabric, ca_file)},
+    {FABRIC_KEY_APPLY_URL, "apply_url",
+     offsetof(struct conf_fabric, apply_url)},
+    {FABRIC_KEY_COMMAND, "command", offsetof(struct conf_fabric, command)},
+    {FABRIC_KEY_DIALECT, "dialect", offsetof(struct conf_fabric, dialect)},
 };
 
 bool fabric_fail(GError **error, enum fabric_error code, const char *format,
@@ -53,6 +60,15 @@ bool fabric_same_id(const char *a, const char *b)
     return a && b && g_ascii_strcasecmp(a, b) == 0;
 }
 
+bool fabric_is_printable(const char *text)
+{
+    const char *end = text;
+
+    while (g_ascii_isprint(*end))
+        end++;
+    return !*end && end > text;
+}
+
 char *fabric_quote(const char *text)
 {
     char *copy = g_strndup(text, MIN(strlen(text), QUOTE_MAX));
@@ -69,20 +85,45 @@ int64_t fabric_deadline(const struct fabric *fabric)
            fabric->section->timeout * G_TIME_SPAN_SECOND;
 }
 
-/* The end of a wait is noticed at most 10 ms or 1% late. */
-bool fabric_pause(const struct fabric *fabric, int64_t since)
+bool fabric_check_time(const struct fabric *fabric, int64_t deadline,
+                       GError **error)
 {
-    const int64_t waited_ms = (g_get_monotonic_time() - since) / 1000;
-    const int64_t pause_ms = MAX(
-        CLAMP(waited_ms / 4, PAUSE_MIN_MS, PAUSE_BRISK_MS), waited_ms / 100);
+    return g_get_monotonic_time() < deadline ||
+           fabric_fail(error, FABRIC_ERROR_DOWN,
+                       "the requests so far have taken over %d s",
+                       fabric->section->timeout);
+}
+
+static bool rest(const struct fabric *fabric, int64_t waited_ms, int64_t ms)
+{
     GPollFD cancel;
 
     if (waited_ms >= fabric->section->timeout * 1000L ||
         !g_cancellable_make_pollfd(fabric->cancel, &cancel))
         return false;
-    g_poll(&cancel, 1, (int)pause_ms);
+    g_poll(&cancel, 1, (int)ms);
     g_cancellable_release_fd(fabric->cancel);
     return !g_cancellable_is_cancelled(fabric->cancel);
+}
+
+/* The end of a wait is noticed at most 10 ms or 1% late. */
+bool fabric_pause(const struct fabric *fabric, int64_t since)
+{
+    const int64_t waited_ms = (g_get_monotonic_time() - since) / 1000;
+
+    return rest(fabric, waited_ms,
+                MAX(CLAMP(waited_ms / 4, PAUSE_MIN_MS, PAUSE_BRISK_MS),
+                    waited_ms / 100));
+}
+
+bool fabric_back_off(const struct fabric *fabric, int64_t since, int seconds)
+{
+    const int64_t waited_ms = (g_get_monotonic_time() - since) / 1000;
+    const int64_t least_ms = seconds * 1000L;
+
+    return rest(
+        fabric, waited_ms + least_ms,
+        MAX(CLAMP(waited_ms / 8, BACK_OFF_MIN_MS, BACK_OFF_MAX_MS), least_ms));
 }
 
 static void free_host(void *record)
@@ -91,6 +132,7 @@ static void free_host(void *record)
 
     g_free(host->id);
     g_free(host->problem);
+    json_decref(host->note);
     g_free(host);
 }
 
@@ -104,6 +146,7 @@ static void free_device(void *record)
     g_free(device->parent);
     g_free(device->enclosure);
     g_free(device->problem);
+    json_decref(device->note);
     g_free(device);
 }
 
@@ -199,6 +242,11 @@ void fabric_guard(struct fabric *fabric, bool (*permit)(void *data), void *data)
     fabric->permit_data = data;
 }
 
+void fabric_take_charge(struct fabric *fabric)
+{
+    fabric->in_charge = true;
+}
+
 bool fabric_may_send(const struct fabric *fabric)
 {
     return !g_cancellable_is_cancelled(fabric->cancel) &&
@@ -222,13 +270,27 @@ static int compare_ids(const void *a, const void *b)
                               id_of(*(void *const *)b));
 }
 
-static bool is_id(const char *text)
+static const void *find_record(const GPtrArray *records, const char *id)
 {
-    const char *end = text;
+    const void *key = &id;
+    void *const *found = records->len
+                             ? bsearch(&key, records->pdata, records->len,
+                                       sizeof(void *), compare_ids)
+                             : NULL;
 
-    while (g_ascii_isprint(*end))
-        end++;
-    return !*end && end > text && end - text <= ID_MAX;
+    return found ? *found : NULL;
+}
+
+const struct fabric_host *
+fabric_find_host(const struct fabric_inventory *inventory, const char *id)
+{
+    return find_record(inventory->hosts, id);
+}
+
+const struct fabric_device *
+fabric_find_device(const struct fabric_inventory *inventory, const char *id)
+{
+    return find_record(inventory->devices, id);
 }
 
 static bool sort_records(GPtrArray *records, GError **error)
@@ -237,7 +299,7 @@ static bool sort_records(GPtrArray *records, GError **error)
     for (unsigned i = 0; i < records->len; i++) {
         const char *id = id_of(records->pdata[i]);
 
-        if (!is_id(id))
+        if (!fabric_is_printable(id) || strlen(id) > ID_MAX)
             return fabric_fail(error, FABRIC_ERROR_DOWN,
                                "the listing has an id that is empty, "
                                "unprintable or longer than %d characters",
@@ -249,19 +311,35 @@ static bool sort_records(GPtrArray *records, GError **error)
     return true;
 }
 
+static struct fabric_inventory *list(const struct fabric *fabric, bool glance,
+                                     GError **error)
+{
+    struct fabric_inventory *inventory = g_new0(struct fabric_inventory, 1);
+    GError *failure = NULL;
+
+    inventory->glance = glance;
+    inventory->hosts = g_ptr_array_new_with_free_func(free_host);
+    inventory->devices = g_ptr_array_new_with_free_func(free_device);
+    if (fabric->driver->list(fabric->state, inventory, &failure) &&
+        sort_records(inventory->hosts, &failure) &&
+        sort_records(inventory->devices, &failure))
+        return inventory;
+    failure->code = FABRIC_ERROR_DOWN;
+    g_propagate_error(error, failure);
+    fabric_inventory_free(inventory);
+    return NULL;
+}
+
 struct fabric_inventory *fabric_list_own(const struct fabric *fabric,
                                          GError **error)
 {
-    struct fabric_inventory *inventory = g_new(struct fabric_inventory, 1);
+    return list(fabric, false, error);
+}
 
-    inventory->hosts = g_ptr_array_new_with_free_func(free_host);
-    inventory->devices = g_ptr_array_new_with_free_func(free_device);
-    if (fabric->driver->list(fabric->state, inventory, error) &&
-        sort_records(inventory->hosts, error) &&
-        sort_records(inventory->devices, error))
-        return inventory;
-    fabric_inventory_free(inventory);
-    return NULL;
+struct fabric_inventory *fabric_glance(const struct fabric *fabric,
+                                       GError **error)
+{
+    return list(fabric, true, error);
 }
 
 struct fabric_inventory *fabric_list(struct fabric *fabric, GError **error)
@@ -273,13 +351,45 @@ struct fabric_inventory *fabric_list(struct fabric *fabric, GError **error)
     return inventory;
 }
 
+static bool transact(const struct fabric *fabric, struct fabric_change *change,
+                     GError **error)
+{
+    transaction_run(fabric, &change, 1);
+    if (change->error)
+        g_propagate_error(error, change->error);
+    return !change->error;
+}
+
+bool fabric_attach_own(const struct fabric *fabric, const char *device,
+                       const char *host, char **port, GError **error)
+{
+    struct fabric_change change = {
+        .attach = true, .device = device, .host = host};
+
+    if (!fabric->driver->send)
+        return fabric->driver->attach(fabric->state, device, host, port, error);
+    const bool ok = transact(fabric, &change, error);
+    *port = change.port;
+    return ok;
+}
+
+bool fabric_detach_own(const struct fabric *fabric, const char *device,
+                       const char *host, GError **error)
+{
+    struct fabric_change change = {.device = device, .host = host};
+
+    if (!fabric->driver->send)
+        return fabric->driver->detach(fabric->state, device, host, error);
+    return transact(fabric, &change, error);
+}
+
 bool fabric_attach(struct fabric *fabric, const char *device, const char *host,
                    char **port, GError **error)
 {
     *port = NULL;
     if (fabric->chain)
         return chain_attach(fabric->chain, device, host, port, error);
-    return fabric->driver->attach(fabric->state, device, host, port, error);
+    return fabric_attach_own(fabric, device, host, port, error);
 }
 
 bool fabric_detach(struct fabric *fabric, const char *device, const char *host,
@@ -287,5 +397,27 @@ bool fabric_detach(struct fabric *fabric, const char *device, const char *host,
 {
     if (fabric->chain)
         return chain_detach(fabric->chain, device, host, error);
-    return fabric->driver->detach(fabric->state, device, host, error);
+    return fabric_detach_own(fabric, device, host, error);
+}
+
+bool fabric_merges(const struct fabric *fabric)
+{
+    return fabric->driver->send && !fabric->chain;
+}
+
+void fabric_apply(struct fabric *fabric, struct fabric_change *const *changes,
+                  size_t count)
+{
+    if (fabric_merges(fabric)) {
+        transaction_run(fabric, changes, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct fabric_change *c = changes[i];
+
+        if (c->attach)
+            fabric_attach(fabric, c->device, c->host, &c->port, &c->error);
+        else
+            fabric_detach(fabric, c->device, c->host, &c->error);
+    }
 }

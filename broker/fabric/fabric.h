@@ -3,6 +3,8 @@
 #pragma once
 
 #include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
 
 #include "common/conf.h"
 
@@ -22,6 +24,7 @@ struct fabric_host {
     char *id;
     int limit; /* how many devices it can hold; 0 if the fabric cannot tell */
     char *problem; /* why it can take none now, or NULL */
+    json_t *note;  /* the driver's own, or NULL */
 };
 
 struct fabric_device {
@@ -32,12 +35,15 @@ struct fabric_device {
     char *parent;    /* id of the device that this is a function of, or NULL */
     char *problem;   /* why it cannot be used now, or NULL */
     char *enclosure; /* the name of the box that it sits in, or NULL */
+    json_t *note;    /* the driver's own, or NULL */
 };
 
 /* Owns its records. */
 struct fabric_inventory {
     GPtrArray *hosts;
     GPtrArray *devices; /* sorted by id */
+    bool portless;      /* no attach will name a port */
+    bool glance;        /* only the wiring need be fresh */
 };
 
 void fabric_inventory_free(struct fabric_inventory *inventory);
@@ -53,6 +59,10 @@ void fabric_free(struct fabric *fabric);
  * just returned true. Set it before the first call. */
 void fabric_guard(struct fabric *fabric, bool (*permit)(void *data),
                   void *data);
+
+/* Says that no other process changes the configured hosts, so what an earlier
+ * one left unfinished there may be undone. Call it before the first call. */
+void fabric_take_charge(struct fabric *fabric);
 
 /* Makes the calls in progress, and all later ones, fail soon. */
 void fabric_cancel(struct fabric *fabric);
@@ -70,3 +80,19 @@ bool fabric_attach(struct fabric *fabric, const char *device, const char *host,
  * that is on another host. */
 bool fabric_detach(struct fabric *fabric, const char *device, const char *host,
                    GError **error);
+
+/* An attach or a detach, with its results, which are the caller's. */
+struct fabric_change {
+    bool attach;
+    const char *device, *host;
+    char *port;
+    GError *error;
+};
+
+/* Whether the fabric makes one transaction at a time, so that changes which
+ * wait are best applied together. */
+bool fabric_merges(const struct fabric *fabric);
+
+/* Makes each change, of another device each, with the promises above. */
+void fabric_apply(struct fabric *fabric, struct fabric_change *const *changes,
+                  size_t count);

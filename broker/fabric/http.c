@@ -1,95 +1,71 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Every request ends by the section's timeout or at once when cancelled, goes
- * to the configured origin and nowhere else, and says on failure whether the
- * manager may have acted. The password appears in no error. */
+/* Every request goes to the configured origin and nowhere else, and says on
+ * failure whether the manager may have acted. It is repeated only after an
+ * answer that says that nothing was done. No error shows a credential. */
 #include "broker/fabric/http.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    IDLE_MAX = 64, /* connections kept for later calls */
-    PASSWORD_MAX = 4096,
+    LINK_MAX = 2048,
 };
 
 struct http {
     const struct fabric *fabric;
-    char *(*explain)(const json_t *body);
+    const struct http_vendor *vendor;
+    struct courier *courier;
+    GUri *origin;
     char *base;
     char *password, *credential; /* the latter as Basic sends it */
-    struct curl_slist *headers;
-    GAsyncQueue *idle;
+
+    GMutex logging_in; /* held for a whole login, and before `lock` */
+    GMutex lock;
+    bool logged_in;        /* without a token, by Basic */
+    char *token, *session; /* the latter is the link that ends it */
 };
 
-/* One connection, used by one call at a time. libcurl cannot share its cache
- * of connections between threads. */
-struct link {
-    CURLM *multi;
-    CURL *easy;
-    GString *body;
-    struct reply_records *records; /* or NULL */
-    bool changes, too_large;
-    char fault[CURL_ERROR_SIZE];
-};
-
-static void free_link(void *data)
-{
-    struct link *link = data;
-
-    curl_easy_cleanup(link->easy);
-    curl_multi_cleanup(link->multi);
-    g_free(link);
-}
-
-static bool check_url(const char *url, GError **error)
+static bool check_url(const char *key, const char *url, GError **error)
 {
     g_autoptr(GUri) uri = url ? g_uri_parse(url, G_URI_FLAGS_NONE, NULL) : NULL;
 
     if (uri && g_uri_get_userinfo(uri))
         return fabric_fail(error, FABRIC_ERROR_CONFIG,
-                           "url holds a login: use user and password_file");
+                           "%s holds a login: use user and password_file", key);
     if (!uri || !g_uri_get_host(uri) || !*g_uri_get_host(uri) ||
         strpbrk(url, "?# \t") ||
         (strcmp(g_uri_get_scheme(uri), "http") != 0 &&
          strcmp(g_uri_get_scheme(uri), "https") != 0))
         return fabric_fail(error, FABRIC_ERROR_CONFIG,
-                           "url must be http://HOST[:PORT][/PATH], or the "
-                           "same with https");
+                           "%s must be http://HOST[:PORT][/PATH], or the "
+                           "same with https",
+                           key);
     return true;
 }
 
 static bool read_password(struct http *http, GError **error)
 {
     const struct conf_fabric *section = http->fabric->section;
-    char line[PASSWORD_MAX] = "";
 
     if (!section->user != !section->password_file)
         return fabric_fail(error, FABRIC_ERROR_CONFIG,
                            "user and password_file go together");
     if (!section->user)
         return true;
-    FILE *file = fopen(section->password_file, "re");
-    if (!file)
-        return fabric_fail(error, FABRIC_ERROR_CONFIG, "password_file %s: %s",
-                           section->password_file, g_strerror(errno));
-    if (fgets(line, sizeof(line), file))
-        line[strcspn(line, "\r\n")] = '\0';
-    fclose(file);
-    if (!*line)
-        return fabric_fail(error, FABRIC_ERROR_CONFIG,
-                           "password_file %s has no password on its first line",
-                           section->password_file);
-    g_autofree char *pair = g_strconcat(section->user, ":", line, NULL);
-    http->password = g_strdup(line);
+    http->password = fabric_read_password(http->fabric, error);
+    if (!http->password)
+        return false;
+    g_autofree char *pair =
+        g_strconcat(section->user, ":", http->password, NULL);
     http->credential = g_base64_encode((unsigned char *)pair, strlen(pair));
     return true;
 }
 
-static bool check_ca_file(const struct conf_fabric *section, GError **error)
+static bool check_ca_file(const struct conf_fabric *section, const char *url,
+                          GError **error)
 {
-    if (section->ca_file && g_ascii_strncasecmp(section->url, "https:", 6) != 0)
+    if (section->ca_file && g_ascii_strncasecmp(url, "https:", 6) != 0)
         return fabric_fail(error, FABRIC_ERROR_CONFIG,
                            "ca_file needs a url with https");
     if (section->ca_file && access(section->ca_file, R_OK) != 0)
@@ -98,37 +74,27 @@ static bool check_ca_file(const struct conf_fabric *section, GError **error)
     return true;
 }
 
-static void *start_curl(void *unused G_GNUC_UNUSED)
+struct http *http_new(const struct fabric *fabric, const char *key,
+                      const char *url, const struct http_vendor *vendor,
+                      GError **error)
 {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-    return NULL;
-}
-
-struct http *http_new(const struct fabric *fabric,
-                      char *(*explain)(const json_t *body), GError **error)
-{
-    static const char *const headers[] = {
-        "Accept: application/json",
-        "Content-Type: application/json",
-        "Expect:",
-    };
-    static GOnce once = G_ONCE_INIT;
     struct http *http = g_new0(struct http, 1);
 
-    g_once(&once, start_curl, NULL);
     http->fabric = fabric;
-    http->explain = explain;
-    http->idle = g_async_queue_new_full(free_link);
-    if (!check_url(fabric->section->url, error) ||
-        !check_ca_file(fabric->section, error) || !read_password(http, error)) {
+    http->vendor = vendor;
+    http->courier = courier_new(fabric);
+    g_mutex_init(&http->logging_in);
+    g_mutex_init(&http->lock);
+    if (!check_url(key, url, error) ||
+        !check_ca_file(fabric->section, url, error) ||
+        !read_password(http, error)) {
         http_free(http);
         return NULL;
     }
-    http->base = g_strdup(fabric->section->url);
+    http->origin = g_uri_parse(url, G_URI_FLAGS_ENCODED, NULL);
+    http->base = g_strdup(url);
     while (g_str_has_suffix(http->base, "/"))
         *strrchr(http->base, '/') = '\0';
-    for (size_t i = 0; i < G_N_ELEMENTS(headers); i++)
-        http->headers = curl_slist_append(http->headers, headers[i]);
     return http;
 }
 
@@ -136,11 +102,22 @@ void http_free(struct http *http)
 {
     if (!http)
         return;
-    g_async_queue_unref(http->idle);
-    curl_slist_free_all(http->headers);
+    if (http->session) {
+        g_auto(http_call) out = {.method = "DELETE",
+                                 .link = http->session,
+                                 .login = HTTP_LOGIN_AS_IS};
+
+        http_send(http, &out, NULL);
+    }
+    courier_free(http->courier);
+    g_clear_pointer(&http->origin, g_uri_unref);
+    g_mutex_clear(&http->logging_in);
+    g_mutex_clear(&http->lock);
     g_free(http->base);
     g_free(http->password);
     g_free(http->credential);
+    g_free(http->token);
+    g_free(http->session);
     g_free(http);
 }
 
@@ -157,142 +134,67 @@ char *http_path(const char *pattern, const char *id)
     return g_string_free(path, false);
 }
 
-static size_t on_data(char *data, size_t size, size_t count, void *context)
+void http_call_clear(http_call *call)
 {
-    struct link *link = context;
-
-    link->too_large = link->body->len + size * count > REPLY_BYTES_MAX;
-    if (link->too_large)
-        return 0;
-    g_string_append_len(link->body, data, (ssize_t)(size * count));
-    return size * count;
+    g_free(call->headers.etag);
+    g_free(call->headers.location);
+    g_free(call->headers.token);
+    call->headers = (struct exchange_headers){0};
+    g_clear_pointer(&call->reply, json_decref);
+    call->status = 0;
 }
 
-static bool was_sent(const struct link *link)
+char *http_quote(struct http *http, const char *text)
 {
-    long bytes = 0;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->lock);
 
-    curl_easy_getinfo(link->easy, CURLINFO_REQUEST_SIZE, &bytes);
-    return bytes > 0;
+    if (http->password &&
+        (strstr(text, http->credential) || strstr(text, http->password) ||
+         (http->token && strstr(text, http->token))))
+        return g_strdup(FABRIC_WITHHELD);
+    return fabric_quote(text);
 }
 
-/* When a kept connection closes without an answer, libcurl sends the request
- * again on a new one. The first copy of a change could then land after the
- * second was answered, so a change gets no second connection. */
-static int on_socket(void *context, curl_socket_t fd G_GNUC_UNUSED,
-                     curlsocktype purpose G_GNUC_UNUSED)
+static int port_of(GUri *uri)
 {
-    const struct link *link = context;
+    const int port = g_uri_get_port(uri);
 
-    return link->changes && was_sent(link) ? CURL_SOCKOPT_ERROR
-                                           : CURL_SOCKOPT_OK;
+    if (port >= 0)
+        return port;
+    return strcmp(g_uri_get_scheme(uri), "https") == 0 ? 443 : 80;
 }
 
-static struct link *take_link(struct http *http)
+/* The result is put together from the configured origin, so no reading of the
+ * link, libcurl's or GLib's, can lead elsewhere. */
+static char *resolve(struct http *http, const char *link, GError **error)
 {
-    const struct conf_fabric *section = http->fabric->section;
-    struct link *link = g_async_queue_try_pop(http->idle);
+    GUri *origin = http->origin;
+    g_autoptr(GUri) uri =
+        fabric_is_printable(link) && !strchr(link, ' ') &&
+                strlen(link) <= LINK_MAX
+            ? g_uri_parse_relative(origin, link, G_URI_FLAGS_ENCODED, NULL)
+            : NULL;
 
-    if (link)
-        return link;
-    link = g_new0(struct link, 1);
-    link->multi = curl_multi_init();
-    CURL *easy = link->easy = curl_easy_init();
-    if (!link->multi || !easy) {
-        free_link(link);
-        return NULL;
-    }
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT, (long)section->timeout);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, http->headers);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, link->fault);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, link);
-    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
-    curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, link);
-    curl_easy_setopt(easy, CURLOPT_USERNAME, section->user);
-    curl_easy_setopt(easy, CURLOPT_PASSWORD, http->password);
-    if (section->ca_file) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, section->ca_file);
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    }
-    return link;
+    if (uri && !g_uri_get_userinfo(uri) && *g_uri_get_path(uri) == '/' &&
+        fabric_same_id(g_uri_get_scheme(uri), g_uri_get_scheme(origin)) &&
+        fabric_same_id(g_uri_get_host(uri), g_uri_get_host(origin)) &&
+        port_of(uri) == port_of(origin))
+        return g_uri_join(G_URI_FLAGS_ENCODED, g_uri_get_scheme(origin), NULL,
+                          g_uri_get_host(origin), g_uri_get_port(origin),
+                          g_uri_get_path(uri), g_uri_get_query(uri), NULL);
+    g_autofree char *shown = http_quote(http, link);
+    fabric_fail(error, FABRIC_ERROR_DOWN, "the manager gave a link %s: %s",
+                uri ? "to another origin" : "that is malformed", shown);
+    return NULL;
 }
 
-static void return_link(struct http *http, struct link *link)
+bool http_fail(struct http *http, const json_t *reply, enum fabric_error code,
+               GError **error)
 {
-    g_string_free(g_steal_pointer(&link->body), true);
-    if (g_async_queue_length(http->idle) < IDLE_MAX)
-        g_async_queue_push_front(http->idle, link);
-    else
-        free_link(link);
-}
+    g_autofree char *words = http->vendor->explain(reply);
+    g_autofree char *cause = http_quote(http, words ? words : "no cause given");
 
-static CURLcode transfer(struct link *link, const struct fabric *fabric)
-{
-    GCancellable *cancel = fabric->cancel;
-    struct curl_waitfd wake = {.fd = g_cancellable_get_fd(cancel),
-                               .events = CURL_WAIT_POLLIN};
-    CURLcode result = CURLE_ABORTED_BY_CALLBACK;
-    CURLMcode status = curl_multi_add_handle(link->multi, link->easy);
-    int running = 1;
-
-    while (status == CURLM_OK && running && fabric_may_send(fabric)) {
-        status = curl_multi_perform(link->multi, &running);
-        if (status == CURLM_OK && running)
-            status = curl_multi_poll(link->multi, &wake, 1, 1000, NULL);
-    }
-    const CURLMsg *done = curl_multi_info_read(link->multi, &running);
-    if (done)
-        result = done->data.result;
-    else if (status != CURLM_OK)
-        result = CURLE_FAILED_INIT;
-    curl_multi_remove_handle(link->multi, link->easy);
-    g_cancellable_release_fd(cancel);
-    return result;
-}
-
-static bool fail_transfer(const struct http *http, const struct link *link,
-                          CURLcode result, GError **error)
-{
-    const bool doubt = link->changes && was_sent(link);
-    const enum fabric_error code =
-        doubt ? FABRIC_ERROR_UNKNOWN : FABRIC_ERROR_DOWN;
-
-    if (link->too_large)
-        return fabric_fail(error, code, "the reply is larger than %d MiB",
-                           REPLY_BYTES_MAX >> 20);
-    if (result == CURLE_ABORTED_BY_CALLBACK && !fabric_may_send(http->fabric))
-        return fabric_fail(error, code, "cancelled");
-    if (result == CURLE_OPERATION_TIMEDOUT)
-        return fabric_fail(error, code, "no answer within %d s",
-                           http->fabric->section->timeout);
-    if (doubt)
-        return fabric_fail(error, code, "the connection broke, unanswered");
-    g_autofree char *cause =
-        fabric_quote(*link->fault ? link->fault : curl_easy_strerror(result));
     return fabric_fail(error, code, "%s", cause);
-}
-
-/* What went wrong, in the manager's words if it gave any. */
-static char *explain_status(const struct http *http, const struct link *link,
-                            long status)
-{
-    if (status == 401 || status == 403)
-        return g_strdup("check user and password_file");
-    if (status / 100 == 3)
-        return g_strdup("redirects are not followed: check url");
-    g_autoptr(json_t) body =
-        reply_parse(link->body->str, link->body->len, NULL);
-    g_autofree char *words = http->explain(body);
-    g_autoptr(GString) text = g_string_new(words ? words : "no cause given");
-    if (http->password && (strstr(text->str, http->credential) ||
-                           strstr(text->str, http->password)))
-        g_string_assign(text, "the cause is withheld: it quotes the password");
-    return fabric_quote(text->str);
 }
 
 /* Only a status that says that nothing was done counts as such. After any
@@ -306,81 +208,202 @@ static enum fabric_error classify(long status, bool changes)
     return status / 100 == 4 ? FABRIC_ERROR_REFUSED : FABRIC_ERROR_UNKNOWN;
 }
 
-static bool read_reply(const struct http *http, const struct link *link,
-                       json_t **reply, GError **error)
+static bool refuse(struct http *http, const http_call *call, GError **error)
 {
-    long status = 0;
+    const enum fabric_error code = classify(call->status, call->method);
 
-    curl_easy_getinfo(link->easy, CURLINFO_RESPONSE_CODE, &status);
-    if (status / 100 != 2) {
-        g_autofree char *cause = explain_status(http, link, status);
-
-        return fabric_fail(error, classify(status, link->changes),
-                           "HTTP %ld: %s", status, cause);
-    }
-    if (link->changes && link->body->len == 0)
-        return true;
-    *reply = link->records
-                 ? reply_parse_records(link->body->str, link->body->len,
-                                       link->records, error)
-                 : reply_parse(link->body->str, link->body->len, error);
-    return *reply || (link->changes && fabric_doubt(error));
+    if (call->status == 401 || call->status == 403)
+        fabric_fail(error, code, "check user and password_file");
+    else if (call->status / 100 == 3)
+        fabric_fail(error, code, "redirects are not followed: check url");
+    else
+        http_fail(http, call->reply, code, error);
+    g_prefix_error(error, "HTTP %ld: ", call->status);
+    return false;
 }
 
-static bool call(struct http *http, const char *method, const char *path,
-                 const json_t *body, struct reply_records *records,
-                 json_t **reply, GError **error)
+static bool read_reply(struct http *http, http_call *call, const GString *text,
+                       GError **error)
 {
-    g_autofree char *url = g_strconcat(http->base, path, NULL);
-    g_autofree char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
+    if (call->status / 100 != 2) {
+        call->reply = reply_parse(text->str, text->len, NULL);
+        return refuse(http, call, error);
+    }
+    if (text->len == 0 && (call->method || call->may_be_empty))
+        return true;
+    call->reply = call->records ? reply_parse_records(text->str, text->len,
+                                                      call->records, error)
+                                : reply_parse(text->str, text->len, error);
+    return call->reply || (call->method && fabric_doubt(error));
+}
 
-    if (!fabric_may_send(http->fabric))
-        return fabric_fail(error, FABRIC_ERROR_DOWN, "cancelled");
-    struct link *link = take_link(http);
-    if (!link)
-        return fabric_fail(error, FABRIC_ERROR_DOWN, "libcurl did not start");
-    link->body = g_string_new(NULL);
-    link->changes = strcmp(method, "GET") != 0;
-    link->too_large = false;
-    link->records = records;
-    curl_easy_setopt(link->easy, CURLOPT_URL, url);
-    curl_easy_setopt(link->easy, CURLOPT_POSTFIELDS, text);
-    if (!text)
-        curl_easy_setopt(link->easy, CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(link->easy, CURLOPT_CUSTOMREQUEST, method);
-    const CURLcode result = transfer(link, http->fabric);
-    const bool ok = result == CURLE_OK
-                        ? read_reply(http, link, reply, error)
-                        : fail_transfer(http, link, result, error);
-    return_link(http, link);
-    if (!ok)
-        g_prefix_error(error, "%s %s: ", method, url);
-    return ok;
+static bool send_once(struct http *http, http_call *call, const char *url,
+                      const char *token, GError **error)
+{
+    g_autofree char *body =
+        call->body ? json_dumps(call->body, JSON_COMPACT) : NULL;
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct exchange exchange = {
+        .method = call->method ? call->method : "GET",
+        .url = url,
+        .body = body,
+        .if_match = call->if_match,
+        .token = token,
+        .password =
+            token || call->login == HTTP_LOGIN_NONE ? NULL : http->password,
+        .text = text,
+        .headers = &call->headers,
+    };
+
+    http_call_clear(call);
+    const bool answered = courier_send(http->courier, &exchange, error);
+    call->status = exchange.status;
+    return answered && read_reply(http, call, text, error);
+}
+
+/* A manager that answers, but opens no session, is left to Basic. */
+static bool log_in(struct http *http, GError **error)
+{
+    g_auto(http_call) call = {0};
+    g_autoptr(GError) failure = NULL;
+    const bool ok = http->vendor->log_in(http, http->fabric->section->user,
+                                         http->password, &call, &failure);
+
+    if (!ok && (call.status == 0 || call.status == 401))
+        return fabric_fail(error, FABRIC_ERROR_DOWN, "login: %s",
+                           failure->message);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->lock);
+    http->logged_in = true;
+    if (ok && call.headers.token) {
+        http->token = g_steal_pointer(&call.headers.token);
+        http->session = g_steal_pointer(&call.headers.location);
+    }
+    return true;
+}
+
+static bool copy_token(struct http *http, char **token)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->lock);
+
+    *token = g_strdup(http->token);
+    return http->logged_in;
+}
+
+static bool keeps_session(const struct http *http, const http_call *call)
+{
+    return http->password && http->vendor->log_in &&
+           call->login == HTTP_LOGIN_KEPT;
+}
+
+static bool take_token(struct http *http, const http_call *call, char **token,
+                       GError **error)
+{
+    if (copy_token(http, token) || !keeps_session(http, call))
+        return true;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->logging_in);
+    return copy_token(http, token) ||
+           (log_in(http, error) && copy_token(http, token));
+}
+
+/* Unless another thread has logged in again meanwhile. */
+static void forget_token(struct http *http, const char *token)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->lock);
+
+    if (g_strcmp0(token, http->token) != 0)
+        return;
+    http->logged_in = false;
+    g_clear_pointer(&http->token, g_free);
+    g_clear_pointer(&http->session, g_free);
+}
+
+static bool send_patiently(struct http *http, http_call *call, const char *url,
+                           GError **error)
+{
+    const int64_t since = g_get_monotonic_time();
+    bool may_renew = keeps_session(http, call);
+
+    for (;;) {
+        g_autofree char *token = NULL;
+
+        if (!take_token(http, call, &token, error))
+            return false;
+        if (send_once(http, call, url, token, error))
+            return true;
+        if (call->status == 401 && may_renew) {
+            may_renew = false;
+            forget_token(http, token);
+        } else if ((call->status != 429 && call->status != 503) ||
+                   !call->headers.defers ||
+                   !fabric_back_off(http->fabric, since,
+                                    call->headers.retry_after)) {
+            return false;
+        }
+        g_clear_error(error);
+    }
+}
+
+bool http_send(struct http *http, http_call *call, GError **error)
+{
+    g_autofree char *url = call->link
+                               ? resolve(http, call->link, error)
+                               : g_strconcat(http->base, call->path, NULL);
+
+    http_call_clear(call);
+    if (!url)
+        return false;
+    if (send_patiently(http, call, url, error))
+        return true;
+    g_autofree char *shown = call->link ? http_quote(http, url) : g_strdup(url);
+    g_prefix_error(error, "%s %s: ", call->method ? call->method : "GET",
+                   shown);
+    return false;
+}
+
+bool http_await(struct http *http, http_call *poll,
+                bool (*has_ended)(const http_call *poll), GError **error)
+{
+    const int64_t since = g_get_monotonic_time();
+    g_autofree char *url = poll->link ? resolve(http, poll->link, error) : NULL;
+    g_autoptr(GError) failure = NULL;
+
+    if (poll->link && !url)
+        return fabric_doubt(error);
+    poll->may_be_empty = true;
+    while (fabric_back_off(http->fabric, since, poll->headers.retry_after)) {
+        g_clear_error(&failure);
+        http_send(http, poll, &failure);
+        if (poll->status && has_ended(poll))
+            return true;
+    }
+    return fabric_fail(error, FABRIC_ERROR_UNKNOWN,
+                       "the manager's task was not seen to end within %d s%s%s",
+                       http->fabric->section->timeout, failure ? ": " : "",
+                       failure ? failure->message : "");
 }
 
 json_t *http_get(struct http *http, const char *path, GError **error)
 {
-    json_t *reply = NULL;
+    g_auto(http_call) call = {.path = path};
 
-    call(http, "GET", path, NULL, NULL, &reply, error);
-    return reply;
+    return http_send(http, &call, error) ? g_steal_pointer(&call.reply) : NULL;
 }
 
 bool http_get_records(struct http *http, const char *path,
                       struct reply_records *records, GError **error)
 {
-    g_autoptr(json_t) reply = NULL;
+    g_auto(http_call) call = {.path = path, .records = records};
 
-    return call(http, "GET", path, NULL, records, &reply, error);
+    return http_send(http, &call, error);
 }
 
 bool http_change(struct http *http, const char *method, const char *path,
                  const json_t *body, json_t **reply, GError **error)
 {
-    g_autoptr(json_t) answer = NULL;
-    const bool ok = call(http, method, path, body, NULL, &answer, error);
+    g_auto(http_call) call = {.method = method, .path = path, .body = body};
+    const bool ok = http_send(http, &call, error);
 
     if (reply)
-        *reply = g_steal_pointer(&answer);
+        *reply = ok ? g_steal_pointer(&call.reply) : NULL;
     return ok;
 }

@@ -187,6 +187,8 @@ static bool fail(struct call *call, enum fabric_error code)
     g_autofree char *cause = fabric_quote(virGetLastErrorMessage());
     const virError *last = virGetLastError();
 
+    if (call->error)
+        return false;
     if (last && last->domain == VIR_FROM_RPC)
         code = call->sent ? FABRIC_ERROR_UNKNOWN : FABRIC_ERROR_DOWN;
     return fabric_fail(&call->error, code, "%s", cause);

@@ -168,3 +168,27 @@ int reply_number(const json_t *object, const char *key)
                ? (int)number
                : -1;
 }
+
+bool reply_is(const json_t *object, const char *key, const char *text)
+{
+    return fabric_same_id(reply_text(object, key), text);
+}
+
+static bool read_hex(const char *text, uint64_t *number)
+{
+    return text && g_ascii_string_to_unsigned(
+                       text + (g_ascii_strncasecmp(text, "0x", 2) == 0 ? 2 : 0),
+                       16, 0, UINT16_MAX, number, NULL);
+}
+
+uint32_t reply_pci_id(const json_t *object, const char *vendor_key,
+                      const char *device_key)
+{
+    uint64_t vendor = 0;
+    uint64_t device = 0;
+
+    return read_hex(reply_text(object, vendor_key), &vendor) && vendor &&
+                   read_hex(reply_text(object, device_key), &device)
+               ? (uint32_t)(vendor << 16 | device)
+               : 0;
+}

@@ -32,6 +32,20 @@ struct reply_records {
 json_t *reply_parse_records(const char *text, size_t length,
                             struct reply_records *records, GError **error);
 
+/* Declares `item` and visits each element of what may be an array. */
+#define REPLY_EACH(item, array)                                                \
+    for (size_t item##_index = 0; item##_index < json_array_size(array);       \
+         item##_index++)                                                       \
+        for (json_t *item = json_array_get(array, item##_index); item;         \
+             item = NULL)
+
+/* Whether a field has that text, in any letter case. */
+bool reply_is(const json_t *object, const char *key, const char *text);
+
+/* From two fields of up to four hex digits, with 0x or without; else 0. */
+uint32_t reply_pci_id(const json_t *object, const char *vendor_key,
+                      const char *device_key);
+
 /* A field's text; NULL when it is absent, empty or no string. */
 const char *reply_text(const json_t *object, const char *key);
 

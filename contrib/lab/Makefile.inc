@@ -2,6 +2,11 @@
 noinst_PROGRAMS += contrib/lab/hotgres-sim
 contrib_lab_hotgres_sim_SOURCES = \
 	contrib/lab/sim/api.c contrib/lab/sim/api.h \
+	contrib/lab/sim/batch.c contrib/lab/sim/batch.h \
+	contrib/lab/sim/vendor.c contrib/lab/sim/vendor.h \
+	contrib/lab/sim/cdim.c contrib/lab/sim/liqid.c contrib/lab/sim/redfish.c \
+	contrib/lab/sim/redfish-tree.c contrib/lab/sim/redfish-tree.h \
+	contrib/lab/sim/switchboard.c contrib/lab/sim/nobody.c \
 	contrib/lab/sim/container.c contrib/lab/sim/container.h \
 	contrib/lab/sim/control.c contrib/lab/sim/control.h \
 	contrib/lab/sim/expether.c \

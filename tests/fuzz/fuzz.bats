@@ -53,3 +53,19 @@ has_no_finding() {
 @test "fuzz: libvirt's XML" {
     has_no_finding libvirt
 }
+
+@test "fuzz: the replies of a Redfish service" {
+    has_no_finding redfish
+}
+
+@test "fuzz: the replies of Liqid's Director" {
+    has_no_finding liqid
+}
+
+@test "fuzz: the replies of CDIM" {
+    has_no_finding cdim
+}
+
+@test "fuzz: the replies of a site's program" {
+    has_no_finding script
+}

@@ -4,7 +4,7 @@ broker_cli_site_libsite_la_SOURCES = \
 	broker/cli/site/check.c broker/cli/site/draft.c \
 	broker/cli/site/files.c broker/cli/site/files.h \
 	broker/cli/site/findings.c broker/cli/site/findings.h \
-	broker/cli/site/host.c broker/cli/site/pool.c \
+	broker/cli/site/host.c broker/cli/site/pool.c broker/cli/site/qualify.c \
 	broker/cli/site/selftest.c broker/cli/site/settings.c \
 	broker/cli/site/setup.c broker/cli/site/site.h broker/cli/site/slots.c \
 	broker/cli/site/launch.c \

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* hotgres check: goes on past each finding, so one run names all that is wrong.
- * It changes nothing, and any user may run it. */
+ * Without --cycle it changes nothing, and any user may run it. */
 #include <string.h>
 
 #include "broker/cli/client.h"
@@ -8,6 +8,17 @@
 #include "broker/cli/site/findings.h"
 #include "broker/cli/site/site.h"
 #include "broker/cli/words.h"
+
+static struct qualification asked;
+
+static const GOptionEntry options[] = {
+    CLI_TEXT("fabric", 0, &asked.fabric,
+             "Only examine this fabric, through its driver", "NAME"),
+    CLI_TEXT("cycle", 0, &asked.device,
+             "Then attach and detach this spare device of it", "DEVICE"),
+    CLI_TEXT("node", 0, &asked.node, "The node to attach it to", "NODE"),
+    {0},
+};
 
 void findings_print(FILE *file, const json_t *findings)
 {
@@ -65,9 +76,8 @@ static void examine_slurm(json_t *findings, const struct conf *conf)
     site_free(site);
 }
 
-static bool run_check(struct cli *cli, GError **error)
+static void examine_all(json_t *findings, struct cli *cli)
 {
-    g_autoptr(json_t) findings = json_array();
     struct err err;
     struct conf *conf = conf_load(cli->conf_path, &err);
 
@@ -82,6 +92,19 @@ static bool run_check(struct cli *cli, GError **error)
     if (conf)
         examine_pool(findings, cli);
     conf_free(conf);
+}
+
+static bool run_check(struct cli *cli, GError **error)
+{
+    g_autoptr(json_t) findings = json_array();
+
+    if (!asked.device != !asked.node || (asked.device && !asked.fabric))
+        return cli_fail(error, CLI_USAGE,
+                        "--cycle and --node go together, and need --fabric");
+    if (!asked.fabric)
+        examine_all(findings, cli);
+    else if (!examine_fabric(findings, cli, &asked, error))
+        return false;
     g_autoptr(json_t) document = json_pack("{sO}", "findings", findings);
     if (cli->json)
         output_json(document);
@@ -99,6 +122,8 @@ const struct cli_command check_command = {
     .summary = "Verify the installation, with a remedy for each finding",
     .examples = "  hotgres check\n"
                 "  srun -w n1 hotgres check\n"
+                "  hotgres check --fabric pool --cycle gpu7 --node n1\n"
                 "  hotgres check --json | jq '.findings[] | select(.remedy)'",
+    .options = options,
     .run = run_check,
 };

@@ -4,7 +4,7 @@
 #include <gio/gio.h>
 #include <string.h>
 
-#include "broker/cli/client.h"
+#include "broker/cli/records.h"
 #include "broker/cli/site/site.h"
 #include "broker/cli/words.h"
 
@@ -13,9 +13,20 @@
 
 static const char *driver_of(const struct draft *draft)
 {
+    static const char *const by_path[][2] = {
+        {"/redfish/", "redfish"}, {"/liqid/", "liqid"}, {"/cdim/", "cdim"}};
+
     if (draft->driver)
         return draft->driver;
-    return g_str_has_prefix(draft->url, "http") ? "expether" : "libvirt";
+    if (draft->command)
+        return "script";
+    if (!g_str_has_prefix(draft->url, "http"))
+        return "libvirt";
+    const char *authority = strstr(draft->url, "//");
+    for (size_t i = 0; authority && i < G_N_ELEMENTS(by_path); i++)
+        if (strstr(authority + 2, by_path[i][0]))
+            return by_path[i][1];
+    return "expether";
 }
 
 static const char *or_empty(const char *text)
@@ -23,27 +34,47 @@ static const char *or_empty(const char *text)
     return text ? text : "";
 }
 
-static json_t *survey(const struct draft *draft, GError **error)
+json_t *site_survey(const char *const *arguments, GError **error)
 {
+    g_autoptr(GPtrArray) argv = g_ptr_array_new();
     g_autoptr(GError) failure = NULL;
     g_autofree char *said = NULL;
-    g_autofree char *complaint = NULL;
-    g_autoptr(GSubprocess) child = g_subprocess_new(
-        G_SUBPROCESS_FLAGS_STDOUT_PIPE | G_SUBPROCESS_FLAGS_STDERR_PIPE,
-        &failure, SURVEY, driver_of(draft), draft->url, or_empty(draft->user),
-        or_empty(draft->password_file), or_empty(draft->ca_file), NULL);
 
-    if (!child || !g_subprocess_communicate_utf8(child, NULL, NULL, &said,
-                                                 &complaint, &failure)) {
+    g_ptr_array_add(argv, SURVEY);
+    do
+        g_ptr_array_add(argv, (char *)*arguments);
+    while (*arguments++);
+    g_autoptr(GSubprocess) child =
+        g_subprocess_newv((const char *const *)argv->pdata,
+                          G_SUBPROCESS_FLAGS_STDOUT_PIPE, &failure);
+    if (!child || !g_subprocess_communicate_utf8(child, NULL, NULL, &said, NULL,
+                                                 &failure)) {
         cli_fail(error, CLI_FAILED, "%s; it comes with hotgres-broker",
                  failure->message);
         return NULL;
     }
-    json_t *inventory = json_loads(said, 0, NULL);
-    if (!inventory)
-        cli_fail(error, CLI_FAILED, "cannot list the fabric at %s: %s",
-                 draft->url, g_strchomp(complaint));
-    return inventory;
+    g_autoptr(json_t) listing = json_loads(said, 0, NULL);
+    const char *cause = record_text(listing, "error");
+    if (listing && !cause)
+        return g_steal_pointer(&listing);
+    cli_fail(error, CLI_FAILED, "cannot list the fabric: %s",
+             cause ? cause : "hotgres-survey gave no answer");
+    return NULL;
+}
+
+static json_t *survey(const struct draft *draft, GError **error)
+{
+    const char *const arguments[] = {driver_of(draft),
+                                     or_empty(draft->url),
+                                     or_empty(draft->user),
+                                     or_empty(draft->password_file),
+                                     or_empty(draft->ca_file),
+                                     or_empty(draft->apply_url),
+                                     or_empty(draft->command),
+                                     or_empty(draft->dialect),
+                                     NULL};
+
+    return site_survey(arguments, error);
 }
 
 /* Refuses what would not be read back as the same one value. */
@@ -132,6 +163,33 @@ static bool put_hosts(GString *text, const struct draft *draft, json_t *hosts,
     return true;
 }
 
+/* Whether a --device has the type of NAME=ID, so that the fabric need not. */
+static bool is_assigned(const struct draft *draft, const char *type)
+{
+    const size_t length = strcspn(type, "=");
+
+    for (char **pair = draft->devices; type[length] && pair && *pair; pair++)
+        if (strncmp(*pair, type, length + 1) == 0)
+            return true;
+    return false;
+}
+
+static bool put_devices(GString *text, const struct draft *draft,
+                        const json_t *devices, GError **error)
+{
+    for (char **pair = draft->devices; pair && *pair; pair++) {
+        g_auto(GStrv) parts = split_pair("--device", *pair, devices, error);
+
+        g_string_append_printf(text,
+                               "\n[device gpu%td]\nfabric = " FABRIC_NAME "\n",
+                               pair - draft->devices);
+        if (!parts || !put(text, "id", parts[1], error) ||
+            !put(text, "type", parts[0], error))
+            return false;
+    }
+    return true;
+}
+
 static bool put_types(GString *text, const struct draft *draft,
                       const json_t *models, GError **error)
 {
@@ -140,15 +198,20 @@ static bool put_types(GString *text, const struct draft *draft,
     if (!draft->types)
         return cli_fail(error, CLI_USAGE,
                         "name the GPUs with --type NAME=ID; the fabric has "
-                        "devices with these PCI ids: %s",
+                        "devices with these PCI ids: %s (--device gives a type "
+                        "to one without)",
                         known);
     for (char **pair = draft->types; *pair; pair++) {
-        g_auto(GStrv) parts = split_pair("--type", *pair, models, error);
+        g_auto(GStrv) parts = is_assigned(draft, *pair)
+                                  ? g_strsplit(*pair, "=", 2)
+                                  : split_pair("--type", *pair, models, error);
 
         if (!parts)
             return false;
-        g_string_append_printf(text, "\n[type %s]\npci_id = %s\n",
-                               g_strdelimit(parts[0], "]\r\n", '?'), parts[1]);
+        g_string_append_printf(text, "\n[type %s]\n",
+                               g_strdelimit(parts[0], "]\r\n", '?'));
+        if (!put(text, "pci_id", parts[1], error))
+            return false;
     }
     return true;
 }
@@ -169,12 +232,16 @@ char *draft_conf(const struct draft *draft, const struct site *site,
         !put(text, "url", draft->url, error) ||
         !put(text, "user", draft->user, error) ||
         !put(text, "password_file", draft->password_file, error) ||
-        !put(text, "ca_file", draft->ca_file, error))
+        !put(text, "ca_file", draft->ca_file, error) ||
+        !put(text, "apply_url", draft->apply_url, error) ||
+        !put(text, "command", draft->command, error) ||
+        !put(text, "dialect", draft->dialect, error))
         return NULL;
     g_autoptr(json_t) found = survey(draft, error);
     if (!found ||
         !put_hosts(text, draft, json_object_get(found, "hosts"), error) ||
-        !put_types(text, draft, json_object_get(found, "models"), error))
+        !put_types(text, draft, json_object_get(found, "models"), error) ||
+        !put_devices(text, draft, json_object_get(found, "devices"), error))
         return NULL;
     return g_strdup(text->str);
 }

@@ -33,3 +33,12 @@ void examine_slots(json_t *findings, struct site *site, const struct conf *conf,
 void examine_host(json_t *findings, const struct conf *conf);
 void examine_store(json_t *findings, const struct conf_broker *broker);
 void examine_pool(json_t *findings, struct cli *cli);
+
+/* What `check --fabric` was asked. The last two may be NULL together. */
+struct qualification {
+    char *fabric, *device, *node;
+};
+
+/* Fails only for what was asked wrongly. */
+bool examine_fabric(json_t *findings, struct cli *cli,
+                    const struct qualification *asked, GError **error);

@@ -28,12 +28,20 @@ static const GOptionEntry options[] = {
      "That login's password", "FILE"},
     {"ca-file", 0, 0, G_OPTION_ARG_FILENAME, &draft.ca_file,
      "Certificates to trust for https", "FILE"},
+    {"apply-url", 0, 0, G_OPTION_ARG_STRING, &draft.apply_url,
+     "CDIM's layout apply service, if it is elsewhere", "URL"},
+    {"dialect", 0, 0, G_OPTION_ARG_STRING, &draft.dialect,
+     "How a Redfish service is changed", "NAME"},
+    {"command", 0, 0, G_OPTION_ARG_FILENAME, &draft.command,
+     "Draft hotgres.conf from the site's own program", "FILE"},
     {"host", 0, 0, G_OPTION_ARG_STRING_ARRAY, &draft.hosts,
      "A node and its id in the fabric; repeat for each", "NODE=ID"},
     {"nodes", 0, 0, G_OPTION_ARG_STRING, &draft.nodes,
      "Or all nodes, in the order of their ids", "HOSTLIST"},
     {"type", 0, 0, G_OPTION_ARG_STRING_ARRAY, &draft.types,
      "A GRES type and its PCI id; repeat for each", "NAME=ID"},
+    {"device", 0, 0, G_OPTION_ARG_STRING_ARRAY, &draft.devices,
+     "The type of a device without a PCI id; repeat for each", "TYPE=ID"},
     {"slots", 0, 0, G_OPTION_ARG_INT, &slots,
      "GPUs of one type that a node may have at once (8)", "N"},
     {"undo", 0, 0, G_OPTION_ARG_NONE, &undoing,
@@ -112,6 +120,11 @@ static void rewrite_site(GPtrArray *rewrites, const struct site *site)
     }
 }
 
+static bool drafts(void)
+{
+    return draft.url || draft.command;
+}
+
 /* Sets cli->conf to the draft, or without --url to the file that is there. */
 static bool plan_conf(struct cli *cli, const struct site *site,
                       GPtrArray *rewrites, GError **error)
@@ -120,7 +133,7 @@ static bool plan_conf(struct cli *cli, const struct site *site,
     g_autofree char *present = NULL;
     struct err err;
 
-    if (!draft.url) {
+    if (!drafts()) {
         cli->conf = conf_load(path, &err);
         return cli->conf || cli_fail(error, CLI_FAILED,
                                      "%s; --url drafts the file", err.text);
@@ -244,11 +257,12 @@ static bool run_setup(struct cli *cli, GError **error)
 
     if (slots < 1)
         return cli_fail(error, CLI_USAGE, "--slots must be at least 1");
-    if (undoing && draft.url)
-        return cli_fail(error, CLI_USAGE, "--undo takes no --url");
-    if (!draft.url &&
+    if (undoing && drafts())
+        return cli_fail(error, CLI_USAGE, "--undo takes no --url or --command");
+    if (!drafts() &&
         (draft.driver || draft.user || draft.password_file || draft.ca_file ||
-         draft.nodes || draft.hosts || draft.types))
+         draft.nodes || draft.hosts || draft.types || draft.devices ||
+         draft.apply_url || draft.dialect))
         return cli_fail(error, CLI_USAGE, "a fabric's options need --url");
     struct site *site = site_load(error);
     bool ok = site && (undoing || (words_load_slurm(error) &&

@@ -118,6 +118,7 @@ build_update() {
         tar -cf "$1/lab.tar" --mode=755 --owner=0 --group=0 \
             --transform='s|.*/|usr/bin/|' -C "$BUILD" "$SIMULATOR" \
             "$TRAFFIC" -C "$LAB_SOURCE" bin/lab-collective \
+            -C "$CHECKOUT" contrib/script/example-fabric \
             -C "$LAB_SOURCE" bin/gpus-open bin/lab-daemon bin/lab-session
     } 9>"$BUILD_OUTPUT.lock"
 }

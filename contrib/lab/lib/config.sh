@@ -151,7 +151,7 @@ key_list() {
 # simulator_fabric_conf NAME PORT HOSTS
 simulator_fabric_conf() {
     printf '[fabric %s]\napi=%s\nport=%d\nhost_limit=%d\n' "$1" \
-        "$FABRIC_API" "$2" "$HOST_LIMIT"
+        "${FABRIC_APIS[$1]}" "$2" "$HOST_LIMIT"
     echo "enclosure_size=$ENCLOSURE_SIZE"
     key_list hosts "$3"
     key_list gpus "${FABRIC_GPUS[$1]}"

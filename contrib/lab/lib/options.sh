@@ -17,8 +17,10 @@ COPIES=() PACKAGES=() ENVIRONMENT=() NODE_NAMES=() FABRICS=()
 # What Slurm's expect and Python test suites run.
 SUITE_PACKAGES=(bc expect file procps psmisc python3-jsonpatch python3-pexpect
     python3-pytest python3-requests sudo time)
+APIS=(expether libvirt redfish redfish-patch-links redfish-patch-endpoints
+    redfish-blocks liqid cdim cdim-oss script)
 # By fabric, and by node.
-declare -gA FABRIC_NODES=() FABRIC_GPUS=()
+declare -gA FABRIC_NODES=() FABRIC_GPUS=() FABRIC_APIS=()
 declare -gA LOCAL_GPUS=() POOL_TYPES=() NODE_SETTINGS=()
 
 # set_number VARIABLE MIN MAX OPTION VALUE
@@ -60,15 +62,20 @@ distinct() {
     echo "${seen[*]}"
 }
 
-# add_fabric NAME:NODES:POOL
+# add_fabric NAME:NODES:POOL[@API]
 add_fabric() {
-    local name nodes pool node
-    IFS=: read -r name nodes pool <<<"$1"
+    local name nodes pool node api=$FABRIC_API
+    IFS=: read -r name nodes pool <<<"${1%@*}"
+    [[ $1 != *@* ]] || api=${1##*@}
+    if ! contains "$api" "${APIS[@]}" || [[ $1 == *@libvirt ]]; then
+        usage_error "no such fabric: $api"
+    fi
     if [[ ! $name =~ ^[a-z][a-z0-9]*$ ]] || contains "$name" "${FABRICS[@]}"; then
         usage_error "\"$name\" cannot name another fabric"
     fi
     ((${#FABRICS[@]} < 5)) || usage_error "a lab has at most 5 fabrics"
     FABRICS+=("$name")
+    FABRIC_APIS[$name]=$api
     FABRIC_NODES[$name]=$(expand_nodes "$nodes")
     FABRIC_GPUS[$name]=$(expand_pool "$pool")
     pool=$(distinct "${FABRIC_GPUS[$name]}")
@@ -104,8 +111,6 @@ check_cluster() {
     done
     [[ ${DEBIAN_SUITE[$SLURM]:-} ]] ||
         usage_error "--slurm takes one of ${!DEBIAN_SUITE[*]}"
-    contains "$FABRIC_API" expether libvirt ||
-        usage_error "no such fabric: $FABRIC_API"
     ((!STANDBY || !STOCK)) || usage_error "--stock has no broker to stand by"
     vm_check_options
 }

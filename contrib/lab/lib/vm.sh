@@ -21,6 +21,8 @@ vm_check_options() {
             usage_error "--hotplug, --driver and --nested need --vm"
         return
     fi
+    contains "$FABRIC_API" expether libvirt ||
+        usage_error "--vm takes --fabric expether or libvirt"
     [[ $(uname -m) == x86_64 ]] || die "--vm needs an x86-64 machine"
     types=$(distinct "${FABRIC_GPUS[*]}")
     if ((STOCK || ${#FABRICS[@]} > 1 || ${#LOCAL_GPUS[@]})) ||

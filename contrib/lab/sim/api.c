@@ -9,6 +9,7 @@ enum {
 struct late_call {
     struct call call;
     struct fault fault;
+    struct request request;
 };
 
 static bool rewires(const struct call *call)
@@ -26,17 +27,25 @@ static void *land_late(void *data)
 {
     g_autofree struct late_call *late = data;
     struct world *world = late->call.fabric->world;
+    const struct front_end *front_end = late->call.fabric->front_end;
+    struct reply unheard = {.body = g_string_new(NULL)};
 
     g_mutex_lock(&world->lock);
     world_wait(world, late->fault.ms, late->fault.id, NULL);
-    carry_out(&late->call, NULL);
+    if (front_end->acts)
+        front_end->answer(&late->request, &late->call, &unheard);
+    else
+        carry_out(&late->call, NULL);
+    request_clear(&late->request);
+    reply_clear(&unheard);
     world->calls_in_flight--;
     g_mutex_unlock(&world->lock);
     return NULL;
 }
 
 /* Returns false when a fault has ended the call before it took effect. */
-static bool pass_faults(const struct call *call, struct reply *reply)
+static bool pass_faults(const struct request *request, const struct call *call,
+                        struct reply *reply)
 {
     struct fabric *fabric = call->fabric;
     struct world *world = fabric->world;
@@ -53,10 +62,12 @@ static bool pass_faults(const struct call *call, struct reply *reply)
     if (fault_on_call(world, FAULT_ERROR, call, &fault)) {
         fabric->front_end->refuse(reply, (unsigned)fault.status,
                                   "injected error");
+        if (fault.ms != FOREVER)
+            reply_header(reply, "Retry-After", "%d", fault.ms / 1000);
         return false;
     }
     if (rewires(call) && fault_on_call(world, FAULT_LATE, call, &fault)) {
-        struct late_call late = {*call, fault};
+        struct late_call late = {*call, fault, request_copy(request)};
 
         world->calls_in_flight++;
         g_thread_unref(
@@ -101,8 +112,12 @@ static void strip_fields(struct reply *reply)
 static void garble(const struct call *call, struct reply *reply)
 {
     struct world *world = call->fabric->world;
+    struct fault fault;
 
-    if (fault_on_call(world, FAULT_NO_REPLY, call, NULL)) {
+    if (reply->status / 100 == 2 &&
+        fault_on_call(world, FAULT_SLOW_REPLY, call, &fault)) {
+        world_wait(world, fault.ms, fault.id, &call->fabric->stopping);
+    } else if (fault_on_call(world, FAULT_NO_REPLY, call, NULL)) {
         reply->status = 0;
     } else if (fault_on_call(world, FAULT_NONSENSE, call, NULL)) {
         g_string_assign(reply->body, "<html>%s%n\033[2J\xff{\"devices\": [");
@@ -118,6 +133,18 @@ static void garble(const struct call *call, struct reply *reply)
     }
 }
 
+static bool admits(struct fabric *fabric, const struct request *request)
+{
+    const struct front_end *front_end = fabric->front_end;
+    const bool expired = fabric->expired;
+
+    fabric->expired = false;
+    return !fabric->user ||
+           (front_end->admits && front_end->admits(fabric, request)) ||
+           (!expired &&
+            request_is_from(request, fabric->user, fabric->password));
+}
+
 static void serve(struct fabric *fabric, const struct request *request,
                   struct reply *reply)
 {
@@ -129,15 +156,16 @@ static void serve(struct fabric *fabric, const struct request *request,
         g_cond_wait(&fabric->world->changed, &fabric->world->lock);
     if (fabric->stopping)
         return;
-    if (fabric->user &&
-        !request_is_from(request, fabric->user, fabric->password)) {
+    if (!admits(fabric, request)) {
         front_end->refuse(reply, MHD_HTTP_UNAUTHORIZED, "bad credentials");
         return;
     }
+    if (g_str_equal(request->method, "GET"))
+        call.kind = CALL_READ;
     front_end->classify(request, &call);
-    if (!pass_faults(&call, reply))
+    if (!pass_faults(request, &call, reply))
         return;
-    if (rewires(&call))
+    if (rewires(&call) && !front_end->acts)
         outcome = carry_out(&call, &fabric->stopping);
     if (outcome == OUTCOME_ABORTED)
         return;
@@ -160,7 +188,7 @@ static void handle(void *data, const struct request *request,
     serve(fabric, request, reply);
     world->calls_in_flight--;
     g_mutex_unlock(&world->lock);
-    if (!g_str_equal(request->method, "GET") || reply->status != MHD_HTTP_OK)
+    if (!g_str_equal(request->method, "GET") || reply->status / 100 != 2)
         g_message("%s: %s %s: %u", fabric->name, request->method, request->path,
                   reply->status);
 }
@@ -172,8 +200,9 @@ bool api_start(struct fabric *fabric, GError **error)
 
     if (!fabric->server) {
         *service = (struct http_service){handle, fabric};
-        fabric->server = http_serve(http_listen_tcp(fabric->tcp_port, error),
-                                    service, error);
+        fabric->server = http_serve(
+            http_listen_tcp(&fabric->tcp_port, fabric->world->loopback, error),
+            service, error);
     }
     return fabric->server != NULL;
 }

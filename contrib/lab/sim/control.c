@@ -39,11 +39,20 @@ static bool settings(const struct command *command)
         const struct fabric *fabric = world->fabrics->pdata[i];
         const struct front_end *front_end = fabric->front_end;
 
-        g_string_append_printf(out,
-                               "fabric %s.driver=%s\n"
-                               "fabric %s.url=http://fabric:%u%s\n",
-                               fabric->name, front_end->name, fabric->name,
-                               fabric->tcp_port, front_end->base_path);
+        g_string_append_printf(
+            out,
+            "fabric %s.driver=%s\n"
+            "fabric %s.url=http://%s:%u%s\n",
+            fabric->name,
+            front_end->driver ? front_end->driver : front_end->name,
+            fabric->name, world->loopback ? "127.0.0.1" : "fabric",
+            fabric->tcp_port, front_end->base_path);
+        if (front_end->acts)
+            g_string_append_printf(out, "fabric %s.host_limit=%u\n",
+                                   fabric->name, fabric->host_limit);
+        if (front_end->setting)
+            g_string_append_printf(out, "fabric %s.%s\n", fabric->name,
+                                   front_end->setting);
         for (unsigned j = 0; j < fabric->adapters->len; j++) {
             const struct adapter *adapter = fabric->adapters->pdata[j];
             g_autofree char *id = front_end->host_id(adapter);
@@ -91,6 +100,18 @@ static bool api(const struct command *command)
 static bool clear(const struct command *command)
 {
     return fault_clear(command->world, command->args[0], command->error);
+}
+
+/* expire: every login so far. */
+static bool expire(const struct command *command)
+{
+    for (unsigned i = 0; i < command->world->fabrics->len; i++) {
+        struct fabric *fabric = command->world->fabrics->pdata[i];
+
+        fabric->expired = true;
+        g_hash_table_remove_all(fabric->sessions);
+    }
+    return true;
 }
 
 /* move DEVICE HOST|pool */
@@ -190,15 +211,11 @@ static const struct {
     unsigned min_args, max_args;
     bool (*run)(const struct command *command);
 } commands[] = {
-    {"view", 0, 1, view},
-    {"settings", 0, 0, settings},
-    {"api", 1, 2, api},
-    {"clear", 0, 1, clear},
-    {"move", 2, 2, move},
-    {"add", 1, 2, add},
-    {"ports", 2, 2, ports},
-    {"minors", 2, 2, minors},
-    {"unconfigure", 1, 1, unconfigure},
+    {"view", 0, 1, view},     {"settings", 0, 0, settings},
+    {"api", 1, 2, api},       {"clear", 0, 1, clear},
+    {"expire", 0, 0, expire}, {"move", 2, 2, move},
+    {"add", 1, 2, add},       {"ports", 2, 2, ports},
+    {"minors", 2, 2, minors}, {"unconfigure", 1, 1, unconfigure},
 };
 
 static bool run(struct world *world, char **words, struct reply *reply,

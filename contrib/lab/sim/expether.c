@@ -108,8 +108,6 @@ static void classify(const struct request *request, struct call *call)
     call->device = target.eeio;
     if (target.eesv || target.eeio)
         call->host = target.eesv ? target.eesv->host : target.eeio->host;
-    if (is(request, "GET"))
-        call->kind = CALL_READ;
     if (!target.eeio || !g_str_equal(target.rest, "/group_id"))
         return;
     if (is(request, "DELETE"))

@@ -12,6 +12,9 @@ static const char *const kind_names[] = {
     [FAULT_EMPTY] = "empty",
     [FAULT_MISSING_FIELDS] = "missing-fields",
     [FAULT_HUGE] = "huge",
+    [FAULT_SLOW_REPLY] = "slow-reply",
+    [FAULT_SLOW_TASK] = "slow-task",
+    [FAULT_FAIL] = "fail",
     [FAULT_UNSEEN] = "unseen",
     [FAULT_NEEDS_RESCAN] = "needs-rescan",
     [FAULT_LATE_DRIVER] = "late-driver",
@@ -152,6 +155,7 @@ bool fault_on_call(struct world *world, enum fault_kind kind,
             continue;
         if (fault->times != FOREVER)
             fault->times--;
+        world->strikes++;
         g_message("fault %s strikes %s", kind_names[kind],
                   call->device ? call->device->name : "a call");
         if (out)

@@ -16,6 +16,9 @@ enum fault_kind {
     FAULT_EMPTY,
     FAULT_MISSING_FIELDS,
     FAULT_HUGE,
+    FAULT_SLOW_REPLY,
+    FAULT_SLOW_TASK,
+    FAULT_FAIL,
     /* Of the hardware. */
     FAULT_UNSEEN,
     FAULT_NEEDS_RESCAN,

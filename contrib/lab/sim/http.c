@@ -22,10 +22,50 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection,
         reply->body->len, reply->body->str, MHD_RESPMEM_MUST_COPY);
 
     MHD_add_response_header(response, "Content-Type", reply->content_type);
+    for (unsigned i = 0; reply->headers && i < reply->headers->len; i += 2)
+        MHD_add_response_header(response, reply->headers->pdata[i],
+                                reply->headers->pdata[i + 1]);
     enum MHD_Result result =
         MHD_queue_response(connection, reply->status, response);
     MHD_destroy_response(response);
     return result;
+}
+
+static enum MHD_Result add_value(void *table, enum MHD_ValueKind kind,
+                                 const char *key, const char *value)
+{
+    g_hash_table_insert(table,
+                        kind == MHD_HEADER_KIND ? g_ascii_strdown(key, -1)
+                                                : g_strdup(key),
+                        g_strdup(value));
+    return MHD_YES;
+}
+
+static GHashTable *values_of(struct MHD_Connection *connection,
+                             enum MHD_ValueKind kind)
+{
+    GHashTable *table =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+
+    MHD_get_connection_values(connection, kind, add_value, table);
+    return table;
+}
+
+struct request request_copy(const struct request *request)
+{
+    return (struct request){g_strdup(request->method), g_strdup(request->path),
+                            g_strdup(request->body),
+                            g_hash_table_ref(request->headers),
+                            g_hash_table_ref(request->queries)};
+}
+
+void request_clear(struct request *request)
+{
+    g_free(request->method);
+    g_free(request->path);
+    g_free(request->body);
+    g_hash_table_unref(request->headers);
+    g_hash_table_unref(request->queries);
 }
 
 static enum MHD_Result on_data(void *data, struct MHD_Connection *connection,
@@ -45,12 +85,18 @@ static enum MHD_Result on_data(void *data, struct MHD_Connection *connection,
         *size = 0;
         return body->len > MAX_BODY ? MHD_NO : MHD_YES;
     }
-    g_autoptr(GString) text = g_string_new(NULL);
-    struct request request = {connection, method, path, body->str};
-    struct reply reply = {0, "text/plain", text};
+    struct request request = {g_strdup(method), g_strdup(path),
+                              g_strdup(body->str),
+                              values_of(connection, MHD_HEADER_KIND),
+                              values_of(connection, MHD_GET_ARGUMENT_KIND)};
+    struct reply reply = {0, "text/plain", g_string_new(NULL), NULL};
 
     service->handle(service->data, &request, &reply);
-    return reply.status ? send_reply(connection, &reply) : MHD_NO;
+    enum MHD_Result result =
+        reply.status ? send_reply(connection, &reply) : MHD_NO;
+    request_clear(&request);
+    reply_clear(&reply);
+    return result;
 }
 
 static void on_end(void *data G_GNUC_UNUSED,
@@ -92,12 +138,18 @@ static int listen_at(const struct sockaddr *address, socklen_t size,
     return -1;
 }
 
-int http_listen_tcp(unsigned port, GError **error)
+int http_listen_tcp(unsigned *port, bool loopback, GError **error)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET,
-                                  .sin_port = htons((uint16_t)port)};
+    struct sockaddr_in address = {
+        .sin_family = AF_INET,
+        .sin_addr.s_addr = htonl(loopback ? INADDR_LOOPBACK : INADDR_ANY),
+        .sin_port = htons((uint16_t)*port)};
+    socklen_t size = sizeof address;
+    int fd = listen_at((struct sockaddr *)&address, size, error);
 
-    return listen_at((struct sockaddr *)&address, sizeof address, error);
+    if (fd >= 0 && !getsockname(fd, (struct sockaddr *)&address, &size))
+        *port = ntohs(address.sin_port);
+    return fd;
 }
 
 int http_listen_unix(const char *path, GError **error)
@@ -110,14 +162,14 @@ int http_listen_unix(const char *path, GError **error)
 
 const char *request_query(const struct request *request, const char *key)
 {
-    return MHD_lookup_connection_value(request->connection,
-                                       MHD_GET_ARGUMENT_KIND, key);
+    return g_hash_table_lookup(request->queries, key);
 }
 
 const char *request_header(const struct request *request, const char *name)
 {
-    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND,
-                                       name);
+    g_autofree char *lower = g_ascii_strdown(name, -1);
+
+    return g_hash_table_lookup(request->headers, lower);
 }
 
 bool request_is_from(const struct request *request, const char *user,
@@ -128,6 +180,25 @@ bool request_is_from(const struct request *request, const char *user,
     g_autofree char *expected = g_strconcat("Basic ", encoded, NULL);
 
     return !g_strcmp0(request_header(request, "Authorization"), expected);
+}
+
+void reply_header(struct reply *reply, const char *name, const char *format,
+                  ...)
+{
+    va_list args;
+
+    if (!reply->headers)
+        reply->headers = g_ptr_array_new_with_free_func(g_free);
+    va_start(args, format);
+    g_ptr_array_add(reply->headers, g_strdup(name));
+    g_ptr_array_add(reply->headers, g_strdup_vprintf(format, args));
+    va_end(args);
+}
+
+void reply_clear(struct reply *reply)
+{
+    g_string_free(reply->body, TRUE);
+    g_clear_pointer(&reply->headers, g_ptr_array_unref);
 }
 
 void reply_json(struct reply *reply, unsigned status, json_t *json)

@@ -9,14 +9,15 @@
 #include <stdbool.h>
 
 struct request {
-    struct MHD_Connection *connection;
-    const char *method, *path, *body;
+    char *method, *path, *body;
+    GHashTable *headers, *queries; /* the former by lower-case names */
 };
 
 struct reply {
     unsigned status; /* 0 closes the connection without an answer */
     const char *content_type;
     GString *body;
+    GPtrArray *headers; /* names and values, by turns; or NULL */
 };
 
 struct http_service {
@@ -29,9 +30,13 @@ struct http_service {
 struct MHD_Daemon *http_serve(int socket, struct http_service *service,
                               GError **error);
 
-/* These return a listening socket, or -1. */
-int http_listen_tcp(unsigned port, GError **error);
+/* These return a listening socket, or -1. Port 0 becomes a free one. */
+int http_listen_tcp(unsigned *port, bool loopback, GError **error);
 int http_listen_unix(const char *path, GError **error);
+
+/* A request that outlives its connection. */
+struct request request_copy(const struct request *request);
+void request_clear(struct request *request);
 
 /* These return NULL when the request has none. */
 const char *request_query(const struct request *request, const char *key);
@@ -39,6 +44,10 @@ const char *request_header(const struct request *request, const char *name);
 
 bool request_is_from(const struct request *request, const char *user,
                      const char *password);
+
+void reply_header(struct reply *reply, const char *name, const char *format,
+                  ...) G_GNUC_PRINTF(3, 4);
+void reply_clear(struct reply *reply);
 
 /* Takes the JSON value. */
 void reply_json(struct reply *reply, unsigned status, json_t *json);

@@ -18,9 +18,18 @@ enum {
     FIRST_ZONE = 100
 };
 
-static const struct hardware *const back_ends[] = {&container_hardware,
-                                                   &guest_hardware};
-static const struct front_end *const front_ends[] = {&expether_front_end};
+static const struct hardware *const back_ends[] = {
+    &container_hardware, &guest_hardware, &no_hardware};
+static const struct front_end *const front_ends[] = {
+    &expether_front_end,
+    &redfish_front_end,
+    &redfish_patch_links_front_end,
+    &redfish_patch_endpoints_front_end,
+    &redfish_blocks_front_end,
+    &liqid_front_end,
+    &cdim_front_end,
+    &cdim_oss_front_end,
+    &switchboard_front_end};
 
 /* Every real pool holds cards that are no business of a GPU scheduler. */
 static const struct model bystanders[] = {
@@ -87,6 +96,9 @@ static bool add_fabric(struct world *world, GKeyFile *config, const char *group,
         .host_limit = get_number(config, group, "host_limit"),
         .enclosure_size = MAX(get_number(config, group, "enclosure_size"), 1),
         .adapters = g_ptr_array_new(),
+        .sessions =
+            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .batches = g_ptr_array_new(),
     };
     g_ptr_array_add(world->fabrics, fabric);
     for (size_t i = 0; i < G_N_ELEMENTS(front_ends); i++)

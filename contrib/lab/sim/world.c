@@ -241,10 +241,8 @@ static enum outcome detach(struct world *world, struct device *device,
 }
 
 static enum outcome attach(struct world *world, struct device *device,
-                           struct host *host, const bool *abort)
+                           struct host *host)
 {
-    if (!world_wait(world, world->attach_ms, 0, abort))
-        return OUTCOME_ABORTED;
     if (device->host == host)
         return OUTCOME_DONE;
     if (device->host)
@@ -265,8 +263,27 @@ enum outcome world_call(struct device *device, struct host *host,
 {
     struct world *world = device->fabric->world;
 
-    return host ? attach(world, device, host, abort)
-                : detach(world, device, abort);
+    if (!host)
+        return detach(world, device, abort);
+    return world_wait(world, world->attach_ms, 0, abort)
+               ? attach(world, device, host)
+               : OUTCOME_ABORTED;
+}
+
+void world_judge_pull(struct device *device)
+{
+    judge_pull(device->fabric->world, device);
+}
+
+enum outcome world_call_now(struct device *device, struct host *host)
+{
+    struct world *world = device->fabric->world;
+
+    if (host)
+        return attach(world, device, host);
+    judge_pull(world, device);
+    world->detaches += device->host != NULL;
+    return world_rewire(device, NULL);
 }
 
 void world_faults_changed(struct world *world)
@@ -326,8 +343,10 @@ json_t *world_view(const struct world *world, bool verbose)
                              "violations", world->violations->len);
     if (verbose)
         json_object_update_new(
-            view, json_pack("{sO sO si si}", "reasons", reasons, "others",
-                            others, "calls", world->calls, "calls_in_flight",
+            view, json_pack("{si si si sO sO si si}", "strikes", world->strikes,
+                            "transactions", world->transactions, "logins",
+                            world->logins, "reasons", reasons, "others", others,
+                            "calls", world->calls, "calls_in_flight",
                             world->calls_in_flight));
     return view;
 }

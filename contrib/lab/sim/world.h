@@ -70,6 +70,10 @@ struct fabric {
     GPtrArray *adapters;
     struct MHD_Daemon *server;
     bool stopping, paused;
+    bool expired;         /* the next request with a password is refused */
+    GHashTable *sessions; /* their paths, by token */
+    GPtrArray *batches;   /* all that were run in the background */
+    void *state;          /* the front end's */
 };
 
 /* What plays the hosts' side. The world calls it for live devices only. */
@@ -89,6 +93,8 @@ struct hardware {
     void (*describe)(const struct device *device, json_t *view);
 };
 
+extern const struct hardware no_hardware;
+
 struct world {
     GMutex lock;
     GCond changed;
@@ -100,6 +106,8 @@ struct world {
     int attach_ms, detach_ms;
     unsigned enclosures;
     unsigned gpus, attaches, detaches, calls, calls_in_flight;
+    unsigned transactions, logins, strikes;
+    bool loopback; /* the APIs listen there only */
 };
 
 enum outcome {
@@ -136,6 +144,10 @@ bool world_wait(struct world *world, int ms, unsigned fault, const bool *abort);
  */
 enum outcome world_call(struct device *device, struct host *host,
                         const bool *abort);
+
+/* The same in two parts, for a caller that takes the time between them. */
+void world_judge_pull(struct device *device);
+enum outcome world_call_now(struct device *device, struct host *host);
 
 /* Rewires at once and unjudged, as a person would in the vendor's tool. */
 enum outcome world_rewire(struct device *device, struct host *host);

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The program gets no shell, none of the caller's environment, and a process
+ * group that is killed when it exits, at the section's timeout, and as soon as
+ * nothing may be sent any more. */
+#include "broker/fabric/program.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "broker/fabric/reply.h"
+
+enum {
+    WATCH_MS = 50, /* between looks at the permit and at the program */
+    CHUNK = 64 * 1024,
+};
+
+struct child {
+    const struct fabric *fabric;
+    GPid pid;
+    int output;
+};
+
+static void lead_group(G_GNUC_UNUSED void *unused)
+{
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+/* The input is a file, so a program that does not read it holds nothing up. */
+static bool start(struct child *child, const char *argument, const char *input,
+                  GError **error)
+{
+    static const char *const environment[] = {
+        "PATH=/usr/local/bin:/usr/bin:/bin", "LC_ALL=C.UTF-8", NULL};
+    const char *const argv[] = {child->fabric->section->command, argument,
+                                NULL};
+    const int file = memfd_create("request", MFD_CLOEXEC);
+    const size_t length = strlen(input);
+    g_autoptr(GError) failure = NULL;
+    bool ok = false;
+
+    if (file < 0 || pwrite(file, input, length, 0) != (ssize_t)length)
+        fabric_fail(&failure, FABRIC_ERROR_DOWN, "%s", g_strerror(errno));
+    else if (!fabric_may_send(child->fabric))
+        fabric_fail(&failure, FABRIC_ERROR_DOWN, "cancelled");
+    else
+        ok = g_spawn_async_with_pipes_and_fds(
+            "/", argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, lead_group, NULL,
+            file, -1, -1, NULL, NULL, 0, &child->pid, NULL, &child->output,
+            NULL, &failure);
+    if (file >= 0)
+        close(file);
+    return ok || fabric_fail(error, FABRIC_ERROR_DOWN, "%s", failure->message);
+}
+
+/* It stays unreaped, so that the id of its group is not reused. */
+static bool has_exited(const struct child *child)
+{
+    siginfo_t info = {0};
+
+    return waitid(P_PID, (id_t)child->pid, &info,
+                  WEXITED | WNOHANG | WNOWAIT) != 0 ||
+           info.si_pid != 0;
+}
+
+static bool collect(const struct child *child, GString *output, GError **error)
+{
+    const struct fabric *fabric = child->fabric;
+    const int64_t deadline = fabric_deadline(fabric);
+    GPollFD pipe = {.fd = child->output, .events = G_IO_IN};
+    g_autofree char *chunk = g_malloc(CHUNK);
+    int64_t closed = 0;
+
+    while (g_get_monotonic_time() < deadline) {
+        const bool exited = has_exited(child);
+
+        if (!fabric_may_send(fabric))
+            return fabric_fail(error, FABRIC_ERROR_UNKNOWN, "cancelled");
+        if (!closed && g_poll(&pipe, 1, exited ? 0 : WATCH_MS) != 0) {
+            const ssize_t got = pipe.revents ? read(pipe.fd, chunk, CHUNK) : -1;
+
+            g_string_append_len(output, chunk, MAX(got, 0));
+            closed = got == 0 ? g_get_monotonic_time() : 0;
+        } else if (exited) {
+            return true;
+        } else if (closed) {
+            fabric_pause(fabric, closed);
+        }
+        if (output->len > REPLY_BYTES_MAX)
+            return fabric_fail(error, FABRIC_ERROR_UNKNOWN,
+                               "the reply is larger than %d MiB",
+                               REPLY_BYTES_MAX >> 20);
+    }
+    return fabric_fail(error, FABRIC_ERROR_UNKNOWN, "no answer within %d s",
+                       fabric->section->timeout);
+}
+
+bool program_run(const struct fabric *fabric, const char *argument,
+                 const char *input, GString *output, GError **error)
+{
+    struct child child = {.fabric = fabric};
+    int status = 0;
+
+    if (!start(&child, argument, input, error))
+        return false;
+    const bool ended = collect(&child, output, error);
+    kill(-child.pid, SIGKILL);
+    kill(child.pid, SIGKILL);
+    close(child.output);
+    TEMP_FAILURE_RETRY(waitpid(child.pid, &status, 0));
+    if (!ended || status == 0)
+        return ended;
+    return fabric_fail(error, FABRIC_ERROR_UNKNOWN, "it ended with %s %d",
+                       WIFEXITED(status) ? "status" : "signal",
+                       WIFEXITED(status) ? WEXITSTATUS(status)
+                                         : WTERMSIG(status));
+}
