@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "broker/fabric/exchange.h"
-#include "broker/fabric/reply.h"
 
 #define ORIGIN "http://127.0.0.1:1"
 #define PASSWORD "open-sesame"
@@ -27,9 +26,11 @@ static int requests, pauses;
 static const json_t *answer(const char *request, GString *text)
 {
     json_t *found = NULL;
+    json_t *line = NULL;
+    size_t i = 0;
 
-    REPLY_EACH (line, lines)
-        if (reply_is(line, "to", request) &&
+    json_array_foreach (lines, i, line)
+        if (strcmp(fuzz_text(line, "to"), request) == 0 &&
             (!found || json_object_get(found, "used")))
             found = line;
     const json_t *body = json_object_get(found, "body");
