@@ -15,6 +15,7 @@ broker_libcore_la_SOURCES += broker/ask.c broker/attribute.c \
 	broker/offer.c broker/offer.h broker/supply.c broker/wish.c broker/wish.h
 broker_libcore_la_SOURCES += broker/nearby.c broker/site.c broker/site.h
 broker_libcore_la_SOURCES += broker/lend.c broker/lend.h
+broker_libcore_la_SOURCES += broker/bench.c broker/bench.h
 broker_libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS)
 broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS)
 
@@ -97,3 +98,8 @@ tests_unit_broker_match_test_LDADD = $(WORLD_LIBS)
 tests_unit_broker_offers_test_SOURCES = tests/unit/broker_offers.c \
 	$(WORLD_FILES)
 tests_unit_broker_offers_test_LDADD = $(WORLD_LIBS)
+
+BROKER_TESTS += tests/unit/broker_bench.test
+tests_unit_broker_bench_test_SOURCES = tests/unit/broker_bench.c \
+	$(WORLD_FILES)
+tests_unit_broker_bench_test_LDADD = $(WORLD_LIBS)

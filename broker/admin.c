@@ -2,6 +2,7 @@
 /* Answers `hotgres`. A change is answered once it is durable, slurmctld has
  * acknowledged it and, for a move, the device is warm on its new host. */
 #include "broker/attribute.h"
+#include "broker/bench.h"
 #include "broker/history.h"
 #include "broker/lend.h"
 
@@ -136,7 +137,7 @@ static bool on_list(struct core *core, struct peer *peer, json_t *message,
         core->effects->send(
             peer->link,
             json_pack("{s:s, s:[o], s:b}", "op", "devices", "devices",
-                      report_device(core, peer, device), "more", false));
+                      report_in_full(core, peer, device), "more", false));
     return true;
 }
 
@@ -458,6 +459,22 @@ static bool on_set(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
+static bool on_bench(struct core *core, struct peer *peer, json_t *message,
+                     struct err *err)
+{
+    struct device *device = device_to_change(core, peer, message);
+
+    if (!device || is_dry_run(core, peer, message, device, NULL))
+        return true;
+    if (!bench_record(core, device, message, err))
+        return refuse(core, peer, "cannot record the figures of %s: %s",
+                      device->name, err->text);
+    peer_send(core, peer,
+              json_pack("{s:s, s:o}", "op", "done", "device",
+                        report_device(core, peer, device)));
+    return true;
+}
+
 static bool on_fence(struct core *core, struct peer *peer, json_t *message,
                      G_GNUC_UNUSED struct err *err)
 {
@@ -556,5 +573,6 @@ const struct handler admin_handlers[] = {
     {"match", on_match},
     {"wished", on_wished},
     {"set", on_set},
+    {"bench", on_bench},
     {NULL, NULL},
 };

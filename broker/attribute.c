@@ -12,8 +12,8 @@ enum {
 };
 
 static const char *const usual[] = {
-    "vram_gb", "link_width", "link_gts", "gflops", "mem_gbs", "h2d_gbs",
-    "d2h_gbs", "h2d_us",     "d2h_us",   "slow",   NULL};
+    "vram_gb", "link_width", "link_gts", "gflops",   "mem_gbs", "h2d_gbs",
+    "d2h_gbs", "h2d_us",     "d2h_us",   "degraded", NULL};
 
 static const char *read_name(G_GNUC_UNUSED const struct core *core,
                              const struct device *device)

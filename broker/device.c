@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The changes that can be made to a device. Each keeps the indexes right, marks
  * the record for the store, and wakes what depends on it. */
+#include "broker/bench.h"
 #include "broker/history.h"
 #include "broker/site.h"
 #include "broker/lend.h"
@@ -70,6 +71,7 @@ void device_free(void *data)
     g_free(device->drain);
     g_free(device->failure);
     g_free(device->problem);
+    bench_free(device->bench);
     g_clear_pointer(&device->functions, g_ptr_array_unref);
     g_free(device);
 }
@@ -116,6 +118,8 @@ void device_set_uuid(struct core *core, struct device *device, const char *uuid)
         device_set_uuid(core, owner, NULL);
         persist_device(core, owner);
     }
+    if (!uuid || (device->uuid && g_ascii_strcasecmp(device->uuid, uuid) != 0))
+        bench_forget(core, device);
     if (device->uuid)
         g_hash_table_remove(core->by_uuid, device->uuid);
     if (text_set(&device->uuid, uuid))

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The pool in Prometheus's text format. Whoever reads it is nobody in
  * particular, so it names a job only where Slurm shows all jobs to everyone. */
+#include "broker/bench.h"
 #include "broker/history.h"
 #include "broker/site.h"
 
@@ -123,6 +124,12 @@ static void add_devices(struct page *page, const struct core *core)
                site_enclosure(core, device), "type",
                type_of(core, device->stock), "state",
                report_states[device->state], NULL);
+    family(page, "device_degraded", "gauge",
+           "For each measured device, whether it fell short.");
+    FOR_EACH (struct device, device, core->devices)
+        if (device->bench)
+            sample(page, bench_verdict(device) != NULL, "device", device->name,
+                   "type", type_of(core, device->stock), NULL);
 }
 
 static void add_jobs_of(const struct page *page, const struct core *core,

@@ -2,6 +2,7 @@
 /* Turns the core's state into rows and back. A run is stored from its grant on:
  * until then it holds nothing, and slurmctld will name it again. */
 #include "broker/attribute.h"
+#include "broker/bench.h"
 #include "broker/history.h"
 #include "broker/site.h"
 
@@ -61,12 +62,12 @@ void persist_release(struct core *core, struct hold *hold)
 static json_t *device_row(const struct core *core, const struct device *d)
 {
     g_autofree char *attributes = attribute_dump(d);
+    g_autofree char *bench = bench_dump(d);
 
     return json_pack(
-        "{s:s?, s:s, s:s, s:s, s:s, s:s?, s:s?, s:s, s:i, s:s?, s:s?, s:s?, "
-        "s:s?,"
-        " s:i, s:s?, s:s?, s:s?, s:i, s:i, s:I, s:I, s:s?, s:s?}",
-        "attributes", attributes, "fabric",
+        "{s:s?, s:s?, s:s, s:s, s:s, s:s, s:s?, s:s?, s:s, s:i, s:s?, s:s?,"
+        " s:s?, s:s?, s:i, s:s?, s:s?, s:s?, s:i, s:i, s:I, s:I, s:s?, s:s?}",
+        "attributes", attributes, "bench", bench, "fabric",
         d->stock->domain->conf->section.name, "id", d->id, "name", d->name,
         "type", core->conf->types[d->stock->type].section.name, "uuid", d->uuid,
         "parent", d->parent_id, "wiring", wiring_names[d->wiring], "doubts",
@@ -229,6 +230,7 @@ static void restore_device(struct core *core, struct domain *domain,
     site_locate(core, device);
     device->pin = host_find(node_find(core, text_of(row, "pin")), domain);
     attribute_restore(core, device, text_of(row, "attributes"));
+    bench_restore(core, device, text_of(row, "bench"));
     restore_wiring(core, device, row);
     if (device->pin)
         device_touch(core, device);

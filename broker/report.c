@@ -4,6 +4,7 @@
 #include "broker/attribute.h"
 #include "broker/site.h"
 #include "broker/lend.h"
+#include "broker/bench.h"
 
 #include "hotgres-config.h"
 
@@ -66,7 +67,7 @@ static const char *reason_of(const struct core *core, struct peer *peer,
         sighting->state == SIGHTING_HELD &&
         !privacy_allows(core, peer, SECRET_JOBS, -1))
         reason = "a process holds it";
-    return reason;
+    return reason ? reason : bench_verdict(device);
 }
 
 json_t *report_device(const struct core *core, struct peer *peer,
@@ -95,6 +96,16 @@ json_t *report_device(const struct core *core, struct peer *peer,
         lend_owner(device), "home",
         device->home ? device->home->node->name : NULL, "attributes",
         attribute_all(core, device));
+}
+
+json_t *report_in_full(const struct core *core, struct peer *peer,
+                       const struct device *device)
+{
+    json_t *record = report_device(core, peer, device);
+
+    if (device->bench)
+        json_object_set_new(record, "bench", bench_report(device));
+    return record;
 }
 
 /* What a table shows, at a fraction of the cost of a record. */
@@ -178,10 +189,10 @@ json_t *report_info(const struct core *core)
                 json_array_append_new(types,
                                       report_stock(core, &domain->stocks[j]));
     }
-    return json_pack("{s:s, s:s, s:b, s:{s:i, s:i}, s:o, s:o, s:o}", "op",
-                     "info", "version", PACKAGE_VERSION, "controller",
-                     core->synced, "agents", "connected", core->agents,
-                     "configured", (int)core->conf->node_count, "fabrics",
-                     fabrics, "types", types, "waiting",
-                     core->waiting ? json_incref(core->waiting) : json_array());
+    return json_pack(
+        "{s:s, s:s, s:b, s:{s:i, s:i}, s:o, s:o, s:i, s:o}", "op", "info",
+        "version", PACKAGE_VERSION, "controller", core->synced, "agents",
+        "connected", core->agents, "configured", (int)core->conf->node_count,
+        "fabrics", fabrics, "types", types, "degraded", core->degraded,
+        "waiting", core->waiting ? json_incref(core->waiting) : json_array());
 }

@@ -286,6 +286,7 @@ struct device {
     char *drain, *failure;
     char *problem; /* according to the listing */
     int64_t drain_epoch;
+    struct bench *bench; /* NULL until it is measured */
 
     /* What has been derived from the above. */
     enum device_state state;
@@ -421,6 +422,7 @@ struct core {
     GHashTable *runs;
     unsigned next_number;
     int agents;
+    int degraded; /* devices */
 
     struct peer *controller;
     bool synced, mirror_afresh, mirror_ack;
@@ -708,6 +710,9 @@ extern const char *const report_states[STATES];
 json_t *report_device(const struct core *core, struct peer *peer,
                       const struct device *device);
 void report_sort(struct core *core);
+/* The same, with what is too long for a list of the whole pool. */
+json_t *report_in_full(const struct core *core, struct peer *peer,
+                       const struct device *device);
 json_t *report_info(const struct core *core);
 void report_all_devices(struct core *core, struct peer *peer, bool brief);
 

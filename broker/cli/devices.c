@@ -18,6 +18,13 @@ static char *format_link(const json_t *link)
     return g_strdup_printf("x%s, %s", width, speed);
 }
 
+static char *format_bench(const json_t *bench)
+{
+    g_autofree char *when = format_time(json_object_get(bench, "time"));
+
+    return g_strdup_printf("%s by %s", when, record_text(bench, "by"));
+}
+
 /* The default ones come first, in the order of a brief row. */
 static const struct column list_columns[] = {
     {"NAME", "name", 0, NULL},
@@ -57,6 +64,7 @@ static const struct column show_columns[] = {
     {"Pinned to", "pin", 0, NULL},
     {"PCI address", "address", 0, NULL},
     {"PCIe link", "link", 0, format_link},
+    {"Measured", "bench", 0, format_bench},
     {"Slot", "slot", 0, NULL},
     {"Jobs", "jobs", 0, NULL},
     {"Users", "uids", 0, format_users},

@@ -8,6 +8,12 @@ groups:
         annotations:
           summary: "{{ $labels.device }} has failed"
           description: "Run hotgres show {{ $labels.device }} for the cause."
+      - alert: HotgresDeviceDegraded
+        expr: hotgres_device_degraded == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} fell short in hotgres bench"
+          description: "Run hotgres show {{ $labels.device }} for the figure."
       - alert: HotgresBrokerDown
         expr: max(up{job="hotgres"}) == 0
         for: 2m

@@ -38,6 +38,7 @@ CREATE TABLE device (
     used BIGINT NOT NULL,
     enclosure TEXT,
     attributes TEXT,         -- JSON: an object for each source
+    bench TEXT,              -- JSON: what hotgres bench has found
     pin TEXT,                -- the node that it must stay on
     PRIMARY KEY (fabric, id)
 );

@@ -68,6 +68,9 @@ provoke_every_message() {
     lab fault clear
     as carol hotgres drain gpu1 --reason=fan
     as carol hotgres resume gpu1
+    speak carol sealed "$(devices '.devices[0] | {op: "bench", device: .name,
+        uuid, by: "a test", afresh: true, figures: {gflops: 1, mem_gbs: 1,
+        h2d_gbs: 1, d2h_gbs: 1, h2d_us: 1, d2h_us: 1}}')"
     for command in 'pin --dry-run gpu1 n1' 'unpin gpu1' ping history usage; do
         read -ra words <<<"$command"
         as carol hotgres "${words[@]}"

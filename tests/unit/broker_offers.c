@@ -115,13 +115,13 @@ END_TEST
 START_TEST(a_drain_or_a_new_attribute_takes_a_promise_back)
 {
     begin(2, 8);
-    wish(1, "slow is null", 0, 2);
+    wish(1, "degraded is null", 0, 2);
     ask(json_of("{'op': 'drain', 'device': 'gpu0', 'reason': 'fan'}"));
     ck_assert(!slurm_promise(1) && slurm_sees_usable(1));
     ask(json_of("{'op': 'resume', 'device': 'gpu0'}"));
     ck_assert(slurm_promise(1));
     ask(json_of(
-        "{'op': 'set', 'device': 'gpu1', 'attributes': {'slow': true}}"));
+        "{'op': 'set', 'device': 'gpu1', 'attributes': {'degraded': true}}"));
     ck_assert(!slurm_promise(1) && slurm_sees_usable(0));
 }
 END_TEST

@@ -7,7 +7,7 @@ broker_cli_site_libsite_la_SOURCES = \
 	broker/cli/site/host.c broker/cli/site/pool.c broker/cli/site/qualify.c \
 	broker/cli/site/selftest.c broker/cli/site/settings.c \
 	broker/cli/site/setup.c broker/cli/site/site.h broker/cli/site/slots.c \
-	broker/cli/site/launch.c \
+	broker/cli/site/bench.c broker/cli/site/launch.c \
 	broker/cli/site/launch.h broker/cli/site/storage.c
 broker_cli_site_libsite_la_CPPFLAGS = $(AM_CPPFLAGS) $(SMARTCOLS_CFLAGS) \
 	-DSTOCK_DIR='"$(SLURM_PLUGINDIR)"' -DPLUGIN_DIR='"$(plugindir)"' \

@@ -97,6 +97,12 @@ static void examine_fabrics(json_t *findings, const struct conf *conf,
                         "finds",
                         "the pool has no device of type %s",
                         conf->types[i].section.name);
+    if (record_number(info, "degraded") > 0)
+        finding_add(findings, LEVEL_WARNING, "devices",
+                    "`hotgres list` has the reasons; check their cables and "
+                    "links, and `hotgres bench` each again",
+                    "the benchmark found %lld degraded",
+                    record_number(info, "degraded"));
     finding_pass(findings, "devices",
                  "each type has some, and none has failed");
 }

@@ -8,7 +8,8 @@ enum {
     SLOTS_DEFAULT = 8
 };
 
-extern const struct cli_command setup_command, check_command, selftest_command;
+extern const struct cli_command setup_command, check_command, selftest_command,
+    bench_command;
 
 /* What `setup` was told of the fabric. Any may be NULL, but not both url and
  * command. */
