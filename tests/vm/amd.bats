@@ -32,6 +32,7 @@ setup_file() {
 }
 
 @test "the lab refuses a guest whose clock is wrong, and sets it after a pause" {
+    prints hpet on n2 cat /sys/devices/system/clocksource/clocksource0/current_clocksource
     on n2 date -s '+2 minutes'
     run -1 lab start guest n2
     assert_contains "$output" 'the clock of n2 is off by'

@@ -12,7 +12,7 @@ load guests
 export COMMAND_TIMEOUT=900
 
 setup_file() {
-    guests_up --nested --nodes 2 --pool a100:1 --host-limit 2
+    guests_up --nested --bare --nodes 2 --pool a100:1 --host-limit 2
     cp "$(lab build)/tests/vm/drive" "$HOTGRES_LAB/home"
     cp "$HOTGRES_LAB/etc/hotgres/hotgres.conf" "$HOTGRES_LAB/home/chain.conf"
     cat >"$HOTGRES_LAB/home/libvirt.conf" <<END

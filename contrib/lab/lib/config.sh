@@ -109,6 +109,7 @@ END
         echo PrEpPlugins=prep/hotgres,prep/script
     fi
     ((!VM)) || printf '%s\n' MessageTimeout=60 BatchStartTimeout=60
+    ((!NESTED)) || printf '%s\n' TCPTimeout=60 AuthInfo=cred_expire=900
     ((!ACCOUNTING)) || accounting_slurm_conf
     echo NodeName=DEFAULT CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=1 \
         RealMemory=32768

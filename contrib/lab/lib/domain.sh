@@ -60,7 +60,8 @@ domain_arguments() {
     surprise) printf '%s\n' -global \
         xio3130-downstream.power_controller_present=off ;;
     hypervisor)
-        printf '%s\n' -device '{"driver": "nvme-subsys", "id": "subsystem"}'
+        printf '%s\n' -device '{"driver": "nvme-subsys", "id": "subsystem"}' \
+            -device '{"driver": "pci-testdev", "bus": "pcie.0", "addr": "0x17"}'
         # shellcheck disable=SC2059 # the format is above
         printf -- "-device\n${nvme//$'\n'/}\n" "$FUNCTIONS" \
             $((2 * FUNCTIONS)) "$FUNCTIONS"
@@ -70,28 +71,29 @@ domain_arguments() {
 
 # domain_xml NAME KIND: KIND is a kind of hot-plug, or "hypervisor".
 domain_xml() {
-    local memory=512 cpus=1 ports=domain_switch type=qemu cpu=
+    local memory=512 ports=domain_switch type=qemu cpu=
     local options="lab_driver=$DRIVER lab_bus=02"
-    # A kernel that measures its TSC on a busy machine can be wrong severalfold.
-    # It is told instead, and turns to the HPET should the two drift apart.
-    local clock="tsc_early_khz=$TSC_KHZ"
+    # The HPET states its own rate, and follows the machine's clock. The TSC is
+    # the processor's, and a kernel on a busy machine can mismeasure it.
+    local clock=clocksource=hpet
     if [[ $2 == hypervisor ]]; then
-        memory=$((768 + 512 * NODES)) cpus=2 ports=domain_root_ports
+        memory=$((768 + 512 * NODES)) ports=domain_root_ports
         options='lab_driver=none lab_bus=00 intel_iommu=on'
         options+=' vfio_iommu_type1.allow_unsafe_interrupts=1'
-        clock+=' tsc=reliable' # KVM needs it, and gives its guests the time
+        clock=tsc=reliable # KVM derives its guests' time from it
         # QEMU emulates AMD's virtualisation, so the nodes need no second
         # emulator inside the first.
         cpu="<cpu><model>qemu64</model><feature name='svm'/><feature name='npt'/></cpu>"
     elif ((NESTED)); then
-        type=kvm memory=256 clock+=' tsc=reliable'
+        type=kvm memory=384 clock=tsc=reliable
     fi
     cat <<END
 <domain type='$type' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
-<name>$1</name><memory unit='MiB'>$memory</memory><vcpu>$cpus</vcpu>
+<name>$1</name><memory unit='MiB'>$memory</memory><vcpu>1</vcpu>
 <os><type arch='x86_64' machine='q35'>hvm</type>
 <kernel>/usr/lib/lab/vmlinux</kernel><initrd>/usr/lib/lab/initramfs</initrd>
 <cmdline>console=ttyS0 quiet mitigations=off cryptomgr.notests $clock \
+tsc_early_khz=$TSC_KHZ \
 no_timer_check nosoftlockup ipv6.disable=1 lab_host=$1 $options</cmdline></os>
 <features><acpi/></features>$cpu
 <devices>

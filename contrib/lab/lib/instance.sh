@@ -73,7 +73,7 @@ start_controller() {
 }
 
 prepare_node() {
-    ((!NESTED)) || return 0
+    ((!NESTED || !BARE)) || return 0
     daemon_start munged "$1"
     lenders_prepare_node "$1"
     ((BARE)) || [[ ! ${POOL_TYPES[$1]:-} ]] || daemon_start agent "$1"

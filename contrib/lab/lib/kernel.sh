@@ -5,7 +5,7 @@
 # the cache. It is unpacked, which halves the time to boot.
 
 KERNEL_EARLY_MODULES=(virtio_pci virtio_net 9pnet_virtio 9p overlay bridge)
-KERNEL_MODULES=(uio_pci_generic tun vfio_pci vfio_iommu_type1 nvme kvm_amd)
+KERNEL_MODULES=(uio_pci_generic tun vfio_pci vfio_iommu_type1 mdev nvme kvm_amd)
 KERNEL_MODULES+=(crc32_generic rdma_rxe rdma_ucm)
 
 # The header of a bzImage says where the compressed kernel is.
@@ -72,22 +72,27 @@ kernel_prepare() {
     LAYERS+=("$CACHE/kernel-$KERNEL-${sum%% *}")
 }
 
-kernel_build_stand_in() {
-    on fabric sh -ec "mkdir /tmp/module; cd /tmp/module
-        cp /mnt/checkout/contrib/lab/vm/stand_in.c .
-        echo obj-m = stand_in.o >Kbuild
-        make -C /usr/src/linux-headers-$KERNEL M=/tmp/module \
-            CONFIG_DEBUG_INFO_BTF_MODULES="
-    on fabric cat /tmp/module/stand_in.ko >"$1/stand_in.ko"
+kernel_build_module() {
+    on fabric sh -ec "cd \$(mktemp -d)
+        cp /mnt/checkout/contrib/lab/vm/$MODULE.c .
+        echo obj-m = $MODULE.o >Kbuild
+        make -C /usr/src/linux-headers-$KERNEL M=\$PWD \
+            CONFIG_DEBUG_INFO_BTF_MODULES= >&2
+        cat $MODULE.ko" >"$1/$MODULE.ko"
 }
 
-# Needs the fabric's host up, with the kernel's headers among its layers.
+# kernel_install_module NAME: one of contrib/lab/vm. Needs the fabric's host up,
+# with the kernel's headers among its layers.
+kernel_install_module() {
+    local MODULE=$1 sum
+    sum=$(cksum <"$LAB_SOURCE/vm/$1.c")
+    local name=$1-$KERNEL-${sum%% *}
+    cache_entry "$name" kernel_build_module
+    vm_put "/usr/lib/lab/$1.ko" <"$CACHE/$name/$1.ko"
+}
+
 kernel_install_stand_in() {
-    local sum
-    sum=$(cksum <"$LAB_SOURCE/vm/stand_in.c")
-    local name=stand-in-$KERNEL-${sum%% *}
-    cache_entry "$name" kernel_build_stand_in
-    vm_put /usr/lib/lab/stand_in.ko <"$CACHE/$name/stand_in.ko"
+    kernel_install_module stand_in
     vm_put /etc/modprobe.d/stand-in.conf <<END
 install nvidia-uvm echo 1 >/sys/module/stand_in/parameters/uvm
 END

@@ -42,9 +42,6 @@ vm_check_options() {
     read -ra VM_POOL <<<"${FABRIC_GPUS[*]}"
     [[ $NESTED$FABRIC_API != 1libvirt ]] ||
         usage_error "--nested has libvirt's devices besides the simulator's"
-    # A guest's guest is too slow for the daemons' time limits.
-    # shellcheck disable=SC2034 # an option of "up"
-    ((!NESTED)) || BARE=1
 }
 
 # Makes the nodes guests, before any host is booted.
@@ -57,12 +54,13 @@ vm_plan() {
     fi
     for node in "${NODE_NAMES[@]}"; do
         echo "$hypervisor" >"$STATE/hosts/$node/hypervisor"
+        ((!NESTED)) || POOL_TYPES[$node]+=' nvme share'
     done
     cache_layer vm qemu-system-x86 libvirt-daemon libvirt-daemon-driver-qemu \
         libvirt-clients openssh-server openssh-client netcat-openbsd kmod udev \
         nvme-cli pciutils
     kernel_prepare
-    [[ $DRIVER == uio ]] || cache_layer headers "linux-headers-$KERNEL"
+    [[ $DRIVER$NESTED == uio0 ]] || cache_layer headers "linux-headers-$KERNEL"
 }
 
 vm_simulator_conf() {
@@ -81,6 +79,26 @@ mib=$STAND_IN_MIB
 END
     printf '[host %s]\n' "${hosts[@]}"
     [[ $FABRIC_API == libvirt ]] || simulator_fabric_conf ee 30500 "$reach"
+}
+
+# vm_hypervisor_settings URI: the nested hypervisor's own devices are a fabric
+# too. It leaves alone what arrives in that host's ports from the simulator.
+vm_hypervisor_settings() {
+    local node
+    cat <<END
+fabric hv.driver=libvirt
+fabric hv.url=$1
+fabric hv.timeout=300
+fabric hv.ignore=$(seq $((HOST_LIMIT + 2)) | xargs printf '0000:%02x:00.0\n' | xargs)
+type nvme.pci_id=1b36:0010
+type nvme.char_drivers=uio
+type nvme.clear=none
+type share.pci_id=1b36:0005
+type share.char_drivers=uio
+END
+    for node in "${NODE_NAMES[@]}"; do
+        echo "hosts hv.$node=$node"
+    done
 }
 
 # Prints what differs from the simulator's idea of hotgres.conf.
@@ -109,6 +127,7 @@ vm_hotgres_settings() {
         for node in ${FABRIC_NODES[ee]}; do
             echo "hosts ee.$node=$board $uri $node"
         done
+        vm_hypervisor_settings "$uri"
     fi
 }
 
@@ -182,6 +201,7 @@ vm_configure() {
     vm_configure_ssh
     vm_configure_libvirt
     [[ $DRIVER == uio ]] || kernel_install_stand_in
+    ((!NESTED)) || kernel_install_module mediator
     # shellcheck disable=SC2034 # for domain_xml
     TSC_KHZ=$(on fabric sh -c \
         'cc -o /tmp/tsc /mnt/checkout/contrib/lab/vm/tsc.c && /tmp/tsc')
