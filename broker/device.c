@@ -143,6 +143,7 @@ void device_set_parent(struct core *core, struct device *device)
     if (device->parent)
         g_ptr_array_remove(device->parent->functions, device);
     device->parent = parent;
+    mirror_note_device(core, device);
     if (parent && !parent->functions)
         parent->functions = g_ptr_array_new();
     if (parent)

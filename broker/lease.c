@@ -159,6 +159,8 @@ void lease_leave(struct core *core, struct hold *hold, struct want *want)
         /* What was brought for a run that could not start goes back. */
         device->unwanted = lease->moved && device->host == lease->host &&
                            hold->run->failure && !hold->generation;
+        /* A whole device has its functions back only once it is unplugged. */
+        device->unwanted |= device->functions && device->host;
         lease_unbind(core, lease, NULL);
     }
     stop_waiting(lease);

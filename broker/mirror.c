@@ -87,15 +87,19 @@ static void add_host(struct batch *batch, const struct host *host)
 static void add_device(struct batch *batch, const struct device *device)
 {
     const struct shown *shown = &device->shown;
+    const struct conf_type *types = batch->core->conf->types;
 
     add(batch, "devices",
-        json_pack("{s:s, s:s, s:s, s:s?, s:o, s:b, s:o*}", "name", device->name,
-                  "fabric", shown->stock->domain->conf->section.name, "type",
-                  batch->core->conf->types[shown->stock->type].section.name,
-                  "host", shown->host ? shown->host->node->name : NULL, "slot",
-                  shown->slot < 0 ? json_null() : json_integer(shown->slot),
-                  "usable", shown->usable, "pinned",
-                  shown->pinned ? json_true() : NULL));
+        json_pack(
+            "{s:s, s:s, s:s, s:s?, s:o, s:b, s:o*, s:s*}", "name", device->name,
+            "fabric", shown->stock->domain->conf->section.name, "type",
+            types[shown->stock->type].section.name, "host",
+            shown->host ? shown->host->node->name : NULL, "slot",
+            shown->slot < 0 ? json_null() : json_integer(shown->slot), "usable",
+            shown->usable, "pinned", shown->pinned ? json_true() : NULL,
+            "part_of",
+            device->parent ? types[device->parent->stock->type].section.name
+                           : NULL));
 }
 
 static void send_mirror(struct core *core)

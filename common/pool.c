@@ -18,7 +18,9 @@ struct fabric {
 struct group {
     int total, pinned;
     int usable; /* and not pinned */
-    int held; /* slots of jobs, less those with an unusable or pinned device */
+    int held;  /* slots of jobs, less those with an unusable or pinned device */
+    int unmet; /* slots of jobs that the mirror shows no device for yet */
+    uint64_t rivals; /* types that are its devices' functions, or their whole */
 };
 
 /* One port's devices of one type. */
@@ -36,6 +38,7 @@ struct port {
 
 struct slot {
     int holders, port, type;
+    int leased;  /* devices that the mirror shows leased to it */
     int spoiled; /* unusable devices that the mirror shows leased to it */
     int pinned;  /* the same for usable ones that are pinned */
 };
@@ -134,6 +137,8 @@ static void count_slot(struct pool *pool, const struct slot *slot, int sign)
     if (slot->holders == 0)
         return;
     pool->ports[slot->port].slots += sign;
+    if (!slot->leased)
+        pool->groups[pool_group(pool, slot->port, slot->type)].unmet += sign;
     if (slot->spoiled)
         return;
     if (slot->pinned)
@@ -219,6 +224,7 @@ static void count_device(struct pool *pool, const struct device *d, int sign)
     struct slot *slot =
         &pool->nodes[pool->conf->ports[d->port].node].slots[d->slot];
     count_slot(pool, slot, -1);
+    slot->leased += sign;
     slot->spoiled += d->usable ? 0 : sign;
     slot->pinned += pinned;
     if (sign > 0)
@@ -275,6 +281,20 @@ static struct device *add_device(struct pool *pool, const char *name)
     return &pool->devices[count];
 }
 
+static void note_rivals(struct pool *pool, const struct device *function,
+                        const json_t *record)
+{
+    const char *name = text_of(record, "part_of");
+    const int whole = name ? conf_find_type(pool->conf, name) : -1;
+    struct group *groups =
+        &pool->groups[group_index(pool, function->fabric, 0)];
+
+    if (whole < 0)
+        return;
+    groups[whole].rivals |= UINT64_C(1) << function->type;
+    groups[function->type].rivals |= UINT64_C(1) << whole;
+}
+
 static bool update_device(struct pool *pool, const json_t *record)
 {
     const char *name = text_of(record, "name");
@@ -297,9 +317,12 @@ static bool update_device(struct pool *pool, const json_t *record)
                                   : add_device(pool, name);
     if (!device)
         return false;
-    const bool gained = !place || device->usable != new.usable ||
-                        device->pinned || new.pinned ||
-                        !pool->fabrics[new.fabric].up;
+    note_rivals(pool, &new, record);
+    const bool gained =
+        !place ||
+        pool->groups[group_index(pool, new.fabric, new.type)].rivals ||
+        device->usable != new.usable || device->pinned || new.pinned ||
+        !pool->fabrics[new.fabric].up;
     if (place)
         count_device(pool, device, -1);
     *device = new;
@@ -427,6 +450,19 @@ int pool_pinned(const struct pool *pool, int group)
     return pool->groups[group].pinned;
 }
 
+/* A job has started on a rival type, and which of this group's devices that
+ * rules out is not known yet. */
+static bool is_contested(const struct pool *pool, size_t group)
+{
+    const struct group *first =
+        &pool->groups[group - group % pool->conf->type_count];
+
+    for (uint64_t left = pool->groups[group].rivals; left; left &= left - 1)
+        if (first[__builtin_ctzll(left)].unmet > 0)
+            return true;
+    return false;
+}
+
 void pool_room(const struct pool *pool, enum pool_view view, int *room)
 {
     for (size_t i = 0; i < pool_group_count(pool); i++) {
@@ -436,7 +472,7 @@ void pool_room(const struct pool *pool, enum pool_view view, int *room)
             room[i] = pool->fabrics[i / pool->conf->type_count].known
                           ? group->total
                           : POOL_UNBOUNDED;
-        else if (!pool->live)
+        else if (!pool->live || (view == POOL_NOW && is_contested(pool, i)))
             room[i] = 0;
         else
             room[i] = group->usable - (view == POOL_NOW ? group->held : 0);
@@ -503,6 +539,21 @@ static int pinned_aside(const struct pool *pool, const struct pool_claim *claim,
     return count;
 }
 
+/* One job does not get both whole devices and functions of their type. */
+static bool has_rival(const struct pool *pool, const struct pool_claim *claim,
+                      int port, int type)
+{
+    const struct conf_port *ports = pool->conf->ports;
+    const uint64_t rivals = pool->groups[pool_group(pool, port, type)].rivals;
+
+    for (size_t i = 0; rivals && i < claim->count; i++)
+        if (ports[claim->shares[i].port].fabric == ports[port].fabric &&
+            claim->shares[i].type != type &&
+            (rivals >> claim->shares[i].type & 1))
+            return true;
+    return false;
+}
+
 /* What one port could add to the claim. */
 static int offer(const struct pool *pool, const struct pool_claim *claim,
                  int port, int type)
@@ -512,6 +563,8 @@ static int offer(const struct pool *pool, const struct pool_claim *claim,
                pinned_aside(pool, claim, port, type);
     int most = POOL_UNBOUNDED;
 
+    if (has_rival(pool, claim, port, type))
+        return 0;
     /* A fabric that is down can give a host only what it has already. */
     if (claim->view != POOL_EVER && !claim->own &&
         !pool->fabrics[ports[port].fabric].up)

@@ -286,6 +286,32 @@ START_TEST(the_timeline_agrees_with_trying_every_second)
 }
 END_TEST
 
+START_TEST(whole_devices_and_functions_are_not_promised_at_once)
+{
+    const int first = _i ? A100 : H100;
+    const int second = _i ? H100 : A100;
+    int room[4];
+    struct pool_share shares[6];
+    struct pool_claim claim = {POOL_NOW, room, shares, 0};
+
+    update(json_pack("{s:[{s:s, s:s, s:s, s:b, s:s}]}", "devices", "name",
+                     "gpu4", "fabric", "near", "type", "h100", "usable", true,
+                     "part_of", "a100"));
+    pool_room(pool, POOL_NOW, room);
+    ck_assert_int_eq(pool_take(pool, &claim, N1, first, 1), 1);
+    ck_assert_int_eq(pool_take(pool, &claim, N1, second, 1), 0);
+    pool_hold(pool, N1, 0, first, 0);
+    pool_room(pool, POOL_NOW, room);
+    ck_assert_int_eq(room[pool_group(pool, 0, first)], 3);
+    ck_assert_int_eq(room[pool_group(pool, 0, second)], 0);
+
+    set_device(_i ? 0 : 4, "near", first, true, "n1", 0);
+    set_device(_i ? 4 : 0, "near", second, false, NULL, -1);
+    pool_room(pool, POOL_NOW, room);
+    ck_assert_int_eq(room[pool_group(pool, 0, second)], 3);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -302,4 +328,6 @@ void add_tests(TCase *tests)
                    without_a_broker_the_saved_inventory_says_what_can_ever_run);
     tcase_add_test(tests, a_mirror_of_nonsense_changes_nothing);
     tcase_add_test(tests, the_timeline_agrees_with_trying_every_second);
+    tcase_add_loop_test(
+        tests, whole_devices_and_functions_are_not_promised_at_once, 0, 2);
 }
