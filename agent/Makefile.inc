@@ -9,7 +9,8 @@ agent_libagent_la_SOURCES = \
 	agent/guard.c agent/guard.h agent/holders.c agent/holders.h \
 	agent/inventory.c agent/inventory.h agent/nvidia.c \
 	agent/nvlibs.c agent/nvlibs.h \
-	agent/pci.c agent/pci.h agent/vendor.c agent/vendor.h \
+	agent/pci.c agent/pci.h agent/stale.c agent/stale.h \
+	agent/vendor.c agent/vendor.h \
 	agent/work.c agent/work.h
 agent_libagent_la_SOURCES += agent/map.c agent/map.h agent/peers.c agent/peers.h
 agent_libagent_la_SOURCES += \

@@ -21,19 +21,39 @@ char *cdi_name(json_int_t job)
     return g_strdup_printf(KIND "=" DEVICE, job);
 }
 
+/* Each path once. They belong to the nodes. */
+static GPtrArray *distinct_paths(const GArray *nodes)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    GPtrArray *paths = g_ptr_array_new();
+
+    for (guint i = 0; i < nodes->len; i++) {
+        char *path = g_array_index(nodes, struct devnode, i).path;
+
+        if (g_hash_table_add(seen, path))
+            g_ptr_array_add(paths, path);
+    }
+    return paths;
+}
+
+char *cdi_paths(const GArray *nodes)
+{
+    g_autoptr(GPtrArray) paths = distinct_paths(nodes);
+
+    g_ptr_array_add(paths, NULL);
+    return g_strjoinv(",", (char **)paths->pdata);
+}
+
 bool cdi_write(const char *root, json_int_t job, const GArray *nodes,
                struct err *err)
 {
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GPtrArray) paths = distinct_paths(nodes);
     g_autofree char *path = path_of(root, job);
     json_t *list = json_array();
 
-    for (guint i = 0; i < nodes->len; i++) {
-        char *node = g_array_index(nodes, struct devnode, i).path;
-
-        if (g_hash_table_add(seen, node))
-            json_array_append_new(list, json_pack("{s:s}", "path", node));
-    }
+    for (guint i = 0; i < paths->len; i++)
+        json_array_append_new(list,
+                              json_pack("{s:s}", "path", paths->pdata[i]));
     g_autoptr(json_t) spec =
         json_pack("{s:s, s:s, s:[{s:o, s:{s:o}}]}", "cdiVersion", "0.3.0",
                   "kind", KIND, "devices", "name", json_sprintf(DEVICE, job),

@@ -15,3 +15,6 @@ char *cdi_name(json_int_t job);
 bool cdi_write(const char *root, json_int_t job, const GArray *nodes,
                struct err *err);
 void cdi_remove(const char *root, json_int_t job);
+
+/* For a runtime that reads no CDI: the nodes' paths, separated by commas. */
+char *cdi_paths(const GArray *nodes);

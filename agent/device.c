@@ -20,6 +20,8 @@ enum {
     PATIENCE_MS = 2000,
     /* A holder's exit is an event, but its closing of a file is not. */
     HOLDER_RETRY_MS = 1000,
+    BYTES_PER_TIMEOUT = 1 << 30,
+    TIMEOUTS_MAX = 512,
 };
 
 /* What a child process works on. */
@@ -249,6 +251,7 @@ static gboolean on_patience_over(void *data)
     struct device *device = data;
     struct err err;
 
+    device->late = true;
     device_verify(device);
     g_clear_handle_id(&device->patience, g_source_remove);
     if (!pci_check_bars(&device->pci, &err))
@@ -273,6 +276,8 @@ void device_verify(struct device *device)
     const bool assigned = pci_check_bars(&device->pci, &bars);
     set_text(&device->awaited,
              complete ? NULL : (assigned ? awaited.text : bars.text));
+    /* A local device is not waited for. */
+    device->late = !complete && (device->late || !device->pooled);
     read_link(device);
     if (!device->pooled || device->owned)
         return;
@@ -324,6 +329,11 @@ bool device_is_ready(const struct device *device)
     return device->pooled && !home_wants(device) && device_is_settled(device) &&
            !device->awaited && !device->holder && !device->fault &&
            !device->clear_wanted && device->departure == DEPARTURE_NONE;
+}
+
+bool device_is_on_its_way(const struct device *device)
+{
+    return !device->holder && !device->fault && !device->late;
 }
 
 bool device_is_open_to(const struct device *device, const char *run)
@@ -491,6 +501,15 @@ static void on_cleared(void *owner, G_GNUC_UNUSED const void *block,
     device->borrowed = device->borrowed && !device->clean;
 }
 
+/* A large memory gets longer, enough for it to be written uncached. */
+static int overwrite_timeout(const struct device *device)
+{
+    const uint64_t parts = pci_memory_size(&device->pci) / BYTES_PER_TIMEOUT;
+
+    return (int)CLAMP(parts, 1, TIMEOUTS_MAX) *
+           device->inventory->conf->broker.detach_timeout;
+}
+
 /* What costs nothing is done unasked. A driver that scrubs wipes what is freed,
  * but not what a host that crashed never freed. */
 static void clear_if_due(struct device *device)
@@ -510,8 +529,7 @@ static void clear_if_due(struct device *device)
     else if (exempt || (vendor->scrubs && device->flushed))
         on_cleared(device, NULL, NULL);
     else if (wanted)
-        start_errand(device, &kind,
-                     device->inventory->conf->broker.detach_timeout);
+        start_errand(device, &kind, overwrite_timeout(device));
 }
 
 void device_advance(struct device *device)

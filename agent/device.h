@@ -52,6 +52,7 @@ struct device {
     /* Why it is not ready; each may be NULL. */
     char *awaited, *holder, *fault;
     bool fault_may_pass; /* an event can show that it is well after all */
+    bool late;           /* it has been awaited for longer than is usual */
     bool prepared;
     bool fresh; /* no search for holders has found it free yet */
 
@@ -75,6 +76,9 @@ void device_free(struct device *device);
 json_t *device_save(const struct device *device);
 /* Does nothing if what was saved is another device's. */
 void device_restore(struct device *device, json_t *saved);
+/* Whether what was saved is a pool device that was not being removed, and is
+ * not this instance. */
+bool device_was_lost(const json_t *saved, uint64_t instance);
 
 /* Reads it afresh, and closes any new node at once. */
 void device_verify(struct device *device);
@@ -93,6 +97,10 @@ void device_fail(struct device *device, const char *format, ...)
 /* Whether nothing is being found out about it, and whether it is ready too. */
 bool device_is_settled(const struct device *device);
 bool device_is_ready(const struct device *device);
+
+/* Whether nothing keeps it from being ready but the usual steps of an arrival,
+ * or of a surprise removal. */
+bool device_is_on_its_way(const struct device *device);
 
 /* Opens a ready device to a run's user, and closes it again. After its last
  * run it is searched for holders and cleared. */

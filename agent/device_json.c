@@ -17,8 +17,11 @@ static const char *find_state(const struct device *device, const char **reason)
         return "held";
     if ((*reason = device->fault))
         return "broken";
-    if ((*reason = device->awaited))
+    if (device->awaited) {
+        *reason =
+            device->late ? device->awaited : "the kernel is not done with it";
         return "arriving";
+    }
     if (device->fresh || (device->pooled && device->facts.needs_prepare)) {
         *reason = "it is being verified";
         return "arriving";
@@ -113,4 +116,13 @@ void device_restore(struct device *device, json_t *saved)
         device->departure = DEPARTURE_STUCK;
     else if (departure != DEPARTURE_NONE)
         device->departure = DEPARTURE_ORDERED;
+}
+
+bool device_was_lost(const json_t *saved, uint64_t instance)
+{
+    return json_is_true(json_object_get(saved, "pooled")) &&
+           json_integer_value(json_object_get(saved, "departure")) <
+               DEPARTURE_UNDERWAY &&
+           json_integer_value(json_object_get(saved, "instance")) !=
+               (json_int_t)instance;
 }

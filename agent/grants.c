@@ -160,21 +160,31 @@ void grant_close_devices(const struct grant *grant, bool all)
             device_close(devices->pdata[i], grant->run);
 }
 
-/* The job runs without the description; only its containers miss it. */
-static void describe_for_containers(const struct grant *grant)
+/* The nodes that the job's containers need, as struct devnode. */
+static GArray *container_nodes(const struct grant *grant)
 {
-    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct devnode));
-    struct err err;
+    GArray *all = g_array_new(FALSE, FALSE, sizeof(struct devnode));
 
     for (size_t i = 0; i < json_array_size(grant->slots); i++) {
         const struct device *device =
             device_of(grant, json_array_get(grant->slots, i));
+        if (!device)
+            continue;
         const struct devnodes own = device_job_nodes(device);
 
         g_array_append_vals(all, own.items, own.count);
         g_array_append_vals(all, device->facts.shared.items,
                             device->facts.shared.count);
     }
+    return all;
+}
+
+/* The job runs without the description; only its containers miss it. */
+static void describe_for_containers(const struct grant *grant)
+{
+    g_autoptr(GArray) all = container_nodes(grant);
+    struct err err;
+
     if (all->len > 0 &&
         !cdi_write(grant->grants->inventory->root, grant->job, all, &err))
         g_warning("job %" JSON_INTEGER_FORMAT ": %s", grant->job, err.text);
@@ -416,15 +426,17 @@ static json_t *let_go(struct grant *grant, json_t *devices, int pid)
 {
     g_autofree char *name = cdi_name(grant->job);
     g_autofree char *map = map_path(grant->message);
+    g_autoptr(GArray) nodes = container_nodes(grant);
+    g_autofree char *paths = cdi_paths(nodes);
     struct err err;
 
     if (pid && !add_step(grant, pid, start_time(pid))) {
         err_set(&err, "watch process %d: %s", pid, strerror(errno));
         return refusal(err.text);
     }
-    return json_pack("{s:s, s:O, s:{s:s, s:s}}", "op", "go", "devices", devices,
-                     "environment", "HOTGRES_CDI_DEVICE", name, "HOTGRES_MAP",
-                     map);
+    return json_pack("{s:s, s:O, s:{s:s, s:s, s:s}}", "op", "go", "devices",
+                     devices, "environment", "HOTGRES_CDI_DEVICE", name,
+                     "HOTGRES_MAP", map, "HOTGRES_DEVICE_FILES", paths);
 }
 
 json_t *grants_answer(struct grants *grants, json_t *step, int pid)

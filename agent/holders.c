@@ -352,3 +352,15 @@ bool holders_find(struct holders_query *queries, size_t count, struct err *err)
         g_free(search.harmless[i]);
     return true;
 }
+
+size_t holders_batch_size(size_t count)
+{
+    return sizeof(struct holders_batch) + count * sizeof(struct holders_query);
+}
+
+bool holders_find_batch(void *block, struct err *err)
+{
+    struct holders_batch *batch = block;
+
+    return batch->count == 0 || holders_find(batch->queries, batch->count, err);
+}

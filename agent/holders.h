@@ -45,3 +45,12 @@ struct holders_query {
 
 /* Answers all queries, which share a root, in one pass over /proc. */
 bool holders_find(struct holders_query *queries, size_t count, struct err *err);
+
+/* The same as a piece of work, whose block is a batch. */
+struct holders_batch {
+    size_t count;
+    struct holders_query queries[];
+};
+
+size_t holders_batch_size(size_t count);
+bool holders_find_batch(void *block, struct err *err);

@@ -12,13 +12,9 @@
 #include "agent/eject.h"
 #include "agent/guard.h"
 #include "agent/home.h"
+#include "agent/stale.h"
 #include "agent/work.h"
 #include "daemon/channel.h"
-
-struct batch {
-    size_t count;
-    struct holders_query queries[];
-};
 
 struct device *inventory_find(const struct inventory *inventory,
                               const char *address)
@@ -56,17 +52,10 @@ void inventory_fault(struct inventory *inventory, const char *reason)
     inventory_touch(inventory);
 }
 
-static bool run_search(void *block, struct err *err)
-{
-    struct batch *batch = block;
-
-    return holders_find(batch->queries, batch->count, err);
-}
-
 static void on_search_over(void *owner, const void *block, const char *failure)
 {
     struct inventory *inventory = owner;
-    const struct batch *batch = block;
+    const struct holders_batch *batch = block;
 
     inventory->search = NULL;
     inventory_touch(inventory);
@@ -89,10 +78,9 @@ static void on_search_over(void *owner, const void *block, const char *failure)
 static void start_search(struct inventory *inventory)
 {
     static const struct work_kind kind = {"the search for holders", WORK_THREAD,
-                                          run_search, on_search_over};
-    const size_t each = sizeof(struct holders_query);
-    struct batch *batch =
-        g_malloc(sizeof(*batch) + inventory->devices->len * each);
+                                          holders_find_batch, on_search_over};
+    struct holders_batch *batch =
+        g_malloc(holders_batch_size(inventory->devices->len));
 
     batch->count = 0;
     for (guint i = 0; i < inventory->devices->len; i++) {
@@ -112,7 +100,7 @@ static void start_search(struct inventory *inventory)
     }
     if (batch->count > 0)
         inventory->search =
-            work_start(&kind, batch, sizeof(*batch) + batch->count * each,
+            work_start(&kind, batch, holders_batch_size(batch->count),
                        inventory->conf->broker.detach_timeout, inventory);
     g_free(batch);
 }
@@ -122,11 +110,12 @@ static void log_change(const struct device *device, const json_t *report)
     const json_t *state = json_object_get(report, "state");
     const json_t *reason = json_object_get(report, "reason");
     const json_t *last = json_object_get(device->reported, "reason");
+    const bool news = reason && !device_is_on_its_way(device);
 
     if (json_equal(state, json_object_get(device->reported, "state")) &&
         (reason == last || json_equal(reason, last)))
         return;
-    g_log(G_LOG_DOMAIN, reason ? G_LOG_LEVEL_MESSAGE : G_LOG_LEVEL_DEBUG,
+    g_log(G_LOG_DOMAIN, news ? G_LOG_LEVEL_MESSAGE : G_LOG_LEVEL_DEBUG,
           "%s is %s%s%s", device->pci.address, json_string_value(state),
           reason ? ": " : "", reason ? json_string_value(reason) : "");
 }
@@ -153,6 +142,7 @@ void inventory_report_all(struct inventory *inventory)
 {
     for (guint i = 0; i < inventory->devices->len; i++)
         report(inventory->devices->pdata[i], true);
+    stale_report(inventory->stale);
     inventory_touch(inventory);
 }
 
@@ -244,6 +234,8 @@ void inventory_forget(struct inventory *inventory, struct device *device)
     g_log(G_LOG_DOMAIN, ejected ? G_LOG_LEVEL_DEBUG : G_LOG_LEVEL_WARNING,
           "%s is gone%s", device->pci.address,
           ejected ? "" : " without having been ejected");
+    if (device->pooled && !ejected)
+        stale_add(inventory->stale, device->pci.address);
     inventory_send(inventory,
                    json_pack("{s:s, s:s, s:b}", "op", "gone", "address",
                              device->pci.address, "ejected", ejected));
@@ -405,7 +397,8 @@ static gboolean on_nodes_changed(int fd, G_GNUC_UNUSED GIOCondition condition,
 
 json_t *inventory_save(const struct inventory *inventory)
 {
-    json_t *saved = json_pack("{s:[], s:{}}", "types", "devices");
+    json_t *saved = json_pack("{s:[], s:{}, s:o}", "types", "devices", "stale",
+                              stale_save(inventory->stale));
 
     for (size_t i = 0; i < inventory->conf->type_count; i++)
         json_array_append_new(json_object_get(saved, "types"),
@@ -429,6 +422,23 @@ static bool was_looked_for(const json_t *saved, uint32_t id)
     return false;
 }
 
+/* What the last agent had and this one has not found has vanished meanwhile. */
+static void find_vanished(struct inventory *inventory, json_t *saved)
+{
+    g_autoptr(json_t) vanished = json_object();
+    const char *address = NULL;
+    json_t *record = NULL;
+
+    json_object_update(vanished, json_object_get(saved, "stale"));
+    json_object_foreach (json_object_get(saved, "devices"), address, record) {
+        const struct pci pci = pci_at(inventory->root, address);
+
+        if (device_was_lost(record, pci_instance(&pci)))
+            json_object_set_new(vanished, address, json_true());
+    }
+    inventory->stale = stale_new(inventory, vanished);
+}
+
 static bool start(struct inventory *inventory, json_t *saved, struct err *err)
 {
     g_autoptr(GArray) all = pci_list(inventory->root);
@@ -441,6 +451,7 @@ static bool start(struct inventory *inventory, json_t *saved, struct err *err)
         return err_set(err, "watch the device nodes: %s", strerror(errno));
     inventory->inotify_source =
         g_unix_fd_add(inventory->inotify, G_IO_IN, on_nodes_changed, inventory);
+    find_vanished(inventory, saved);
     for (guint i = 0; i < all->len; i++) {
         const struct pci *pci = &g_array_index(all, struct pci, i);
 
@@ -477,6 +488,7 @@ struct inventory *inventory_new(const char *root, const struct conf *conf,
 void inventory_free(struct inventory *inventory)
 {
     g_ptr_array_unref(inventory->devices);
+    g_clear_pointer(&inventory->stale, stale_free);
     g_clear_pointer(&inventory->guard, g_array_unref);
     g_clear_pointer(&inventory->search, work_cancel);
     g_clear_pointer(&inventory->rescan, work_cancel);

@@ -24,6 +24,7 @@ struct inventory {
     GPtrArray *devices;
     GArray *guard; /* of struct minor_range */
     struct claims *claims;
+    struct stale *stale;
     char *fault; /* of the node's, that the broker has not been told */
     bool cautioned, rescan_wanted;
     struct work *search, *rescan, *checkup;

@@ -166,6 +166,18 @@ bool pci_read_bars(const struct pci *pci, struct pci_bar bars[PCI_BARS],
     return true;
 }
 
+uint64_t pci_memory_size(const struct pci *pci)
+{
+    struct pci_bar bars[PCI_BARS];
+    struct err ignored;
+    uint64_t size = 0;
+
+    pci_read_bars(pci, bars, &ignored);
+    for (int i = 0; i < PCI_BARS; i++)
+        size += bars[i].memory && bars[i].prefetchable ? bars[i].size : 0;
+    return size;
+}
+
 /* Returns how much of the configuration space was read. */
 static size_t read_config(const struct pci *pci, uint32_t *words, size_t size)
 {

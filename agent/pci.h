@@ -56,6 +56,8 @@ bool pci_is_at_or_below(const struct pci *pci, const char *address);
 /* An unused BAR has no size. */
 bool pci_read_bars(const struct pci *pci, struct pci_bar bars[PCI_BARS],
                    struct err *err);
+/* The bytes of its prefetchable BARs; 0 if they cannot be read. */
+uint64_t pci_memory_size(const struct pci *pci);
 bool pci_check_bars(const struct pci *pci, struct err *err);
 
 /* Adds the character devices that drivers have registered below it. */

@@ -5,11 +5,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 enum {
-    WORDS_PER_SAMPLE = 512
+    WORDS_PER_PAGE = 512,
+    SAMPLES_MAX = 1 << 16,
 };
 
 const struct vendor *vendor_find(uint32_t pci_id)
@@ -37,21 +39,24 @@ static bool read_facts(const struct pci *pci, struct facts *facts,
 }
 
 /* Writes are posted and may be dropped unseen, while reads are slow: so one
- * word of each page is read back. */
+ * word of each page is read back, or in a large BAR of evenly spaced pages. */
 static bool zero(volatile uint64_t *words, size_t count)
 {
+    const size_t stride = MAX(WORDS_PER_PAGE, count / SAMPLES_MAX);
+
     for (size_t i = 0; i < count; i++)
         words[i] = 0;
-    for (size_t i = 0; i < count; i += WORDS_PER_SAMPLE)
+    atomic_thread_fence(memory_order_seq_cst);
+    for (size_t i = 0; i < count; i += stride)
         if (words[i] != 0)
             return false;
     return true;
 }
 
-static bool overwrite_bar(const struct pci *pci, int index, size_t size,
-                          struct err *err)
+static bool overwrite_bar(const struct pci *pci, int index, const char *suffix,
+                          size_t size, struct err *err)
 {
-    g_autofree char *name = g_strdup_printf("resource%d", index);
+    g_autofree char *name = g_strdup_printf("resource%d%s", index, suffix);
     g_autofree char *path = pci_path(pci, name);
     const int fd = open(path, O_RDWR | O_CLOEXEC);
 
@@ -77,7 +82,9 @@ static bool overwrite(const struct pci *pci, struct err *err)
     for (int i = 0; i < PCI_BARS; i++) {
         if (!bars[i].memory || !bars[i].prefetchable)
             continue;
-        if (!overwrite_bar(pci, i, bars[i].size, err))
+        /* Combined writes fill whole packets, but not every kernel has them. */
+        if (!overwrite_bar(pci, i, "_wc", bars[i].size, err) &&
+            !overwrite_bar(pci, i, "", bars[i].size, err))
             return false;
         found = true;
     }

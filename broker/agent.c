@@ -55,6 +55,7 @@ void agent_leave(struct core *core, struct node *node)
             hold->recall_sent = false;
     core->agents -= node->synced;
     node->agent = NULL;
+    text_set(&node->stale, NULL);
     node->synced = node->answered = false;
     task_wake(core, &node->task);
 }
@@ -322,14 +323,23 @@ static bool on_fault(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
+static bool on_stale(struct core *core, struct peer *peer, json_t *message,
+                     G_GNUC_UNUSED struct err *err)
+{
+    struct node *node = peer->node;
+
+    if (text_set(&node->stale, text_of(message, "reason")))
+        g_message("%s takes %s%s", node->name,
+                  node->stale ? "no device: " : "devices again",
+                  node->stale ? node->stale : "");
+    task_wake(core, &node->task);
+    return true;
+}
+
 const struct handler agent_handlers[] = {
-    {"device", on_device},
-    {"gone", on_gone},
-    {"released", on_released},
-    {"grant", on_grant},
-    {"synced", on_synced},
-    {"fault", on_fault},
-    {"surveyed", on_surveyed},
-    {"lending", lend_on_lending},
-    {NULL, NULL},
+    {"device", on_device},     {"gone", on_gone},
+    {"released", on_released}, {"grant", on_grant},
+    {"synced", on_synced},     {"fault", on_fault},
+    {"surveyed", on_surveyed}, {"lending", lend_on_lending},
+    {"stale", on_stale},       {NULL, NULL},
 };

@@ -115,6 +115,7 @@ static void node_clear(struct node *node)
     lend_free(node->lender);
     g_free(node->boot);
     g_free(node->drain);
+    g_free(node->stale);
 }
 
 static void change_clear(void *change)

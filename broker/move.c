@@ -123,13 +123,23 @@ static bool clear_rivals(struct core *core, const struct device *device)
     return clear;
 }
 
+/* Whether the node's kernel has missed a removal. A process may still have the
+ * addresses mapped that the next device would get. */
+static bool is_haunted(const struct node *node)
+{
+    FOR_EACH (struct sighting, sighting, node->sightings)
+        if (sighting->ghost && sighting->arrived)
+            return true;
+    return false;
+}
+
 static void step_unplugged(struct core *core, struct device *device)
 {
     struct host *host = device_target(device);
 
     if (!host || device_is_granted(device) || device->failure ||
         device->doubts > 0 || !may_call(core, device) || !host_is_up(host) ||
-        !clear_rivals(core, device) ||
+        is_haunted(host->node) || !clear_rivals(core, device) ||
         (int)host->wired->len + host->foreign >= host->capacity ||
         (host->domain->serial && !device->uuid && awaits_stranger(host->node)))
         return;

@@ -181,6 +181,7 @@ struct node {
     bool met; /* its agent has connected to this core */
     char *boot;
     char *drain; /* a reason that slurmctld has yet to hear */
+    char *stale; /* why its agent wants nothing plugged in, or NULL */
     GPtrArray *sightings, *leases;
     GPtrArray *holds; /* the oldest first */
     int64_t away;     /* since when its agent has been, or its last fencing */
@@ -531,6 +532,8 @@ void device_drop_aim(struct core *core, struct device *device,
 
 /* status.c */
 bool host_is_up(const struct host *host);
+/* Why it is not up, if its fabric or its agent has said; else NULL. */
+const char *host_problem(const struct host *host);
 bool device_in_doubt(const struct device *device);
 /* Why its host cannot be made to give it up, or NULL. */
 const char *device_anchor(const struct device *device);

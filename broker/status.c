@@ -4,10 +4,15 @@
 #include "broker/site.h"
 #include "broker/lend.h"
 
+const char *host_problem(const struct host *host)
+{
+    return host->problem ? host->problem : host->node->stale;
+}
+
 bool host_is_up(const struct host *host)
 {
     return host->node->synced && !host->node->fencing && host->capacity > 0 &&
-           !host->problem;
+           !host_problem(host);
 }
 
 bool device_in_doubt(const struct device *device)

@@ -46,6 +46,7 @@ provoke_clear() {
         [{op: "hello", role: "agent", node: "n2", boot: "b"},
          {op: "device", address, pci_id: "10de:20b0", port: null, uuid,
           state: "ready", clean: false, arrived: true},
+         {op: "stale", reason: "mapped"}, {op: "stale", reason: null},
          {op: "synced"}] | map(tojson) | join(",")')"
     restart agent n2
 }

@@ -69,6 +69,7 @@ START_TEST(a_late_driver_is_awaited)
     mock_start();
     mock_plug(GPU, 0x10de20b0);
     mock_event("add", GPU);
+    ASSERT_HAS(REASON(mock_expect("{'state': 'arriving'}")), "not done");
     ASSERT_HAS(REASON(mock_expect("{'state': 'arriving'}")), "no driver");
     mock_bind_nvidia(GPU, 0, "GPU-0");
     mock_event("bind", GPU);
@@ -204,6 +205,39 @@ START_TEST(a_mapping_of_an_unplugged_device_holds_the_next)
                "has an unplugged device mapped");
     mock_kill(pid);
     mock_expect("{'state': 'ready'}");
+}
+END_TEST
+
+enum {
+    SEEN_AT_ONCE,
+    THEN_RESTARTED,
+    WHILE_NO_AGENT_RAN,
+    VANISHINGS
+};
+
+START_TEST(a_node_takes_no_device_while_a_vanished_one_is_mapped)
+{
+    const int pid = mock_process();
+
+    start_with_gpu(NVIDIA_TYPE);
+    mock_hold(pid, BOB, "old", "/sys/devices/pci0000:00/" GPU "/resource2",
+              true);
+    if (_i == WHILE_NO_AGENT_RAN)
+        mock_stop();
+    mock_unplug(GPU);
+    if (_i != WHILE_NO_AGENT_RAN) {
+        mock_event("remove", GPU);
+        ASSERT_HAS(REASON(mock_expect("{'op': 'stale'}")), "may still be");
+        mock_expect("{'op': 'gone', 'ejected': false}");
+    }
+    if (_i != SEEN_AT_ONCE)
+        mock_start();
+    mock_expect(mock_text("{'op': 'stale', 'reason': 'a device has vanished, "
+                          "and process %d (old) of uid 61002 has resource2 "
+                          "mapped'}",
+                          pid));
+    mock_kill(pid);
+    mock_expect("{'op': 'stale', 'reason': null}");
 }
 END_TEST
 
@@ -373,6 +407,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_device_that_came_while_no_agent_ran_has_arrived);
     tcase_add_test(tests, a_reopened_node_is_closed_and_its_holder_found);
     tcase_add_test(tests, a_mapping_of_an_unplugged_device_holds_the_next);
+    tcase_add_loop_test(tests,
+                        a_node_takes_no_device_while_a_vanished_one_is_mapped,
+                        0, VANISHINGS);
     tcase_add_test(tests, lost_events_are_made_up_for);
     tcase_add_loop_test(tests, a_pcie_error_fails_only_its_device, 0, 2);
     tcase_add_test(tests, an_eject_removes_companions_device_and_node);

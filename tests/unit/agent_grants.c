@@ -45,7 +45,9 @@ START_TEST(a_step_waits_for_its_own_grant)
     mock_expect("{'op': 'go', 'devices': [{'slot': 2, 'name': 'gpu7', "
                 "'uuid': 'GPU-4', 'nodes': [{'major': 195, 'minor': 4}]}], "
                 "'environment': {'HOTGRES_CDI_DEVICE': 'hotgres/gpu=job7', "
-                "'HOTGRES_MAP': '/run/hotgres/maps/7-2b606.json'}}");
+                "'HOTGRES_MAP': '/run/hotgres/maps/7-2b606.json', "
+                "'HOTGRES_DEVICE_FILES': '/dev/nvidia4,/dev/nvidiactl,"
+                "/dev/nvidia-uvm,/dev/nvidia-uvm-tools'}}");
 }
 END_TEST
 

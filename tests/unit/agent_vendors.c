@@ -415,6 +415,19 @@ START_TEST(other_memory_is_overwritten_on_request_and_after_a_job)
 }
 END_TEST
 
+START_TEST(an_overwrite_combines_its_writes_where_the_kernel_can)
+{
+    start(OTHER_TYPE);
+    plug_other();
+    ck_assert_int_eq(rename(mock_path(MEMORY), mock_path(MEMORY "_wc")), 0);
+    mock_event("add", GPU);
+    mock_order(CLEAR);
+    mock_expect("{'clean': true}");
+    ck_assert_int_eq(rename(mock_path(MEMORY "_wc"), mock_path(MEMORY)), 0);
+    assert_zeroed();
+}
+END_TEST
+
 START_TEST(a_device_that_cannot_be_cleared_is_broken_unless_opted_out)
 {
     start(_i ? OTHER_TYPE "clear = none\n" : OTHER_TYPE);
@@ -488,6 +501,8 @@ void add_tests(TCase *tests)
                         2);
     tcase_add_test(tests,
                    other_memory_is_overwritten_on_request_and_after_a_job);
+    tcase_add_test(tests,
+                   an_overwrite_combines_its_writes_where_the_kernel_can);
     tcase_add_loop_test(
         tests, a_device_that_cannot_be_cleared_is_broken_unless_opted_out, 0,
         2);

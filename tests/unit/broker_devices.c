@@ -221,6 +221,52 @@ START_TEST(a_whole_device_and_its_functions_exclude_each_other)
 }
 END_TEST
 
+START_TEST(a_whole_device_is_known_as_such_and_does_not_stay_warm)
+{
+    world_create(2, 8, "");
+    world.units[1].pci_id = H100;
+    world.units[1].parent = 0;
+    world_begin();
+    ck_assert_str_eq(text_at(json_object_get(world.mirror, "gpu1"), "part_of"),
+                     "a100");
+    run_job(1, 1, 0, 0);
+    ck_assert_int_eq(granted_unit(1, 0, 0), 0);
+    ck_assert(!slurm_sees_usable(1));
+    end_job(1);
+    ck_assert_int_eq(wired_count(NOWHERE), 2);
+    ck_assert(slurm_sees_usable(0) && slurm_sees_usable(1));
+}
+END_TEST
+
+START_TEST(nothing_is_plugged_in_where_a_vanished_device_may_be_mapped)
+{
+    begin(1, 8);
+    link_say(&world.nodes[0].link, json_of("{'op': 'stale', 'reason': 'x'}"));
+    world_settle();
+    slurm_start(1, 1, 0, 0);
+    world_run(ATTACH_TIMEOUT / 2);
+    ck_assert_int_eq(world.attaches, 0);
+    link_say(&world.nodes[0].link, json_of("{'op': 'stale', 'reason': null}"));
+    world_run(1000);
+    ck_assert_int_eq(granted_unit(1, 0, 0), 0);
+}
+END_TEST
+
+START_TEST(nothing_is_plugged_in_where_a_kernel_has_missed_a_removal)
+{
+    begin(2, 8);
+    run_job(1, 1, 0, 0);
+    const int unit = granted_unit(1, 0, 0);
+    world.nodes[0].lingering = true;
+    world.units[unit].wired = NOWHERE;
+    world_run(2000);
+    ck_assert_ptr_nonnull(json_object_get(world.failures, "r1"));
+    slurm_start(2, 2, 0, 0);
+    world_run(2000);
+    ck_assert_int_eq(world.attaches, 1);
+}
+END_TEST
+
 START_TEST(an_order_waits_a_bounded_time_for_slurmctld)
 {
     begin(1, 8);
@@ -279,6 +325,12 @@ void add_tests(TCase *tests)
         tests, an_unknown_outcome_keeps_the_device_until_read_back_or_the_bound,
         0, 2);
     tcase_add_test(tests, a_whole_device_and_its_functions_exclude_each_other);
+    tcase_add_test(tests,
+                   a_whole_device_is_known_as_such_and_does_not_stay_warm);
+    tcase_add_test(tests,
+                   nothing_is_plugged_in_where_a_vanished_device_may_be_mapped);
+    tcase_add_test(tests,
+                   nothing_is_plugged_in_where_a_kernel_has_missed_a_removal);
     tcase_add_loop_test(tests, an_order_waits_a_bounded_time_for_slurmctld, 0,
                         2);
     tcase_add_loop_test(tests, a_wrong_order_is_refused_with_its_cause, 0,

@@ -29,3 +29,36 @@ END
     finish "$other"
     wait_for prints '' on n1 ls /run/cdi
 }
+
+# Puts an apptainer with a prefix of its own, such as conda's, in n1's reach.
+lend_apptainer() {
+    prefix=$(realpath "$(command -v apptainer)")
+    prefix=${prefix%/*/*}
+    [[ $prefix != /usr && $prefix != /usr/* ]] || return 0
+    cp -a "$prefix" "$HOTGRES_LAB/home/apptainer"
+    on n1 mount --bind --mkdir /home/apptainer "$prefix"
+}
+
+@test "a job's apptainer container gets its devices, and no other job's" {
+    command -v apptainer || skip 'apptainer is not in PATH'
+    guests_up --nodes 1 --pool a100:3 --driver nvidia --host-limit 3
+    lend_apptainer
+    other=$(hold alice --gres=gpu:1)
+    wait_started "$other"
+    cat >"$HOTGRES_LAB/home/contain" <<END
+mkdir -p /tmp/root/usr
+ln -sf usr/bin usr/lib usr/lib64 /tmp/root
+$prefix/bin/apptainer --silent exec --bind /usr "\$@" /tmp/root \\
+    /usr/bin/gpus-open | sort | xargs
+END
+    run -0 --separate-stderr as alice srun -Q --gres=gpu:2 sh -c '
+        echo $HOTGRES_GPUS | tr , "\n" | sort | xargs
+        sh /home/contain
+        sh /home/contain --contain --bind "$HOTGRES_DEVICE_FILES"
+        echo "without: $(sh /home/contain --contain)"'
+    assert_equal "$(wc -w <<<"${lines[0]}")" 2
+    assert_equal "${lines[1]}" "${lines[0]}"
+    assert_equal "${lines[2]}" "${lines[0]}"
+    assert_equal "${lines[3]}" 'without: '
+    finish "$other"
+}

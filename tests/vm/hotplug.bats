@@ -10,6 +10,12 @@ setup_file() {
     guests_up --nodes 2 --pool a100:5 --hotplug acpi,native --host-limit 4
 }
 
+# refuses CAUSE ARG...: hotgres does, for root.
+refuses() {
+    local said
+    ! said=$(as root hotgres "${@:2}" 2>&1) && assert_contains "$said" "$1"
+}
+
 @test "the next user, on the next host, reads none of what a job wrote" {
     only gpu0
     job=$(submit alice -w n1 --gres=gpu:1 --wrap \
@@ -105,11 +111,20 @@ setup_file() {
     lab fault move gpu3 pool
     wait_for queue_is_empty
 
+    # The port stays empty, also across a restart of the agent.
+    as root hotgres resume gpu4
+    lab kill agent n1
+    lab start agent n1
+    wait_for refuses "process $spy (memory) of alice has" move gpu4 n1
     only gpu4
     next=$(submit bob -w n1 --gres=gpu:1 --wrap '/home/memory fill $(gpus-open) B')
+    wait_blocked "$next"
+    prints null fabric '.devices[4].host'
+
+    # The danger is real: a device that somebody else plugs in does show.
+    lab fault move gpu4 n1
     wait_for reason_has gpu4 "process $spy (memory) of alice has"
     prints "$address" fabric '.devices[4].address'
-    # The danger is real: the old mapping does show the new device.
     on fabric /home/memory fill /dev/shm/gpu4 X
     wait_for prints X on n1 cat "/tmp/$spy.out"
     [ ! -s "$HOTGRES_LAB/home/bob/slurm-$next.out" ]
