@@ -40,13 +40,13 @@ lend_apptainer() {
 }
 
 @test "a job's apptainer container gets its devices, and no other job's" {
-    command -v apptainer || skip 'apptainer is not in PATH'
+    command -v apptainer >/dev/null || skip 'apptainer is not in PATH'
     guests_up --nodes 1 --pool a100:3 --driver nvidia --host-limit 3
     lend_apptainer
     other=$(hold alice --gres=gpu:1)
     wait_started "$other"
     cat >"$HOTGRES_LAB/home/contain" <<END
-mkdir -p /tmp/root/usr
+mkdir -p /tmp/root/usr /tmp/root/dev
 ln -sf usr/bin usr/lib usr/lib64 /tmp/root
 $prefix/bin/apptainer --silent exec --bind /usr "\$@" /tmp/root \\
     /usr/bin/gpus-open | sort | xargs
@@ -55,7 +55,7 @@ END
         echo $HOTGRES_GPUS | tr , "\n" | sort | xargs
         sh /home/contain
         sh /home/contain --contain --bind "$HOTGRES_DEVICE_FILES"
-        echo "without: $(sh /home/contain --contain)"'
+        echo "without: $(sh /home/contain --contain 2>&1)"'
     assert_equal "$(wc -w <<<"${lines[0]}")" 2
     assert_equal "${lines[1]}" "${lines[0]}"
     assert_equal "${lines[2]}" "${lines[0]}"

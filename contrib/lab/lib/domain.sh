@@ -16,11 +16,12 @@ domain_controller() {
     echo '</controller>'
 }
 
+# A nested node also has room for all of its hypervisor's own devices.
 domain_switch() {
-    local port
+    local port count=$((HOST_LIMIT + NESTED * 2 * FUNCTIONS))
     domain_controller 1 root-port 0 20
     domain_controller 2 switch-upstream-port 1 0
-    for ((port = 0; port < HOST_LIMIT; port++)); do
+    for ((port = 0; port < count; port++)); do
         domain_controller $((port + 3)) switch-downstream-port 2 "$port"
     done
 }

@@ -54,6 +54,7 @@ vm_plan() {
     fi
     for node in "${NODE_NAMES[@]}"; do
         echo "$hypervisor" >"$STATE/hosts/$node/hypervisor"
+        # shellcheck disable=SC2004 # the array is associative
         ((!NESTED)) || POOL_TYPES[$node]+=' nvme share'
     done
     cache_layer vm qemu-system-x86 libvirt-daemon libvirt-daemon-driver-qemu \
