@@ -8,9 +8,10 @@
 struct liqid {
     const struct fabric *fabric;
     struct http *http;
-    GMutex lock;        /* of these two; held while edits are cancelled */
-    bool recovered;     /* from whatever an earlier process left */
-    GHashTable *unsure; /* names of machines that may have an edit open */
+    GMutex lock;         /* of these two; held while edits are cancelled */
+    bool recovered;      /* from whatever an earlier process left */
+    GHashTable *unsure;  /* names of machines that may have an edit open */
+    json_t *unsure_pool; /* the same for a group; only a transaction uses it */
 };
 
 /* A host's note has "machine" and its "group". A device's has its "status" and,
@@ -51,6 +52,7 @@ static void close_liqid(void *state)
 
     http_free(liqid->http);
     g_hash_table_unref(liqid->unsure);
+    json_decref(liqid->unsure_pool);
     g_mutex_clear(&liqid->lock);
     g_free(liqid);
 }
@@ -143,6 +145,29 @@ static void suspect(struct liqid *liqid, const char *machine)
     g_hash_table_add(liqid->unsure, g_strdup(machine));
 }
 
+/* The pool of a group, or of a machine's group, as its calls name it. */
+static json_t *pool_of(const struct liqid *liqid, const json_t *record,
+                       GError **error)
+{
+    g_autoptr(json_t) place = get(liqid, "/coordinates", error);
+
+    return place ? json_pack("{sO? sO? sO?}", "grp_id",
+                             json_object_get(record, "grp_id"), "fabr_id",
+                             json_object_get(record, "fabr_id"), "coordinates",
+                             json_array_get(place, 0))
+                 : NULL;
+}
+
+/* An open edit of a pool wires nothing, but would block the next. */
+static void cancel_pool(const struct liqid *liqid, const json_t *record)
+{
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(json_t) pool = pool_of(liqid, record, &failure);
+
+    if (pool)
+        change(liqid, "POST", "/pool/cancel", pool, &failure);
+}
+
 /* A refusal says that the machine has no edit open. */
 static bool cancel_edits(struct liqid *liqid, const json_t *machines,
                          GError **error)
@@ -161,6 +186,8 @@ static bool cancel_edits(struct liqid *liqid, const json_t *machines,
             failure->code != FABRIC_ERROR_REFUSED)
             return fabric_fail(error, FABRIC_ERROR_DOWN,
                                "an edit may be open: %s", failure->message);
+        if (all)
+            cancel_pool(liqid, machine);
         g_hash_table_remove(liqid->unsure, name);
     }
     liqid->recovered = true;
@@ -293,31 +320,31 @@ static json_t *membership(const struct fabric_step *step, json_t *group)
                      group);
 }
 
-/* Puts the device into a group's pool, or takes it out. An edit of that pool
- * which is open already was left by a failure, as the group is hotgres's. */
-static bool edit_pool(const struct liqid *liqid, const struct fabric_step *step,
+/* Puts the device into a group's pool, or takes it out. The cancelling after a
+ * failure may have failed too, so it is repeated before the next edit. */
+static bool edit_pool(struct liqid *liqid, const struct fabric_step *step,
                       const char *method, json_t *group, GError **error)
 {
-    g_autoptr(json_t) place = get(liqid, "/coordinates", error);
     g_autoptr(json_t) member = membership(step, group);
-    g_autoptr(json_t) pool =
-        json_pack("{sO sO? sO?}", "grp_id", json_object_get(group, "grp_id"),
-                  "fabr_id", json_object_get(group, "fabr_id"), "coordinates",
-                  json_array_get(place, 0));
+    g_autoptr(json_t) pool = pool_of(liqid, group, error);
 
-    if (!place)
+    if (!pool)
         return false;
+    if (liqid->unsure_pool)
+        cancel_pool(liqid, liqid->unsure_pool);
+    g_clear_pointer(&liqid->unsure_pool, json_decref);
     if (change(liqid, "POST", "/pool/edit", pool, error) &&
         change(liqid, method, "/predevice/gpu", member, error) &&
         change(liqid, "POST", "/pool/done", pool, error))
         return true;
-    change(liqid, "POST", "/pool/cancel", pool, NULL);
+    liqid->unsure_pool = json_incref(pool);
+    cancel_pool(liqid, pool);
     (*error)->code = FABRIC_ERROR_DOWN;
     return false;
 }
 
-static bool join_group(const struct liqid *liqid,
-                       const struct fabric_step *step, GError **error)
+static bool join_group(struct liqid *liqid, const struct fabric_step *step,
+                       GError **error)
 {
     json_t *from = json_object_get(step->device->note, "group");
     json_t *to = json_object_get(step->host->note, "group");

@@ -25,7 +25,7 @@ struct walk {
 /* What a fabric's endpoints are, by their links. */
 struct roles {
     GHashTable *hosts, *devices;
-    GHashTable *all;
+    GHashTable *all; /* that say what they are */
 };
 
 const char *redfish_link(const json_t *link)
@@ -72,8 +72,8 @@ json_t *redfish_endpoints(const json_t *zone, GError **error)
 
     if (!links)
         links = json_object_get(zone, "Endpoints");
-    if (redfish_link(zone) && (!links || are_links(links)))
-        return links ? json_copy(links) : json_array();
+    if (are_links(links))
+        return json_copy(links);
     fabric_fail(error, FABRIC_ERROR_DOWN, "a zone's endpoints make no sense");
     return NULL;
 }
@@ -155,7 +155,8 @@ static json_t *members_at(struct walk *walk, const char *link)
             give_up(walk, link, "has pages that go round in a circle");
         else if (json_array_size(members) + json_array_size(some) > MEMBERS_MAX)
             give_up(walk, link, "has more than 65536 members");
-        json_array_extend(members, some);
+        else
+            json_array_extend(members, some);
         count = reply_number(page, "Members@odata.count");
         next = reply_text(page, "Members@odata.nextLink");
     }
@@ -266,10 +267,12 @@ static void read_endpoints(struct walk *walk, const json_t *fabric,
 
     REPLY_EACH (link, links) {
         const json_t *endpoint = fetch(walk, redfish_link(link));
-        char *id = endpoint ? id_of(redfish_link(link)) : NULL;
+        g_autofree char *id = id_of(redfish_link(link));
 
-        if (!id || !g_hash_table_add(roles->all, id))
-            continue;
+        if (json_array_size(json_object_get(endpoint, "ConnectedEntities")) >
+                0 ||
+            is_display(json_object_get(endpoint, "PciId")))
+            g_hash_table_add(roles->all, g_strdup(id));
         if (is_initiator(endpoint)) {
             struct fabric_host *host = fabric_add_host(walk->inventory, id);
 
@@ -326,7 +329,8 @@ static void read_zone(struct walk *walk, const char *link,
         if (device && hosts > 0)
             plug(device, hosts == 1 ? owner->id : NULL, link);
         else if (device && !whole)
-            give_up(walk, link, "has a GPU and an endpoint that is missing");
+            give_up(walk, link,
+                    "has a GPU and an endpoint that is missing or blank");
     }
 }
 

@@ -152,3 +152,25 @@ password() {
     run -0 draft --command /usr/bin/example-fabric --url http://fabric:30504 --type t4=10de:1eb8
     assert_contains "$output" '+ driver = script'
 }
+
+@test "a broker that dies with an edit open and changes waiting loses no job" {
+    wait_pool_idle
+    names=$(devices '[.devices[] | select(.type == "v100").name] | join(",")')
+    as root hotgres drain --unplug --reason=test "$names"
+    as root hotgres resume "$names"
+    strikes=$(fabric .strikes)
+    lab fault slow fabric=liqid call=attach times=1
+    first=$(hold alice -w n1 --gres=gpu:v100:2)
+    wait_for prints $((strikes + 1)) fabric .strikes
+    second=$(hold bob -w n2 --gres=gpu:v100:2)
+    wait_for prints 4 devices '[.devices[] | select(.type == "v100" and .host)] | length'
+    lab kill broker
+    lab kill fabric liqid
+    lab start fabric liqid
+    lab start broker
+    for job in "$first" "$second"; do
+        wait_started "$job"
+        finish "$job"
+    done
+    assert_no_violation
+}

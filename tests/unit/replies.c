@@ -79,6 +79,8 @@ static const struct {
     {"redfish", "GET /", "<html>", "not valid JSON"},
     {"redfish", "GET /", RESOURCE("'a':1"), "leads to no Fabrics"},
     {"redfish", "GET /zone", "{}", "/zone is no Redfish resource"},
+    {"redfish", "GET /zone", RESOURCE("'Links':{}"), "endpoints make no sense"},
+    {"redfish", "GET /", RESOURCE("'Members':[7]"), "is no collection"},
     {"redfish", "GET /zone", ZONE("7"), "endpoints make no sense"},
     {"redfish", "GET /zone", ZONE(LINK("/g") "," LINK("/gone")),
      "an endpoint that is missing"},
@@ -129,6 +131,33 @@ START_TEST(a_listing_that_makes_no_sense_is_an_error_and_stops_a_change)
     ck_assert(!attach(listings[_i].driver));
     canned_expect(FABRIC_ERROR_DOWN, listings[_i].words);
     ck_assert_int_eq(canned.changes, 0);
+}
+END_TEST
+
+START_TEST(a_blank_host_does_not_make_its_gpu_free)
+{
+    canned_json("GET /zone", ZONE(LINK("/n1") "," LINK("/g")));
+    open_driver("redfish", 100);
+    g_autofree char *listing = canned_list();
+    ck_assert_pstr_eq(listing, "/n1 -\n/g 10de20b0 /n1 - -\n");
+    canned_json("GET /n1", LINK("/n1"));
+    ck_assert_ptr_null(canned_list());
+    canned_expect(FABRIC_ERROR_DOWN, "missing or blank");
+}
+END_TEST
+
+START_TEST(a_gpu_that_hosts_share_is_nobodys)
+{
+    canned_json("GET /ends",
+                MEMBERS(LINK("/n1") "," LINK("/n2") "," LINK("/g")));
+    canned_json("GET /n2",
+                RESOURCE("'ConnectedEntities':[{'EntityType':'RootComplex'}]"));
+    canned_json("GET /zone", ZONE(LINK("/n1") "," LINK("/g") "," LINK("/n2")));
+    open_driver("redfish", 100);
+    g_autofree char *listing = canned_list();
+    ck_assert_pstr_eq(listing, "/n1 !\n/n2 !\n/g 10de20b0 several hosts - -\n");
+    ck_assert(!attach("redfish"));
+    canned_expect(FABRIC_ERROR_FOREIGN, "is on several hosts");
 }
 END_TEST
 
@@ -304,6 +333,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(
         tests, a_task_that_never_ends_or_shows_leaves_the_outcome_unknown, 0,
         2);
+    tcase_add_test(tests, a_blank_host_does_not_make_its_gpu_free);
+    tcase_add_test(tests, a_gpu_that_hosts_share_is_nobodys);
     tcase_add_test(tests, the_password_is_not_posted_to_another_origin);
     tcase_add_loop_test(tests, a_program_that_breaks_the_contract_is_an_error,
                         0, LENGTH(scripts));

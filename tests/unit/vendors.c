@@ -122,7 +122,7 @@ START_TEST(cdim_waits_for_an_apply_of_somebody_elses)
 }
 END_TEST
 
-/* Leaves an edit open, as a broker that died would. */
+/* Leaves edits of a machine and of a pool open, as a broker that died would. */
 START_TEST(liqid_cancels_an_edit_that_a_crash_left_open)
 {
     rig_start("liqid");
@@ -148,6 +148,13 @@ START_TEST(liqid_cancels_an_edit_that_a_crash_left_open)
     rig_tell("move gpu1 pool");
     json_decref(rig_request("/fabric/edit", machine, &status));
     json_decref(rig_request("/relate/gpu", relation, &status));
+
+    g_autoptr(json_t) pool =
+        json_pack("{si si s{si si si}}", "grp_id", 2, "fabr_id", 7,
+                  "coordinates", "rack", 0, "shelf", 0, "node", 1);
+    g_autoptr(json_t) opened = rig_request("/pool/edit", pool, &status);
+    ck_assert_int_eq(reply_number(json_object_get(opened, "response"), "code"),
+                     0);
 
     rig_open(RIG_PATIENCE, false);
     ck_assert_int_eq(rig_listed(1), 0);
