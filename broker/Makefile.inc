@@ -13,7 +13,8 @@ broker_libcore_la_SOURCES += broker/fence.c broker/reconcile.c
 broker_libcore_la_SOURCES += broker/ask.c broker/attribute.c \
 	broker/attribute.h broker/expr.c broker/expr.h broker/match.c \
 	broker/offer.c broker/offer.h broker/supply.c broker/wish.c broker/wish.h
-broker_libcore_la_SOURCES += broker/nearby.c broker/site.c broker/site.h
+broker_libcore_la_SOURCES += broker/nearby.c broker/site.c broker/site.h \
+	broker/wish_peer.c
 broker_libcore_la_SOURCES += broker/lend.c broker/lend.h
 broker_libcore_la_SOURCES += broker/bench.c broker/bench.h
 broker_libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS)

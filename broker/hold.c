@@ -2,6 +2,7 @@
 /* A run's part on one node. Once granted, it lasts until that node's agent says
  * that it has released it, however long that takes. */
 #include "broker/site.h"
+#include "broker/wish.h"
 
 struct hold *hold_find(const struct node *node, const struct run *run)
 {
@@ -127,12 +128,13 @@ static void grant(struct core *core, struct hold *hold)
     }
     hold->grant_sent = true;
     peer_send(core, hold->node->agent,
-              json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:o, s:s, s:o}", "op",
-                        "grant", "run", run->name, "generation",
+              json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:o, s:s, s:o, s:b}",
+                        "op", "grant", "run", run->name, "generation",
                         (json_int_t)hold->generation, "granted",
                         (json_int_t)hold->began, "job", run->job, "uid",
                         run->uid, "slots", slots, "node", hold->node->name,
-                        "places", places));
+                        "places", places, "peers_required",
+                        wish_peer_binds(run)));
 }
 
 void hold_tell_agent(struct core *core, struct hold *hold)

@@ -205,9 +205,9 @@ static json_t *path_of(struct core *core, struct device *device)
     const struct topo *topo = core->conf->topo;
     json_t *names = json_array();
 
-    if (device->spot.box < 0)
-        return names;
     site_account(core, device);
+    if (device->spot.box < 0 || !device->path)
+        return names;
     const struct layout_box *box = &core->layout->boxes[device->spot.box];
     const struct layout_route *route = &device->path->route;
     json_array_append_new(names, json_string(box->name));

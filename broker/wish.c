@@ -13,6 +13,7 @@ static const struct wish_kind wish_lent = {.guards = has_owner};
 const struct wish_kind *const wish_kinds[WISHES] = {
     [WISH_REQUIRE] = &wish_require,
     [WISH_RANK] = &wish_rank,
+    [WISH_PEER] = &wish_peer,
     [WISH_LENT] = &wish_lent,
 };
 

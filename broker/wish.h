@@ -98,6 +98,11 @@ struct wish_kind {
 
 extern const struct wish_kind wish_require, wish_rank;
 
+/* wish_peer.c */
+extern const struct wish_kind wish_peer;
+/* Whether the run's devices on a node must have a direct path. */
+bool wish_peer_binds(const struct run *run);
+
 /* wish.c */
 extern const struct wish_kind *const wish_kinds[WISHES];
 /* NULL if they are wrong. Each that is got must be put. */

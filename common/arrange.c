@@ -119,7 +119,7 @@ static void make_bid(struct layout *layout, const struct arrangement *job,
     bool used = false;
     bool joined = false;
 
-    bid->count = 0;
+    bid->costs[0] = bid->count = 0;
     FOR_MEMBERS (job, i, bunch) {
         const struct arrange_device *device = &job->devices[i];
 

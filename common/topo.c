@@ -269,7 +269,7 @@ static bool build(struct builder *b)
         ok = add_link(b, &b->conf->links[i]);
     if (!ok)
         return false;
-    for (int i = 0; i < topo->vertex_count; i++) {
+    for (int i = 0; i <= topo->vertex_count; i++) {
         topo->vertices[i].edges = next;
         next += topo->vertices[i].edge_count;
         topo->vertices[i].edge_count = 0;

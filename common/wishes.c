@@ -18,9 +18,10 @@ const struct wish_option wish_options[WISHES] = {
                             "returns.",
                    .widens = true},
     [WISH_PEER] = {.name = "gpu-peer",
-                   .argument = "required|spread",
-                   .usage = "Wait for devices of one peer group, or take "
-                            "separate uplinks."},
+                   .argument = "required|node|spread",
+                   .usage =
+                       "Wait for devices in one peer group, in one for each "
+                       "node, or on separate uplinks."},
     [WISH_TOPOLOGY] = {.name = "fabric-topology",
                        .argument = "ring|torus:AxB|tree|full|@FILE",
                        .usage = "Join the job's devices by virtual circuits.",

@@ -25,6 +25,12 @@ END
     lab_up --nodes 2 --enclosure-size 4 --hotgres-file "$BATS_FILE_TMPDIR/graph"
 }
 
+# refused CAUSE SBATCH-ARGUMENT...
+refused() {
+    run -1 submit alice "${@:2}" --wrap true
+    assert_contains "$output" "$1"
+}
+
 # Prints the simulator's enclosure for each GPU that a held job could open.
 enclosures_of() {
     fabric "[.devices[] | select(.uuid as \$uuid | \"$(starts "$1" | xargs)\" |
@@ -57,6 +63,73 @@ says() {
     finish "$job"
     wait_for on n1 test ! -e "$path"
     wait_pool_idle
+}
+
+# scatter: leaves two GPUs free in each enclosure, with jobs $near and $far.
+scatter() {
+    near=$(hold bob -w n1 --gres=gpu:2 --gpu-peer=spread)
+    wait_started "$near"
+    far=$(hold bob -w n2 --gres=gpu:2 --gpu-peer=spread)
+    wait_started "$far"
+    prints 'U000001 U000002' enclosures_of "$near"
+    prints 'U000001 U000002' enclosures_of "$far"
+}
+
+@test "required waits while only scattered GPUs are free, and starts when a group is" {
+    scatter
+    job=$(hold alice --gres=gpu:3 --gpu-peer=required)
+    wait_for eval "as alice hotgres why $job --json | jq -e '.kept | length == 3'"
+    prints PENDING job_state "$job"
+    prints 4 devices '[.devices[] | select(.jobs == [])] | length'
+
+    finish "$far"
+    wait_started "$job"
+    prints 1 eval "enclosures_of $job | xargs -n1 | uniq | wc -l"
+    prints RUNNING job_state "$near"
+    finish "$job"
+    finish "$near"
+    wait_pool_idle
+    assert_no_violation
+}
+
+@test "with node, each node has an enclosure of its own" {
+    # shellcheck disable=SC2016 # the job's variable
+    as alice srun -N2 --gres=gpu:3 --gpu-peer=node sh -c 'gpus-open >open.$SLURMD_NODENAME'
+    for node in n1 n2; do
+        prints '[3]' fabric "[.devices[] | select(.uuid | inside(
+            \"$(xargs <"$HOTGRES_LAB/home/alice/open.$node")\"))] |
+            group_by(.enclosure) | map(length)"
+    done
+    wait_pool_idle
+}
+
+@test "ACS that redirects fails a job that requires peers, and no other" {
+    # shellcheck disable=SC2016 # the job's variable
+    show=(srun -Q -w n1 --gres=gpu:2 sh -c 'cat $HOTGRES_MAP')
+    bridge=$(as alice "${show[@]}" | jq -r '.peers[0].reason' | grep -Eo '0000:[0-9a-f:]+\.0')
+    config=/sys/bus/pci/devices/$bridge/config
+    # In the simulator's tree: an ACS capability with Request Redirect on.
+    { head -c 256 /dev/zero && printf '\x0d\0\1\0\x5f\0\4\0'; } |
+        on n1 dd of="$config" status=none
+
+    run ! as alice "${show[0]}" --gpu-peer=required "${show[@]:1}"
+    assert_contains "$output" "no direct path: ACS on bridge $bridge"
+    prints false jq '.peers[0].direct' <(as alice "${show[@]}")
+    on n1 rm "$config"
+    prints true jq '.peers[0].direct' \
+        <(as alice "${show[0]}" --gpu-peer=required "${show[@]:1}")
+    wait_pool_idle
+    assert_no_drained_node
+}
+
+@test "what no enclosure can ever give is refused at submit, with the cause" {
+    refused 'needs 5 devices in one peer group, and the largest, east, has 4' \
+        --gres=gpu:5 --gpu-peer=required
+    refused 'only a ring joins the devices of several nodes' \
+        -N2 --gres=gpu:1 --gpu-peer=required
+    refused 'needs 3 uplinks, and the devices that it can have are behind 2' \
+        --gres=gpu:3 --gpu-peer=spread
+    refused 'give required, node or spread' --gres=gpu:1 --gpu-peer=maybe
 }
 
 @test "hotgres topology shows the enclosures, the peer groups and the links" {

@@ -71,7 +71,8 @@ static struct fabric_inventory *take_snapshot(void)
     all->hosts = g_ptr_array_new_with_free_func(free_host);
     all->devices = g_ptr_array_new_with_free_func(free_device);
     for (int n = 0; n < NODES; n++) {
-        const struct fabric_host host = {id_of('h', n), world.limit, NULL};
+        const struct fabric_host host = {.id = id_of('h', n),
+                                         .limit = world.limit};
 
         g_ptr_array_add(all->hosts, g_memdup2(&host, sizeof(host)));
     }
