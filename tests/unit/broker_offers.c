@@ -82,6 +82,20 @@ START_TEST(a_plain_run_passes_over_a_warm_device_that_is_set_aside)
 }
 END_TEST
 
+START_TEST(a_promise_of_a_whole_device_takes_its_functions_too)
+{
+    world_create(2, 8, "");
+    world.units[1].pci_id = H100;
+    world.units[1].parent = 0;
+    world_begin();
+    wish(1, GPU0, 0, 1);
+    ck_assert(slurm_promise(1) && !slurm_sees_usable(1));
+    link_say(&world.controller, json_of("{'op': 'withdraw', 'job': 1}"));
+    world_run(100);
+    ck_assert(slurm_sees_usable(1));
+}
+END_TEST
+
 START_TEST(a_job_ahead_takes_a_promise_once_slurmctld_has_let_go)
 {
     begin(1, 8);
@@ -238,4 +252,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_pinned_device_is_promised_only_on_its_node);
     tcase_add_test(tests,
                    a_job_that_starts_later_has_its_devices_given_away_last);
+    tcase_add_test(tests, a_promise_of_a_whole_device_takes_its_functions_too);
 }
