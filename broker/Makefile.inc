@@ -18,6 +18,9 @@ broker_libcore_la_SOURCES += broker/nearby.c broker/site.c broker/site.h \
 broker_libcore_la_SOURCES += broker/lend.c broker/lend.h
 broker_libcore_la_SOURCES += broker/bench.c broker/bench.h
 broker_libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS)
+broker_libcore_la_SOURCES += broker/circuits/circuits.h \
+	broker/circuits/element.c broker/circuits/plan.c broker/circuits/route.c \
+	broker/circuits/route.h broker/circuits/view.c broker/circuits/wish.c
 broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS)
 
 broker_libstore_la_SOURCES = broker/store.h broker/store.c \
@@ -104,3 +107,7 @@ BROKER_TESTS += tests/unit/broker_bench.test
 tests_unit_broker_bench_test_SOURCES = tests/unit/broker_bench.c \
 	$(WORLD_FILES)
 tests_unit_broker_bench_test_LDADD = $(WORLD_LIBS)
+BROKER_TESTS += tests/unit/broker_circuits.test
+tests_unit_broker_circuits_test_SOURCES = tests/unit/broker_circuits.c \
+	$(WORLD_FILES)
+tests_unit_broker_circuits_test_LDADD = $(WORLD_LIBS)

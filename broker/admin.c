@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Answers `hotgres`. A change is answered once it is durable, slurmctld has
  * acknowledged it and, for a move, the device is warm on its new host. */
+#include "broker/circuits/circuits.h"
 #include "broker/attribute.h"
 #include "broker/bench.h"
 #include "broker/history.h"
@@ -102,6 +103,25 @@ static bool on_usage(struct core *core, struct peer *peer, json_t *message,
     if (!may_list(peer, err))
         return false;
     query_usage(core, peer, message);
+    return true;
+}
+
+static bool on_circuits(struct core *core, struct peer *peer, json_t *message,
+                        struct err *err)
+{
+    if (!may_list(peer, err))
+        return false;
+    query_send(core, peer, "circuits",
+               circuits_list(core, peer, number_of(message, "job")));
+    return true;
+}
+
+static bool on_cables(struct core *core, struct peer *peer,
+                      G_GNUC_UNUSED json_t *message, struct err *err)
+{
+    if (!may_list(peer, err))
+        return false;
+    query_send(core, peer, "cables", circuits_list_cables(core));
     return true;
 }
 
@@ -575,5 +595,7 @@ const struct handler admin_handlers[] = {
     {"wished", on_wished},
     {"set", on_set},
     {"bench", on_bench},
+    {"circuits", on_circuits},
+    {"cables", on_cables},
     {NULL, NULL},
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Takes down what agents say. What an agent has reported counts only while it
  * is connected: when it leaves, nothing is known of its node. */
+#include "broker/circuits/circuits.h"
 #include "broker/lend.h"
 
 enum {
@@ -279,6 +280,8 @@ static bool on_grant(struct core *core, struct peer *peer, json_t *message,
         hold_end(core, hold);
     if (core->synced && run->session != core->session)
         run_end(core, run);
+    if (!hold->ending)
+        circuits_confirm(core, run, message);
     /* The agent has ended the job by itself, while the broker was away. */
     if (text_of(message, "recalled") && !run->ended)
         run_fail(core, run, "%s", text_of(message, "recalled"));
@@ -293,6 +296,7 @@ static bool on_synced(struct core *core, struct peer *peer,
 
     core->agents += !node->synced;
     node->synced = true;
+    element_join(core, element_find(core, node->name), peer);
     for (size_t i = 0; i < node->host_count; i++)
         FOR_EACH (struct device, device, node->hosts[i].wired) {
             /* It may have been enumerated at boot, as local devices are. */
@@ -337,9 +341,15 @@ static bool on_stale(struct core *core, struct peer *peer, json_t *message,
 }
 
 const struct handler agent_handlers[] = {
-    {"device", on_device},     {"gone", on_gone},
-    {"released", on_released}, {"grant", on_grant},
-    {"synced", on_synced},     {"fault", on_fault},
-    {"surveyed", on_surveyed}, {"lending", lend_on_lending},
-    {"stale", on_stale},       {NULL, NULL},
+    {"device", on_device},
+    {"gone", on_gone},
+    {"released", on_released},
+    {"grant", on_grant},
+    {"synced", on_synced},
+    {"fault", on_fault},
+    {"surveyed", on_surveyed},
+    {"lending", lend_on_lending},
+    {"stale", on_stale},
+    {"programmed", element_programmed},
+    {NULL, NULL},
 };

@@ -119,14 +119,6 @@ static bool find_run(struct core *core, json_t *message, struct run **run,
     return true;
 }
 
-static bool awaits_grant(const struct run *run)
-{
-    FOR_EACH (struct hold, hold, run->holds)
-        if (!hold->generation)
-            return true;
-    return false;
-}
-
 static bool on_stop(struct core *core, G_GNUC_UNUSED struct peer *peer,
                     json_t *message, struct err *err)
 {
@@ -134,7 +126,7 @@ static bool on_stop(struct core *core, G_GNUC_UNUSED struct peer *peer,
 
     if (!find_run(core, message, &run, err))
         return false;
-    if (run && awaits_grant(run))
+    if (run && run_awaits_grant(run))
         run_deny(core, run,
                  run->failure ? run->failure
                               : "the job ended before its devices were ready");

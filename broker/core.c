@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Builds the core from the configuration, and ends each turn in the one order
  * that is safe: decide, save, and only then act. */
+#include "broker/circuits/circuits.h"
 #include "broker/attribute.h"
 #include "broker/history.h"
 #include "broker/site.h"
@@ -175,6 +176,7 @@ struct core *core_new(const struct conf *conf,
     for (size_t i = 0; i < conf->node_count; i++)
         node_init(core, i);
     reserve_names(core);
+    circuits_init(core);
     attributes_init(core);
     site_start(core);
     return core;
@@ -197,6 +199,7 @@ void core_free(struct core *core)
         node_clear(&core->nodes[i]);
     for (size_t i = 0; i < core->conf->fabric_count; i++)
         domain_clear(core, &core->domains[i]);
+    circuits_clear(core);
     history_clear(core);
     site_stop(core);
     g_sequence_free(core->timers);

@@ -40,5 +40,8 @@ void history_wiring(struct core *core, const struct device *device,
                     enum wiring wiring, const struct host *host);
 
 /* query.c: these answer the requests of the same names. */
+/* Answers in parts, and takes the records. */
+void query_send(struct core *core, const struct peer *peer, const char *op,
+                json_t *records);
 void query_history(struct core *core, struct peer *peer, const json_t *request);
 void query_usage(struct core *core, struct peer *peer, const json_t *request);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A run's part on one node. Once granted, it lasts until that node's agent says
  * that it has released it, however long that takes. */
+#include "broker/circuits/circuits.h"
 #include "broker/site.h"
 #include "broker/wish.h"
 
@@ -127,14 +128,15 @@ static void grant(struct core *core, struct hold *hold)
         json_array_append_new(places, site_describe(core, device));
     }
     hold->grant_sent = true;
-    peer_send(core, hold->node->agent,
-              json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:o, s:s, s:o, s:b}",
-                        "op", "grant", "run", run->name, "generation",
-                        (json_int_t)hold->generation, "granted",
-                        (json_int_t)hold->began, "job", run->job, "uid",
-                        run->uid, "slots", slots, "node", hold->node->name,
-                        "places", places, "peers_required",
-                        wish_peer_binds(run)));
+    peer_send(
+        core, hold->node->agent,
+        json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:o, s:s, s:o, s:b, s:o*}",
+                  "op", "grant", "run", run->name, "generation",
+                  (json_int_t)hold->generation, "granted",
+                  (json_int_t)hold->began, "job", run->job, "uid", run->uid,
+                  "slots", slots, "node", hold->node->name, "places", places,
+                  "peers_required", wish_peer_binds(run), "circuits",
+                  circuits_map(core, hold)));
 }
 
 void hold_tell_agent(struct core *core, struct hold *hold)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A peer's first message settles its role for good, and it can reach only that
  * role's handlers. What is sent to it waits here for the next save. */
+#include "broker/circuits/circuits.h"
 #include "broker/lend.h"
 
 #include "common/wire.h"
@@ -24,6 +25,7 @@ static void stop_talking(struct core *core, struct peer *peer)
 void core_disconnect(struct core *core, struct peer *peer)
 {
     lend_forget(core, peer);
+    element_leave(core, peer->element);
     if (peer->kind == PEER_AGENT)
         agent_leave(core, peer->node);
     else if (peer->kind == PEER_CONTROLLER)
@@ -105,6 +107,26 @@ static bool hello_agent(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
+static bool hello_switch(struct core *core, struct peer *peer, json_t *message,
+                         struct err *err)
+{
+    const char *name = NULL;
+
+    if (!core->effects->permits(peer->link, CORE_ROLE_AGENT))
+        return err_set(err, "only root may act as an agent");
+    if (!peer_unpack(message, err, "{s:s}", "node", &name))
+        return false;
+    struct element *element = element_find(core, name);
+    if (!element || node_find(core, name))
+        return err_set(err, "%s is no [switch] with a driver and a cable",
+                       name);
+    replace(core, element->peer);
+    peer->kind = PEER_SWITCH;
+    element_join(core, element, peer);
+    peer_send(core, peer, json_pack("{s:s}", "op", "synced"));
+    return true;
+}
+
 static bool hello(struct core *core, struct peer *peer, json_t *message,
                   struct err *err)
 {
@@ -112,8 +134,10 @@ static bool hello(struct core *core, struct peer *peer, json_t *message,
 
     if (g_strcmp0(role, "agent") == 0)
         return hello_agent(core, peer, message, err);
+    if (g_strcmp0(role, "switch") == 0)
+        return hello_switch(core, peer, message, err);
     if (g_strcmp0(role, "controller") != 0)
-        return err_set(err, "the role must be agent or controller");
+        return err_set(err, "the role must be agent, switch or controller");
     if (!core->effects->permits(peer->link, CORE_ROLE_CONTROLLER))
         return err_set(err, "only root and %s may act as the controller",
                        core->conf->broker.slurm_user);
@@ -134,6 +158,7 @@ bool core_receive(struct core *core, struct peer *peer, json_t *message,
     } kinds[] = {
         [PEER_CLIENT] = {"a client", admin_handlers},
         [PEER_AGENT] = {"an agent", agent_handlers},
+        [PEER_SWITCH] = {"a switch", switch_handlers},
         [PEER_CONTROLLER] = {"the controller", controller_handlers},
     };
     const char *op = wire_op(message);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Turns the core's state into rows and back. A run is stored from its grant on:
  * until then it holds nothing, and slurmctld will name it again. */
+#include "broker/circuits/circuits.h"
 #include "broker/attribute.h"
 #include "broker/bench.h"
 #include "broker/history.h"
@@ -13,8 +14,8 @@ enum {
 static const char *const wiring_names[] = {"unplugged", "attaching", "plugged",
                                            "leaving", NULL};
 
-static void add(struct core *core, enum store_table table, bool remove,
-                json_t *row)
+void persist_row(struct core *core, enum store_table table, bool remove,
+                 json_t *row)
 {
     const struct store_change change = {table, remove, row};
 
@@ -23,15 +24,16 @@ static void add(struct core *core, enum store_table table, bool remove,
 
 void persist_domain(struct core *core, const struct domain *domain)
 {
-    add(core, STORE_FABRIC, false,
-        json_pack("{s:s}", "name", domain->conf->section.name));
+    persist_row(core, STORE_FABRIC, false,
+                json_pack("{s:s}", "name", domain->conf->section.name));
 }
 
 void persist_host(struct core *core, const struct host *host)
 {
-    add(core, STORE_HOST, false,
-        json_pack("{s:s, s:s, s:i}", "fabric", host->domain->conf->section.name,
-                  "node", host->node->name, "capacity", host->capacity));
+    persist_row(core, STORE_HOST, false,
+                json_pack("{s:s, s:s, s:i}", "fabric",
+                          host->domain->conf->section.name, "node",
+                          host->node->name, "capacity", host->capacity));
 }
 
 void persist_device(struct core *core, struct device *device)
@@ -54,9 +56,10 @@ void persist_release(struct core *core, struct hold *hold)
     if (hold->unsaved)
         g_ptr_array_remove(core->unsaved_holds, hold);
     for (guint i = 0; hold->generation && i < hold->wants->len; i++)
-        add(core, STORE_LEASE, true,
-            json_pack("{s:s, s:s, s:i}", "run", hold->run->name, "node",
-                      hold->node->name, "slot", hold_at(hold, i)->slot));
+        persist_row(core, STORE_LEASE, true,
+                    json_pack("{s:s, s:s, s:i}", "run", hold->run->name, "node",
+                              hold->node->name, "slot",
+                              hold_at(hold, i)->slot));
 }
 
 static json_t *device_row(const struct core *core, const struct device *d)
@@ -105,12 +108,12 @@ static void collect(struct core *core)
         const struct device *device = core->unsaved_devices->pdata[i];
 
         if (i >= batched || device->used)
-            add(core, STORE_DEVICE, false, device_row(core, device));
+            persist_row(core, STORE_DEVICE, false, device_row(core, device));
     }
     FOR_EACH (struct hold, hold, core->unsaved_holds)
         for (guint i = 0; i < hold->wants->len; i++)
-            add(core, STORE_LEASE, false,
-                lease_row(core, hold, hold_at(hold, i)->lease));
+            persist_row(core, STORE_LEASE, false,
+                        lease_row(core, hold, hold_at(hold, i)->lease));
 }
 
 static void mark_saved(struct core *core)
@@ -150,7 +153,8 @@ static bool save_unused(struct core *core, GError **error)
     for (guint end = BATCH; end <= core->unsaved_devices->len; end += BATCH) {
         for (guint i = end - BATCH; i < end; i++)
             if (!devices[i]->used)
-                add(core, STORE_DEVICE, false, device_row(core, devices[i]));
+                persist_row(core, STORE_DEVICE, false,
+                            device_row(core, devices[i]));
         if (!save(core, earlier, error))
             return false;
         g_array_set_size(core->changes, earlier);
@@ -244,7 +248,7 @@ static void restore_lease(struct core *core, struct host *host,
     const char *id = text_of(row, "device");
 
     if (!host || type < 0 || !name) {
-        add(core, STORE_LEASE, true, json_deep_copy(row));
+        persist_row(core, STORE_LEASE, true, json_deep_copy(row));
         return;
     }
     struct run *run =
@@ -271,6 +275,10 @@ void core_restore(void *data, enum store_table table, json_t *row)
 {
     struct core *core = data;
 
+    if (table == STORE_CIRCUIT) {
+        circuits_restore(core, row);
+        return;
+    }
     if (table == STORE_EVENT) {
         history_restore(core, row);
         return;

@@ -35,9 +35,8 @@ static int64_t horizon(struct core *core)
     return oldest && oldest->serial > 1 ? oldest->time : 0;
 }
 
-/* Takes the records. */
-static void send_parts(struct core *core, const struct peer *peer,
-                       const char *op, json_t *records)
+void query_send(struct core *core, const struct peer *peer, const char *op,
+                json_t *records)
 {
     const size_t count = json_array_size(records);
     size_t next = 0;
@@ -126,7 +125,7 @@ void query_history(struct core *core, struct peer *peer, const json_t *request)
     }
     for (guint i = found->len; i-- > 0;)
         json_array_append_new(events, found->pdata[i]);
-    send_parts(core, peer, "events", events);
+    query_send(core, peer, "events", events);
 }
 
 /* One user's use of one type under one account. */
@@ -221,5 +220,5 @@ void query_usage(struct core *core, struct peer *peer, const json_t *request)
                           "account", share->account, "type", share->type,
                           "jobs", (int)g_hash_table_size(share->jobs),
                           "seconds", (json_int_t)(share->time / SECOND)));
-    send_parts(core, peer, "shares", records);
+    query_send(core, peer, "shares", records);
 }

@@ -2,6 +2,7 @@
 /* A run is granted on all its nodes at once or on none, and by its deadline it
  * is either granted or failed with the cause. Its steps are denied only after
  * slurmctld has had the chance to requeue the job. */
+#include "broker/circuits/circuits.h"
 #include "broker/history.h"
 
 struct run *run_get(struct core *core, const char *name, json_int_t job,
@@ -26,6 +27,7 @@ void run_free(struct core *core, struct run *run)
     while (run->holds->len > 0)
         hold_free(core, run->holds->pdata[0]);
     offer_free(core, run->offer);
+    circuits_end(core, run);
     task_cancel(core, &run->task);
     g_hash_table_remove(core->runs, run->name);
     g_ptr_array_unref(run->holds);
@@ -70,6 +72,14 @@ void run_deny(struct core *core, struct run *run, const char *reason)
     give_up(core, run);
     FOR_EACH (struct hold, hold, run->holds)
         task_wake(core, &hold->node->task);
+}
+
+bool run_awaits_grant(const struct run *run)
+{
+    FOR_EACH (struct hold, hold, run->holds)
+        if (!hold->generation)
+            return true;
+    return false;
 }
 
 void run_end(struct core *core, struct run *run)
@@ -231,6 +241,7 @@ void run_step(struct core *core, struct run *run)
     if (!run->offer)
         offers_wake(core); /* one may wait for it to be served */
     if (run->ended) {
+        circuits_end(core, run);
         if (run->holds->len == 0)
             run_free(core, run);
     } else if (run->failure) {

@@ -35,6 +35,7 @@ enum task_kind {
     TASK_STOCK,
     TASK_MARKET,
     TASK_RUN,
+    TASK_ELEMENT,
     TASK_ORDER,
     TASK_DOMAIN,
     TASK_KINDS
@@ -347,6 +348,7 @@ struct run {
     int64_t ends;        /* by its time limit, or 0 */
     struct offer *offer; /* NULL unless it has wishes */
     char *failure, *denial;
+    struct plan *plan; /* its circuits, or NULL */
     bool ended;
 };
 
@@ -365,6 +367,7 @@ enum peer_kind {
     PEER_NEW,
     PEER_CLIENT,
     PEER_AGENT,
+    PEER_SWITCH,
     PEER_CONTROLLER,
 };
 
@@ -379,6 +382,7 @@ struct peer {
     void *link;
     enum peer_kind kind;
     struct node *node;
+    struct element *element; /* that it programs with circuits */
     json_t *outbox;
     GList talking; /* in the core's queue while data is set */
     int listings;
@@ -416,6 +420,7 @@ struct core {
     struct domain *domains;
     struct node *nodes;
     struct host *hosts;
+    struct circuits *circuits;
     GPtrArray *devices, *orders;
     bool sorted;
     GHashTable *names;   /* to the device; to NULL for one that is reserved */
@@ -492,6 +497,9 @@ struct host *host_find(const struct node *node, const struct domain *domain);
 int64_t core_attach_timeout(const struct core *core);
 
 /* persist.c */
+/* Takes the row. */
+void persist_row(struct core *core, enum store_table table, bool remove,
+                 json_t *row);
 void persist_domain(struct core *core, const struct domain *domain);
 void persist_host(struct core *core, const struct host *host);
 void persist_device(struct core *core, struct device *device);
@@ -662,6 +670,7 @@ struct run *run_get(struct core *core, const char *name, json_int_t job,
 void run_fail(struct core *core, struct run *run, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 void run_deny(struct core *core, struct run *run, const char *reason);
+bool run_awaits_grant(const struct run *run);
 void run_end(struct core *core, struct run *run);
 void run_free(struct core *core, struct run *run);
 void run_step(struct core *core, struct run *run);

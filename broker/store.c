@@ -11,6 +11,7 @@ const struct store_layout store_tables[STORE_TABLES] = {
     [STORE_HOST] = {"host", "fabric, node"},
     [STORE_DEVICE] = {"device", "fabric, id"},
     [STORE_LEASE] = {"lease", "run, node, slot"},
+    [STORE_CIRCUIT] = {"circuit", "number"},
     [STORE_EVENT] = {"event", "serial"},
 };
 

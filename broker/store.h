@@ -31,6 +31,7 @@ enum store_table {
     STORE_HOST,
     STORE_DEVICE,
     STORE_LEASE,
+    STORE_CIRCUIT,
     STORE_EVENT,
     STORE_TABLES
 };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Runs the steps of woken objects by priority, and then in the order of their
  * waking. A task has one timer, for the earliest time that it has asked for. */
-#include "broker/state.h"
+#include "broker/circuits/circuits.h"
 
 void task_wake(struct core *core, struct task *task)
 {
@@ -78,6 +78,9 @@ static void step(struct core *core, struct task *task)
         break;
     case TASK_RUN:
         run_step(core, (struct run *)task);
+        break;
+    case TASK_ELEMENT:
+        element_step(core, (struct element *)task);
         break;
     case TASK_ORDER:
         order_step(core, (struct order *)task);

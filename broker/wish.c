@@ -11,10 +11,9 @@ static bool has_owner(const struct device *device)
 static const struct wish_kind wish_lent = {.guards = has_owner};
 
 const struct wish_kind *const wish_kinds[WISHES] = {
-    [WISH_REQUIRE] = &wish_require,
-    [WISH_RANK] = &wish_rank,
-    [WISH_PEER] = &wish_peer,
-    [WISH_LENT] = &wish_lent,
+    [WISH_REQUIRE] = &wish_require,   [WISH_RANK] = &wish_rank,
+    [WISH_PEER] = &wish_peer,         [WISH_LENT] = &wish_lent,
+    [WISH_TOPOLOGY] = &wish_topology, [WISH_BANDWIDTH] = &wish_bandwidth,
 };
 
 static void wishes_free(struct wishes *wishes)

@@ -97,6 +97,7 @@ struct wish_kind {
         if ((wishes)->has[wish] && wish_kinds[wish]->hook)
 
 extern const struct wish_kind wish_require, wish_rank;
+extern const struct wish_kind wish_topology, wish_bandwidth;
 
 /* wish_peer.c */
 extern const struct wish_kind wish_peer;

@@ -7,6 +7,7 @@ broker_cli_hotgres_SOURCES = \
 	broker/cli/devices.c broker/cli/info.c
 broker_cli_hotgres_SOURCES += broker/cli/backup.c broker/cli/repair.c
 broker_cli_hotgres_SOURCES += broker/cli/lend.c broker/cli/match.c
+broker_cli_hotgres_SOURCES += broker/cli/circuits.c
 broker_cli_hotgres_CPPFLAGS = $(AM_CPPFLAGS) $(SMARTCOLS_CFLAGS)
 broker_cli_hotgres_LDADD = broker/cli/site/libsite.la broker/libstore.la \
 	common/libcommon.la $(GLIB_LIBS) $(SMARTCOLS_LIBS)

@@ -60,6 +60,7 @@ bool change_quietly(struct cli *cli, const char *op, const char *device,
 extern const struct cli_command why_command, top_command, topology_command,
     history_command, usage_command, ping_command, pin_command, unpin_command;
 extern const struct cli_command map_command;
+extern const struct cli_command circuits_command;
 extern const struct cli_command info_command, list_command, show_command,
     drain_command, resume_command, move_command;
 extern const struct cli_command match_command, set_command;

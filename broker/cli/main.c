@@ -19,7 +19,7 @@ static const struct cli_command *const commands[] = {
     &resume_command,    &move_command,    &pin_command,      &unpin_command,
     &set_command,       &setup_command,   &check_command,    &selftest_command,
     &reconcile_command, &fence_command,   &backup_command,   &restore_command,
-    &lend_command,      &reclaim_command, &bench_command,
+    &lend_command,      &reclaim_command, &bench_command,    &circuits_command,
 };
 
 G_DEFINE_QUARK(cli_error, cli_error)

@@ -248,8 +248,8 @@ static void allreduce(const struct group *group, size_t bytes)
 /* Each rank has so many bytes for each other. */
 static void alltoall(const struct group *group, size_t bytes)
 {
-    g_autofree unsigned char *out = g_malloc(group->size * bytes);
-    g_autofree unsigned char *in = g_malloc0(group->size * bytes);
+    unsigned char *out = g_malloc(group->size * bytes);
+    unsigned char *in = g_malloc0(group->size * bytes);
     struct transfer transfers[RANKS_MAX];
     size_t total = 0;
 
@@ -264,6 +264,8 @@ static void alltoall(const struct group *group, size_t bytes)
         for (size_t i = 0; rank != group->rank && i < bytes; i++)
             if (in[rank * bytes + i] != 1 + rank + 2 * group->rank)
                 errx(1, "byte %zu from rank %d is wrong", i, rank);
+    g_free(out);
+    g_free(in);
 }
 
 /* The least collective serves as a barrier. */

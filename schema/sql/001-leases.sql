@@ -61,6 +61,16 @@ CREATE TABLE lease (
     PRIMARY KEY (run, node, slot)
 );
 
+-- A virtual circuit, from before any switch is programmed until its run ends.
+CREATE TABLE circuit (
+    number INTEGER NOT NULL PRIMARY KEY,
+    run TEXT NOT NULL,
+    rate BIGINT NOT NULL,          -- bits per second; 0 if none is reserved
+    first_device INTEGER NOT NULL, -- indices in the job
+    second_device INTEGER NOT NULL,
+    path TEXT NOT NULL             -- such as: n1/eth1 sw1/p3 n2
+);
+
 -- What has happened, up to history_limit rows.
 CREATE TABLE event (
     serial BIGINT NOT NULL PRIMARY KEY,

@@ -8,7 +8,7 @@ load helpers
 load traffic
 
 setup_file() {
-    lab_up --nodes 2 --pool a100:2 --hotgres-conf broker.attach_timeout=3 \
+    lab_up --switches 1 --nodes 2 --pool a100:2 --hotgres-conf broker.attach_timeout=3 \
         --hotgres-conf broker.detach_timeout=1 \
         --slurm-conf SchedulerParameters=bf_interval=1,sched_interval=1
 }
@@ -96,7 +96,9 @@ provoke_every_message() {
     wait_job "$next" COMPLETED
 
     as alice hotgres show gpu9 || true
-    as alice srun -w n1 --gres=gpu:2 true
+    restart agent sw1
+    as alice srun -w n1 --gres=gpu:2 --fabric-topology=ring hotgres circuits
+    as alice hotgres circuits --cables
     wait_for -t 30 states_are 'warm warm'
     provoke_clear
     lab fault stuck-removal
@@ -125,6 +127,8 @@ provoke_every_message() {
 @test "a user can be neither agent, controller nor admin" {
     assert_contains "$(speak carol sealed \
         '{"op": "hello", "role": "agent", "node": "n1", "boot": "b"}')" \
+        'only root may act as an agent'
+    assert_contains "$(speak carol sealed '{"op": "hello", "role": "switch", "node": "sw1"}')" \
         'only root may act as an agent'
     assert_contains "$(speak carol sealed '{"op": "hello", "role": "controller"}')" \
         'only root and slurm may act as the controller'

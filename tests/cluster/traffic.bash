@@ -34,7 +34,8 @@ payloads() {
         jq -cs 'group_by(.channel)[] |
             (.[] | select(.from == "client" and .seq == 0).messages[0]) as $m |
             .[] | select(all(.messages[]; .op != "x")) |
-            {link: ($m.role // if $m.op == "step" then "step" else "client" end),
+            {link: (if $m.role == "switch" then "agent" else $m.role end //
+                    if $m.op == "step" then "step" else "client" end),
              payload: .}'
 }
 

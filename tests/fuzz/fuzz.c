@@ -49,6 +49,8 @@ const struct conf *fuzz_conf(void)
         "[hosts ee]\nn1 = 0xa0\nn2 = 0xa1\n[hosts far]\nn2 = 0xa1\n"
         "[lender n2]\nowner = root\n"
         "[device own]\nfabric = ee\nid = mine\nhome = n2\n"
+        "[switch s]\ndriver = bridge\n"
+        "[links l]\nn1/e = s/p1 10M\nn2/e = s/p2 10M\n"
         "[type a100]\npci_id = 10de:20b0\n[type h100]\npci_id = 10de:2330\n";
     static struct conf *conf;
     struct err err;

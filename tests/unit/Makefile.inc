@@ -21,3 +21,10 @@ check_PROGRAMS += tests/unit/arrange.test
 TESTS += tests/unit/arrange.test
 tests_unit_arrange_test_SOURCES = tests/unit/arrange.c
 tests_unit_arrange_test_LDADD = $(TEST_LIBS) common/libcommon.la $(GLIB_LIBS)
+
+check_PROGRAMS += tests/unit/route.test tests/unit/agent_circuits.test
+TESTS += tests/unit/route.test tests/unit/agent_circuits.test
+tests_unit_route_test_SOURCES = tests/unit/route.c
+tests_unit_route_test_LDADD = $(TEST_LIBS) broker/libcore.la common/libcommon.la
+tests_unit_agent_circuits_test_SOURCES = tests/unit/agent_circuits.c
+tests_unit_agent_circuits_test_LDADD = $(TEST_LIBS) agent/libagent.la

@@ -64,6 +64,8 @@ static char *key_of(enum store_table table, const json_t *row)
 {
     if (table == STORE_EVENT)
         return g_strdup_printf("%d", number_at(row, "serial"));
+    if (table == STORE_CIRCUIT)
+        return g_strdup_printf("%d", number_at(row, "number"));
     if (table == STORE_LEASE)
         return g_strdup_printf("%s %s %d", text_at(row, "run"),
                                text_at(row, "node"), number_at(row, "slot"));

@@ -303,6 +303,10 @@ void machine_obey(int node, json_t *message)
         take_revoke(node, run);
     } else if (strcmp(op, "deny") == 0) {
         json_object_set(world.nodes[node].denials, run, message);
+    } else if (strcmp(op, "circuits") == 0) {
+        link_say(&world.nodes[node].link,
+                 json_pack("{s:s, s:O, s:{}}", "op", "programmed", "serial",
+                           json_object_get(message, "serial"), "faults"));
     } else if (strcmp(op, "rescan") == 0) {
         rescan(node);
     } else if (strcmp(op, "survey") == 0) {
