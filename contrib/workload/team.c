@@ -116,8 +116,9 @@ static bool unsupported(GError **error)
 }
 
 #define find_ranks(team, error) unsupported(error)
-#define trade(team, array, size, from, to, error) unsupported(error)
-#define connect_ranks(team, most, error) unsupported(error)
+#define trade(team, array, size, from, to, error)                              \
+    ((void)(array), (void)(from), (void)(to), unsupported(error))
+#define connect_ranks(team, most, error) ((void)(most), unsupported(error))
 #define leave_ranks(team, error) unsupported(error)
 #endif
 
@@ -170,8 +171,7 @@ bool team_leave(struct team *team, bool ok, GError **error)
     return ok && (!team->job || leave_ranks(team, error));
 }
 
-bool team_exchange(struct team *team, G_GNUC_UNUSED void *array,
-                   G_GNUC_UNUSED size_t size, G_GNUC_UNUSED size_t part,
+bool team_exchange(struct team *team, void *array, size_t size, size_t part,
                    GError **error)
 {
     return !team->job ||
