@@ -73,7 +73,7 @@ static bool collect(const struct child *child, GString *output, GError **error)
     const struct fabric *fabric = child->fabric;
     const int64_t deadline = fabric_deadline(fabric);
     GPollFD pipe = {.fd = child->output, .events = G_IO_IN};
-    g_autofree char *chunk = g_malloc(CHUNK);
+    char chunk[CHUNK];
     int64_t closed = 0;
 
     while (g_get_monotonic_time() < deadline) {

@@ -104,7 +104,7 @@ static json_t *block(const struct device *device)
 /* A NULL device makes a host's. */
 static json_t *endpoint(const struct device *device)
 {
-    const bool gpu = vendor_is_gpu(device);
+    const bool gpu = device && vendor_is_gpu(device);
 
     return json_pack("{ss so* s[{ss ss so*}]}", "EndpointProtocol", "PCIe",
                      "Status", device ? status(device) : NULL,
