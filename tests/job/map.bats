@@ -6,7 +6,7 @@
 load ../cluster/helpers
 
 setup_file() {
-    lab_up --nodes 4
+    lab_up --nodes 4 --switches 2
 }
 
 step() {
@@ -56,6 +56,22 @@ of_map() {
     prints '[true]' of_map '[.devices as $all | $all[] as $a | range(8) as $i |
         ($a.distances[$i] <= 1) ==
         ($a.peer_group == $all[$i].peer_group and $a.host == $all[$i].host)] | unique'
+}
+
+cable_problems() {
+    as alice hotgres circuits --json --cables | jq -c '[.cables[].problem] | unique'
+}
+
+@test "the map has the job's circuits, and its ring follows them" {
+    wait_for prints '[null]' cable_problems
+    printf '%s\n' '0 2' '2 1' '1 3' '3 0' >"$HOTGRES_LAB/home/alice/crossed"
+    step --nodes=4 --gres=gpu:1 --fabric-topology=@crossed --fabric-bandwidth=10M \
+        hotgres map --json >"$BATS_TEST_TMPDIR/map"
+    /usr/bin/jsonschema -i "$BATS_TEST_TMPDIR/map" "$CHECKOUT/schema/cli/map.json"
+    prints 'n1n3 n1n4 n2n3 n2n4 n3n1 n3n2 n4n1 n4n2' \
+        of_map '[.circuits[] | .host + .peer_host] | sort | join(" ")'
+    prints '[10000000]' of_map '[.circuits[].rate] | unique'
+    prints '[0,2,1,3]' of_map .rank_ring
 }
 
 @test "hotgres map prints once, also for a job without devices" {
