@@ -52,8 +52,8 @@ static struct census take_census(struct core *core, struct wishes *wishes,
     const struct layout *layout = core->layout;
     const GArray *matches = wishes_matches(core, wishes);
     const int each = MAX(size->node_devices, 1);
-    g_autofree int *groups = g_new0(int, layout->group_count + 1);
-    g_autofree int *boxes = g_new0(int, layout->box_count + 1);
+    int *groups = g_new0(int, layout->group_count + 1);
+    int *boxes = g_new0(int, layout->box_count + 1);
     struct census census = {0};
 
     for (guint i = 0; i < matches->len; i++) {
@@ -74,6 +74,8 @@ static struct census take_census(struct core *core, struct wishes *wishes,
             census.name = site_group(core, device);
         census.largest = MAX(census.largest, count);
     }
+    g_free(groups);
+    g_free(boxes);
     return census;
 }
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The candidates are chained into bunches: by peer group, or to spread them, by
- * enclosure. A bunch goes by its first device, which `leads`. */
+ * enclosure. A bunch goes by its first device. */
 #include "common/arrange.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,8 +16,7 @@ enum {
 };
 
 #define FOR_BUNCHES(job, i)                                                    \
-    for (int i = 0; i < (job)->device_count; i++)                              \
-        if ((job)->devices[i].leads)
+    for (int i = 0; i < (job)->device_count; i = (job)->devices[i].next_bunch)
 #define FOR_MEMBERS(job, i, bunch)                                             \
     for (int i = bunch; i >= 0; i = (job)->devices[i].next)
 
@@ -38,18 +38,19 @@ static int key_of(const struct arrangement *job, int device)
 /* A `last` from an earlier call names no earlier device with that key. */
 static void chain(struct layout *layout, struct arrangement *job)
 {
-    for (int i = 0; i < job->device_count; i++) {
+    for (int i = 0, bunch = 0; i < job->device_count; i++) {
         const int key = key_of(job, i);
+        int alone = i;
+        int *last = key < 0                       ? &alone
+                    : job->mode == ARRANGE_SPREAD ? &layout->boxes[key].last
+                                                  : &layout->groups[key].last;
 
         job->devices[i].next = -1;
-        job->devices[i].leads = true;
-        if (key < 0)
-            continue;
-        int *last = job->mode == ARRANGE_SPREAD ? &layout->boxes[key].last
-                                                : &layout->groups[key].last;
         if (*last < i && key_of(job, *last) == key) {
             job->devices[*last].next = i;
-            job->devices[i].leads = false;
+        } else {
+            job->devices[bunch].next_bunch = i;
+            job->devices[bunch = i].next_bunch = job->device_count;
         }
         *last = i;
     }
@@ -382,23 +383,30 @@ static int cheapest_of(const struct arrangement *job,
     return best;
 }
 
-/* Returns the device that the part has taken from an unused bunch, or -1. */
+/* Returns the device that the part has taken from an unused bunch, or -1. Loads
+ * only rise, so what a bunch last cost the same part is a floor. */
 static int take_apart(struct layout *layout, struct arrangement *job, int index)
 {
     const struct arrange_part *part = &job->parts[index];
-    int64_t least = NEVER;
+    const bool again = job->floors_for == index;
+    int least = INT_MAX;
     int best = -1;
 
+    job->floors_for = index;
     layout_survey(layout, part->node);
     FOR_BUNCHES (job, bunch) {
-        const int path = layout_cost(layout, job->devices[bunch].spot.box);
-        const int device = path < least && taken_of(job, bunch) < 0
-                               ? cheapest_of(job, part, bunch)
-                               : -1;
+        struct arrange_device *first = &job->devices[bunch];
 
-        if (device >= 0 &&
-            path + price_for(job, &job->devices[device], part) < least) {
-            least = path + price_for(job, &job->devices[device], part);
+        if (again && first->floor >= least)
+            continue;
+        const int device =
+            taken_of(job, bunch) < 0 ? cheapest_of(job, part, bunch) : -1;
+        first->floor = device < 0
+                           ? INT_MAX
+                           : layout_cost(layout, first->spot.box) +
+                                 price_for(job, &job->devices[device], part);
+        if (first->floor < least) {
+            least = first->floor;
             best = device;
         }
     }
@@ -499,6 +507,7 @@ bool arrange(struct layout *layout, struct arrangement *job)
     for (int i = 0; i < job->part_count; i++)
         wanting += job->parts[i].count > 0;
     job->foresight = wanting > 1;
+    job->floors_for = -1;
     if (job->foresight && !foresee(layout, job))
         return false;
     chain(layout, job);

@@ -37,11 +37,13 @@ struct arrange_device {
     int stock; /* a number of the caller's; -1 if it can only stay behind */
     int home;  /* the node for which it has no price, or -1 */
     int price;
-    int toll; /* what it costs every node besides */
-    int part; /* that has it, or -1. See arrange(). */
-    int next; /* arrange()'s own, like `leads` and `sought` */
-    bool leads, sought;
+    int toll;    /* what it costs every node besides */
+    int part;    /* that has it, or -1. See arrange(). */
     bool pinned; /* it serves only its home */
+
+    /* The rest is arrange()'s own. */
+    bool sought;
+    int next, next_bunch, floor;
 };
 
 struct arrangement {
@@ -49,7 +51,10 @@ struct arrangement {
     const struct arrange_part *parts;
     struct arrange_device *devices;
     int part_count, device_count;
-    bool foresight; /* arrange()'s own */
+
+    /* The rest is arrange()'s own. */
+    bool foresight;
+    int floors_for;
 };
 
 /* Sets the `part` of the devices that it chooses. False if there is no fit, and

@@ -245,22 +245,21 @@ static bool add_link(struct builder *b, const struct conf_link *given)
            REFUSE(b, "the link joins %s to itself", from);
 }
 
-static void add_edges(struct topo *topo, bool to_switches)
+/* `next` is where each vertex's next edge goes. */
+static void add_edges(struct topo *topo, int *next, bool to_switches)
 {
     for (int i = 0; i < 2 * topo->link_count; i++) {
         const int *ends = topo->links[i / 2].ends;
-        struct topo_vertex *near = &topo->vertices[ends[i % 2]];
         const int far = ends[1 - i % 2];
 
         if ((topo->vertices[far].kind == TOPO_SWITCH) == to_switches)
-            near->edges[near->edge_count++] = (struct topo_edge){i / 2, far};
+            topo->edges[next[ends[i % 2]]++] = (struct topo_edge){i / 2, far};
     }
 }
 
 static bool build(struct builder *b)
 {
     struct topo *topo = b->topo;
-    struct topo_edge *next = topo->edges;
     bool ok = add_vertices(b);
 
     for (size_t i = 0; ok && i < b->conf->group_count; i++)
@@ -269,13 +268,16 @@ static bool build(struct builder *b)
         ok = add_link(b, &b->conf->links[i]);
     if (!ok)
         return false;
-    for (int i = 0; i <= topo->vertex_count; i++) {
-        topo->vertices[i].edges = next;
-        next += topo->vertices[i].edge_count;
-        topo->vertices[i].edge_count = 0;
+    int *next = calloc(topo->vertex_count + 1, sizeof(*next));
+    if (!next)
+        return err_set(b->err, "out of memory");
+    for (int i = 0; i < topo->vertex_count; i++) {
+        topo->vertices[i].edges = &topo->edges[next[i]];
+        next[i + 1] = next[i] + topo->vertices[i].edge_count;
     }
-    add_edges(topo, true);
-    add_edges(topo, false);
+    add_edges(topo, next, true);
+    add_edges(topo, next, false);
+    free(next);
     return true;
 }
 
