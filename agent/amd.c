@@ -42,6 +42,13 @@ static const struct devnode *find_render_node(const struct devnodes *nodes)
     return NULL;
 }
 
+static uint64_t read_number(const struct pci *pci, const char *attribute)
+{
+    g_autofree char *text = pci_read(pci, attribute);
+
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
 static bool read_facts(const struct pci *pci, struct facts *facts,
                        struct err *err)
 {
@@ -52,6 +59,10 @@ static bool read_facts(const struct pci *pci, struct facts *facts,
     if (number)
         g_snprintf(facts->uuid, sizeof(facts->uuid),
                    "GPU-%016" G_GINT64_MODIFIER "x", number);
+    /* The firmware keeps a little of it. */
+    facts->vram_gb =
+        (unsigned)((read_number(pci, "mem_info_vram_total") + (1U << 29)) >>
+                   30);
     pci_find_nodes(pci, &facts->own);
     if (!find_render_node(&facts->own))
         return err_set(err, "amdgpu has made no render node");
@@ -66,13 +77,6 @@ static bool scrubs(const struct pci *pci, struct err *err)
 {
     return pci_has(pci, "driver/module/drivers/pci:amdgpu") ||
            err_set(err, "its driver is not amdgpu");
-}
-
-static uint64_t read_number(const struct pci *pci, const char *attribute)
-{
-    g_autofree char *text = pci_read(pci, attribute);
-
-    return text ? strtoull(text, NULL, 10) : 0;
 }
 
 static uint64_t unused_memory(const struct pci *pci)

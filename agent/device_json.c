@@ -37,12 +37,13 @@ json_t *device_describe(const struct device *device)
     char id_text[16];
 
     g_snprintf(id_text, sizeof(id_text), "%04x:%04x", id >> 16, id & 0xffff);
-    return json_pack("{s:s, s:s, s:s, s:s?, s:s?, s:s, s:b, s:b, s:s*, s:O*}",
-                     "op", "device", "address", device->pci.address, "pci_id",
-                     id_text, "port", device->port, "uuid",
-                     device->facts.uuid[0] ? device->facts.uuid : NULL, "state",
-                     state, "clean", device->clean, "arrived", device->pooled,
-                     "reason", reason, "link", device->link);
+    return json_pack(
+        "{s:s, s:s, s:s, s:s?, s:s?, s:s, s:b, s:b, s:s*, s:O*, s:o*}", "op",
+        "device", "address", device->pci.address, "pci_id", id_text, "port",
+        device->port, "uuid", device->facts.uuid[0] ? device->facts.uuid : NULL,
+        "state", state, "clean", device->clean, "arrived", device->pooled,
+        "reason", reason, "link", device->link, "vram_gb",
+        device->facts.vram_gb ? json_integer(device->facts.vram_gb) : NULL);
 }
 
 static json_t *save_loan(const struct device *device)

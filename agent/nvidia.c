@@ -28,6 +28,18 @@ static void add_shared_nodes(const char *root, struct facts *facts)
     devnodes_add(&facts->shared, "nvidia-uvm-tools", makedev(uvm, 1));
 }
 
+/* Of a name such as A100-SXM4-40GB. NVML would tell for every model, but only
+ * by holding up the job that waits for the device. */
+static unsigned size_in_name(const char *model)
+{
+    const char *end = model ? strstr(model, "GB") : NULL;
+    const char *digits = end;
+
+    while (digits && digits > model && g_ascii_isdigit(digits[-1]))
+        digits--;
+    return digits != end ? (unsigned)strtoul(digits, NULL, 10) : 0;
+}
+
 static bool read_facts(const struct pci *pci, struct facts *facts,
                        struct err *err)
 {
@@ -36,6 +48,7 @@ static bool read_facts(const struct pci *pci, struct facts *facts,
     g_autofree char *number = file_field(text, "Device Minor:");
     g_autofree char *uuid = file_field(text, "GPU UUID:");
     g_autofree char *excluded = file_field(text, "GPU Excluded:");
+    g_autofree char *model = file_field(text, "Model:");
 
     if (!number || !g_ascii_isdigit(*number))
         return err_set(err, "the nvidia driver does not list it");
@@ -48,6 +61,7 @@ static bool read_facts(const struct pci *pci, struct facts *facts,
         g_strlcpy(facts->uuid, uuid, sizeof(facts->uuid));
     else
         facts->needs_prepare = true;
+    facts->vram_gb = size_in_name(model);
     add_shared_nodes(pci->root, facts);
     return g_strcmp0(excluded, "Yes") != 0 ||
            err_set(err, "NVreg_ExcludedGpus excludes it");

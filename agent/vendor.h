@@ -20,6 +20,7 @@ struct facts {
     char uuid[VENDOR_UUID_SIZE]; /* empty if unknown */
     struct devnodes own;
     struct devnodes shared; /* that every user of any such device needs */
+    unsigned vram_gb;       /* in GiB, as makers count; 0 if unknown */
     bool needs_prepare;
 };
 

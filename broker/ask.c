@@ -100,6 +100,7 @@ bool ask_request(struct core *core, G_GNUC_UNUSED struct peer *peer,
         return true;
     offer_release(core, offer);
     offer->serial = serial;
+    offer->awaited = true;
     offer->begins = time_of(message, "begins");
     offer->firm = !offer->begins;
     g_array_set_size(offer->picks, 0);

@@ -44,6 +44,16 @@ static bool knows_all_devices(const struct core *core)
     return true;
 }
 
+static bool is_sometimes_unknown(const struct core *core, struct expr *expr)
+{
+    double value = 0;
+
+    FOR_EACH (struct device, device, core->devices)
+        if (!expr_evaluate(expr, device, &value))
+            return true;
+    return false;
+}
+
 /* Drained and failed devices count, as they may return. */
 static bool has_enough(struct core *core, struct wishes *wishes, int needed,
                        int type, struct err *err)
@@ -62,13 +72,18 @@ static bool has_enough(struct core *core, struct wishes *wishes, int needed,
         if (type < 0 || device->stock->type == type)
             ++*(wishes_pass_guards(wishes, device) ? &count : &guarded);
     }
-    const char *hint = guarded ? ", lent ones aside" : "";
+    if (count >= MAX(needed, 1))
+        return true;
+    const char *hint =
+        guarded ? "; others need --gpu-lent"
+        : is_sometimes_unknown(core, wishes->values[WISH_REQUIRE])
+            ? "; some lack an attribute that it reads: see hotgres match true"
+            : "";
     if (count == 0)
         return err_set(err,
                        "--gpu-require: no %s%sdevice of the pool meets it%s",
                        name, *name ? " " : "", hint);
-    return count >= needed ||
-           err_set(err,
+    return err_set(err,
                    "--gpu-require: the job needs %d devices, and only %d can "
                    "meet it%s",
                    needed, count, hint);

@@ -9,10 +9,12 @@
 
 enum {
     WORK_PER_MS = 1000, /* devices visited, for each ms of rest afterwards */
+    WORK_PER_TURN = 32768,
 };
 
 void offers_wake(struct core *core)
 {
+    core->market.stirred = true;
     if (core->market.offers->len > 0)
         task_wake(core, &core->market.task);
 }
@@ -117,7 +119,13 @@ void offer_free(struct core *core, struct offer *offer)
 static void await_ack(struct core *core, struct offer *offer)
 {
     offer->epoch = core->epoch + 1;
+    offer->awaited = true;
     core->mirror_ack = true;
+}
+
+static bool awaits_ack(const struct core *core, const struct offer *offer)
+{
+    return offer->firm && core->acked < offer->epoch;
 }
 
 /* Sends what has changed. The supply is taken. */
@@ -144,6 +152,7 @@ static void tell(struct core *core, struct offer *offer, json_t *supply)
         peer_send(core, core->controller, json_incref(message));
     json_decref(offer->told);
     offer->told = message;
+    offer->awaited = false;
 }
 
 static void retract(struct core *core, struct offer *offer)
@@ -257,9 +266,11 @@ static void review_waiting(struct core *core, struct offer *offer)
         tell(core, offer, NULL);
         return;
     }
+    if (awaits_ack(core, offer))
+        return;
     if (!choose(core, offer))
         forget_picks(core, offer);
-    if (offer->firm && core->acked < offer->epoch)
+    if (awaits_ack(core, offer))
         return;
     if (offer->firm && picks_hold(core, offer) && !is_contested(core, offer))
         promise(core, offer);
@@ -304,26 +315,46 @@ static int compare_offers(const void *left, const void *right)
     return offer_precedes(b, a) - offer_precedes(a, b);
 }
 
-/* Promises are checked at once. The rest is paced by what it last cost, so that
- * waiting jobs cannot take the broker from those that start. */
+/* Goes on with a round of all offers, or begins one if anything has changed. */
+static void go_round(struct core *core, struct market *market)
+{
+    if ((!market->next && !market->stirred) ||
+        !task_due(core, &market->task, market->rest_until))
+        return;
+    market->stirred = market->stirred && market->next;
+    while (market->next < market->offers->len && market->work < WORK_PER_TURN)
+        offer_review(core, market->offers->pdata[market->next++]);
+    if (market->next >= market->offers->len)
+        market->next = 0;
+    market->rest_until = core->now + market->work / WORK_PER_MS;
+    if (market->next || market->stirred)
+        task_due(core, &market->task, MAX(market->rest_until, core->now + 1));
+}
+
+/* Promises are checked at once, and slurmctld's questions come next. The rest
+ * is paced by its cost, so that jobs that wait in a large pool cannot take the
+ * broker from those that start. */
 void offers_step(struct core *core)
 {
     struct market *market = &core->market;
-    const bool rested = task_due(core, &market->task, market->rest_until);
 
     market->work = 0;
     g_ptr_array_sort(market->offers, compare_offers);
     FOR_EACH (struct offer, offer, market->offers) {
-        if (offer->retracted && core->synced && core->acked >= offer->epoch)
+        if (offer->retracted && core->synced && core->acked >= offer->epoch) {
             offer_release(core, offer);
+            market->stirred = true;
+        }
         if (!offer->run && offer->promised && !picks_hold(core, offer))
             retract(core, offer);
     }
-    FOR_EACH (struct offer, offer, market->offers)
-        if (rested || offer->run)
+    go_round(core, market);
+    FOR_EACH (struct offer, offer, market->offers) {
+        if (offer->run || (offer->awaited && market->work < 2 * WORK_PER_TURN))
             offer_review(core, offer);
-    if (rested)
-        market->rest_until = core->now + market->work / WORK_PER_MS;
+        else if (offer->awaited)
+            task_due(core, &market->task, core->now + 1);
+    }
 }
 
 struct offer *lease_offer(const struct lease *lease)

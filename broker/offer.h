@@ -29,6 +29,7 @@ struct offer {
     int64_t expected;      /* when its picks should be idle */
     bool promised;         /* slurmctld may start the job on the picks */
     bool retracted;        /* as it may until it acknowledges the epoch */
+    bool awaited;          /* slurmctld waits to hear of it */
     void *held[WISHES];
     GArray *dead_ends;
     char *lack;   /* the last word of a hook that failed */

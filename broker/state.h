@@ -398,6 +398,8 @@ struct peer {
 struct market {
     struct task task;
     GPtrArray *offers;
+    guint next;   /* in the present round of them, or 0 */
+    bool stirred; /* since that began */
     int64_t work, rest_until;
 };
 

@@ -11,6 +11,11 @@ EXTRA_PROGRAMS += tests/bench/decide
 tests_bench_decide_SOURCES = tests/bench/decide.c
 tests_bench_decide_LDADD = common/libcommon.la $(GLIB_LIBS)
 
+EXTRA_PROGRAMS += tests/bench/match
+tests_bench_match_SOURCES = tests/bench/match.c
+tests_bench_match_LDADD = broker/libcore.la broker/fabric/libfabric.la \
+	common/libcommon.la
+
 tests_bench_fill_SOURCES = tests/bench/fill.c contrib/replay/request.c
 tests_bench_fill_LDADD = -lslurm $(GLIB_LIBS)
 

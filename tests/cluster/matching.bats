@@ -15,8 +15,7 @@ setup_file() {
         --slurm-conf 'PartitionName=main Nodes=n[1-2] Default=YES' \
         --slurm-conf 'PartitionName=other Nodes=n3' \
         --slurm-conf SchedulerParameters=bf_interval=1,batch_sched_delay=0
-    as root hotgres set 'gpu[0-3]' vram_gb=40,h2d_gbs=1.5
-    as root hotgres set 'gpu[4-5]' vram_gb=80
+    as root hotgres set 'gpu[0-3]' h2d_gbs=1.5,rack=a
     as root hotgres set gpu2 h2d_gbs=4
     as root hotgres set gpu3 h2d_gbs=12
 }
@@ -86,6 +85,7 @@ END
     release "$first"
     wait_on "$third" 'gpu2 gpu3'
     prints 'gpu3 gpu2' eval "as alice hotgres match 'h2d_gbs > 3' --rank=h2d_gbs --json | jq -r '[.devices[].name] | join(\" \")'"
+    prints 5 as alice hotgres match --count 'link_width > 0 and link_gts == 8'
     fits match match 'vram_gb > 40' --rank=gflops
     prints $'NAME  VRAM_GB\ngpu4  80\ngpu5  80' as alice hotgres list -T h100 -o name,vram_gb
     assert_contains "$(as alice hotgres show gpu3)" h2d_gbs=12
@@ -124,10 +124,11 @@ END
 @test "a job ahead gets what was kept for a picky one, and a cancel frees it" {
     one=$(hold alice -t 5 --gres=gpu:1 --gpu-require="name == 'gpu2'")
     wait_on "$one" gpu2
-    picky=$(hold alice --nice=100 -t 5 --gres=gpu:2 "$FAST")
+    picky=$(hold alice -t 5 --gres=gpu:2 "$FAST")
     wait_kept "$picky" 'gpu2 gpu3'
-    as root scontrol update job="$picky" priority=1
     ahead=$(hold bob -t 60 --gres=gpu:a100:3)
+    as root scontrol update job="$picky" priority=1
+    as root scontrol update job="$ahead" priority=2
     wait_on "$ahead" 'gpu0 gpu1 gpu3'
     finish "$ahead"
     wait_kept "$picky" 'gpu2 gpu3'
@@ -160,8 +161,9 @@ END
     prints PENDING job_state "$job"
     as root hotgres resume gpu3
     wait_on "$job" gpu3
+    wait_for eval "as alice hotgres why $wrong | grep 'syntax error'"
+    submit bob --wrap true
     wait_for prints BadConstraints job_field "$wrong" Reason
-    assert_contains "$(as alice hotgres why "$wrong")" 'syntax error'
     as root scontrol requeue "$job"
     wait_job "$job" PENDING
     wait_for as root scontrol update job="$job" starttime=now+2

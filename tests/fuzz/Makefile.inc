@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # `make fuzzers` compiles the product once more, with clang, whatever CC is.
-FUZZ_TARGETS = agent broker conf expether libvirt mirror wire
+FUZZ_TARGETS = agent broker conf expether expr libvirt mirror wire
 FUZZ_DRIVERS = cdim liqid redfish script
 FUZZ_TARGETS += $(FUZZ_DRIVERS)
 FUZZ_DIR = tests/fuzz/out

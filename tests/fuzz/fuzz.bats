@@ -42,6 +42,10 @@ has_no_finding() {
     has_no_finding mirror
 }
 
+@test "fuzz: expressions" {
+    has_no_finding expr
+}
+
 @test "fuzz: hotgres.conf" {
     has_no_finding conf
 }

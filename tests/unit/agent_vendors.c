@@ -150,7 +150,7 @@ START_TEST(nvml_gives_a_uuid_that_procfs_lacks)
     start(NVIDIA_TYPE);
     mock_put("usr/lib/libnvidia-ml.so.1", "0");
     add_gpu_with(_i ? "GPU-????????" : NULL);
-    mock_expect("{'state': 'ready', 'uuid': 'GPU-at-" GPU "'}");
+    mock_expect("{'state': 'ready', 'vram_gb': 40, 'uuid': 'GPU-at-" GPU "'}");
 }
 END_TEST
 
@@ -326,7 +326,9 @@ static void add_amd(const char *address, unsigned minor)
     mock_put(mock_text("%s/mem_info_vram_total", path), mock_text("%d", VRAM));
     mock_put(mock_text("%s/mem_info_vram_used", path), "10485760");
     mock_event("add", address);
-    mock_expect("{'state': 'ready', 'uuid': 'GPU-00000000000000a%u'}", minor);
+    mock_expect(
+        "{'state': 'ready', 'vram_gb': 1, 'uuid': 'GPU-00000000000000a%u'}",
+        minor);
 }
 
 START_TEST(an_amd_job_gets_the_render_node)

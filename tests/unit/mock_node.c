@@ -246,11 +246,12 @@ void mock_plug(const char *address, uint32_t id)
 void mock_bind_nvidia(const char *address, unsigned minor, const char *uuid)
 {
     put_attribute(address, "driver/bind", "");
-    mock_put(mock_text("proc/driver/nvidia/gpus/%s/information", address),
-             mock_text("Model: \t\t A100\n%sBus Location: \t %s\n"
-                       "Device Minor: \t %u\nGPU Excluded:\t No\n",
-                       uuid ? mock_text("GPU UUID: \t %s\n", uuid) : "",
-                       address, minor));
+    mock_put(
+        mock_text("proc/driver/nvidia/gpus/%s/information", address),
+        mock_text("Model: \t\t NVIDIA A100-SXM4-40GB\n%sBus Location: \t %s\n"
+                  "Device Minor: \t %u\nGPU Excluded:\t No\n",
+                  uuid ? mock_text("GPU UUID: \t %s\n", uuid) : "", address,
+                  minor));
 }
 
 void mock_bind(const char *address, const char *class, const char *name,

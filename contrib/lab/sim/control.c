@@ -68,6 +68,9 @@ static bool settings(const struct command *command)
             g_string_append_printf(out, "type %s.pci_id=%04x:%04x\n",
                                    model->type, model->vendor_id,
                                    model->device_id);
+        if (device->fabric && world_vram_gb(model))
+            g_string_append_printf(out, "type %s.attributes=vram_gb=%u\n",
+                                   model->type, world_vram_gb(model));
     }
     return true;
 }

@@ -14,11 +14,19 @@ enum {
 
 static const struct {
     const char *type;
-    unsigned device_id;
+    unsigned device_id, vram_gb;
 } real_gpus[] = {
-    {"a100", 0x20b0}, {"h100", 0x2330}, {"v100", 0x1db4},
-    {"p100", 0x15f8}, {"t4", 0x1eb8},
+    {"a100", 0x20b0, 40}, {"h100", 0x2330, 80}, {"v100", 0x1db4, 16},
+    {"p100", 0x15f8, 16}, {"t4", 0x1eb8, 16},
 };
+
+unsigned world_vram_gb(const struct model *model)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(real_gpus); i++)
+        if (real_gpus[i].device_id == model->device_id)
+            return real_gpus[i].vram_gb;
+    return 0;
+}
 
 struct host *world_host(const struct world *world, const char *name)
 {

@@ -158,3 +158,6 @@ void world_faults_changed(struct world *world);
 json_t *world_view(const struct world *world, bool verbose);
 
 #endif
+
+/* 0 for an invented model. */
+unsigned world_vram_gb(const struct model *model);
