@@ -205,9 +205,13 @@ static bool lacks_device_of(const struct hold *hold, const struct offer *offer)
 
         if (want->lease && !lease_wants_device(want->lease))
             continue;
-        for (guint j = 0; j < offer->picks->len; j++)
-            if (offer_pick(offer, j)->stock->type == want->type)
+        for (guint j = 0; j < offer->picks->len; j++) {
+            const struct device *device = offer_pick(offer, j)->device;
+
+            if (device->stock->type == want->type || device->parent ||
+                device->functions)
                 return true;
+        }
     }
     return false;
 }

@@ -22,7 +22,8 @@ static bool pin_is_coming(const struct lease *lease)
         FOR_EACH (struct device, device, lists[i])
             if (device_pin(device) == lease->host &&
                 device->stock == lease->stock && device->block == BLOCK_NONE &&
-                !device->stalled && !device->offer && !wish_guards(device) &&
+                !device->stalled && !device_claimant(device) &&
+                !wish_guards(device) &&
                 (!device->lease || lease_is_ending(device->lease)))
                 return true;
     return false;
@@ -37,7 +38,7 @@ static int warmth(const struct core *core, const struct lease *lease,
     if (device->stock != lease->stock || !device_is_idle(core, device) ||
         device_drainer(device) || (device->pin && device->pin != lease->host))
         return 0;
-    if (device->offer || wish_guards(device) ||
+    if (device_claimant(device) || wish_guards(device) ||
         (device->coveter && !device->pin))
         return 0;
     const enum block block = device_block(device, &reason);
@@ -227,7 +228,8 @@ static struct device *pick(const struct lease *lease)
         struct device *device = g_sequence_get(i);
         const struct device *drainer = device_drainer(device);
 
-        if ((drainer || device->pin || device->offer) && stock->releasing > 0)
+        if ((drainer || device->pin || device_claimant(device)) &&
+            stock->releasing > 0)
             break;
         if (device_is_for_all(device) &&
             (!drainer || lease->epoch < drainer->drain_epoch) &&
@@ -274,7 +276,7 @@ static bool serves_hint(struct core *core, G_GNUC_UNUSED const void *data,
     struct stock *stock = device->stock;
 
     return device->block == BLOCK_NONE && !device->hinted && !device->aim &&
-           !device->strikes && !device->pin && !device->offer &&
+           !device->strikes && !device->pin && !device_claimant(device) &&
            !device->parent && !device->functions &&
            !is_hinted(stock, device->host) &&
            (!device->host ||

@@ -553,6 +553,8 @@ enum block device_block(const struct device *device, const char **reason);
 bool device_is_idle(const struct core *core, const struct device *device);
 bool device_is_ready(const struct device *device, const struct host *host);
 bool device_is_granted(const struct device *device);
+/* The offer that has it or a rival set aside, or NULL. */
+const struct offer *device_claimant(const struct device *device);
 /* Whether a lease of a job without wishes may have it, if only as its last
  * resort. */
 bool device_is_for_all(const struct device *device);

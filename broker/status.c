@@ -135,10 +135,23 @@ bool device_is_idle(const struct core *core, const struct device *device)
             device->wiring == WIRING_ATTACHING);
 }
 
+const struct offer *device_claimant(const struct device *device)
+{
+    const struct offer *offer = device->offer;
+    size_t count = 0;
+    struct device *const *rivals = device_rivals(device, &count);
+
+    for (size_t i = 0; i < count; i++)
+        if (rivals[i]->offer && !(offer && offer_is_binding(offer)))
+            offer = rivals[i]->offer;
+    return offer;
+}
+
 bool device_is_for_all(const struct device *device)
 {
-    return !wish_guards(device) &&
-           !(device->offer && offer_is_binding(device->offer));
+    const struct offer *offer = device_claimant(device);
+
+    return !wish_guards(device) && !(offer && offer_is_binding(offer));
 }
 
 bool device_is_ready(const struct device *device, const struct host *host)
@@ -207,7 +220,7 @@ static int compare_shelved(const void *left, const void *right,
  * drained, the pinned and those set aside. */
 static int rank_of(const struct device *device, enum block block)
 {
-    if (block == BLOCK_DRAINED || device->pin || device->offer)
+    if (block == BLOCK_DRAINED || device->pin || device_claimant(device))
         return RANK_KEPT;
     if (device->strikes > 0 || device->coveter)
         return RANK_STRUCK;
@@ -267,7 +280,7 @@ static struct shown shown_of(const struct device *device, enum block block)
         .stock = device->stock,
         .host = host,
         .slot = lease ? lease->slot : -1,
-        .usable = block == BLOCK_NONE && !device->offer &&
+        .usable = block == BLOCK_NONE && !device_claimant(device) &&
                   !wish_guards(device) && (!pin || pin == host),
         .pinned = pin != NULL,
     };

@@ -50,6 +50,8 @@ static bool is_for_another(const struct core *core, const struct offer *offer,
     const struct offer *holder = device->offer;
     const struct offer *coveter = device->coveter;
 
+    if (!holder && device_claimant(device) && device_claimant(device) != offer)
+        return true;
     if (holder && holder != offer &&
         (holder->run || offer_precedes(holder, offer)))
         return true;

@@ -146,6 +146,21 @@ END
         : --gres=gpu:1 --gpu-rank=h2d_gbs
 }
 
+@test "a stream of picky and plain jobs all run, each on what it asked for" {
+    # shellcheck disable=SC2016 # for the inner shell
+    as alice bash -c 'for n in $(seq 12); do
+        sbatch -Q -t 1 -o "stream.fast.$n" --gres=gpu:$((n % 2 + 1)) "$1" --wrap gpus-open
+        sbatch -Q -t 1 -o "stream.any.$n" -p other --gres=gpu:$((n % 3 + 1)) --wrap gpus-open
+    done' - "$FAST"
+    wait_for queue_is_empty
+    fast=$(fabric '.devices[2, 3].uuid')
+    for n in {1..12}; do
+        prints $((n % 2 + 1)) grep -cF "$fast" "$HOTGRES_LAB/home/alice/stream.fast.$n"
+        prints $((n % 3 + 1)) grep -c ^GPU- "$HOTGRES_LAB/home/alice/stream.any.$n"
+    done
+    run ! log_has slurmctld 'hotgres: job'
+}
+
 @test "wishes outlast a drain, a requeue, and restarts of both daemons" {
     as root hotgres drain gpu3 --reason=test
     job=$(hold alice --gres=gpu:1 --gpu-require='h2d_gbs > 10')

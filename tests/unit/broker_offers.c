@@ -228,6 +228,22 @@ START_TEST(a_job_that_starts_later_has_its_devices_given_away_last)
 }
 END_TEST
 
+START_TEST(a_function_that_is_promised_keeps_its_whole_device_aside)
+{
+    world_create(3, 8, "");
+    world.units[1].parent = world.units[2].parent = 0;
+    world_begin();
+    wish(2, "name == 'gpu1'", 0, 1);
+    wish(3, GPU0, 1, 1);
+    ck_assert(slurm_promise(2) && !slurm_promise(3));
+    ck_assert(!slurm_sees_usable(0) && slurm_sees_usable(2));
+    run_job(1, 0, 1, 0);
+    accept_job(2, 0, 1);
+    ck_assert_int_eq(granted_unit(1, 1, 0), 2);
+    ck_assert_int_eq(granted_unit(2, 0, 0), 1);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, world_destroy);
@@ -245,6 +261,8 @@ void add_tests(TCase *tests)
                    a_run_keeps_its_devices_across_a_restart_of_the_broker);
     tcase_add_test(
         tests, a_run_that_a_new_slurmctld_has_adopted_gets_what_was_promised);
+    tcase_add_test(tests,
+                   a_function_that_is_promised_keeps_its_whole_device_aside);
     tcase_add_test(tests, offers_end_with_the_connection_that_asked);
     tcase_add_test(tests,
                    a_device_that_fails_is_replaced_only_by_one_that_matches);
