@@ -103,6 +103,11 @@ tests_unit_broker_offers_test_SOURCES = tests/unit/broker_offers.c \
 	$(WORLD_FILES)
 tests_unit_broker_offers_test_LDADD = $(WORLD_LIBS)
 
+BROKER_TESTS += tests/unit/broker_lending.test
+tests_unit_broker_lending_test_SOURCES = tests/unit/broker_lending.c \
+	$(WORLD_FILES)
+tests_unit_broker_lending_test_LDADD = $(WORLD_LIBS)
+
 BROKER_TESTS += tests/unit/broker_bench.test
 tests_unit_broker_bench_test_SOURCES = tests/unit/broker_bench.c \
 	$(WORLD_FILES)

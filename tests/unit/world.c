@@ -284,7 +284,7 @@ static json_t *of_job(const json_t *table, int job)
     return json_object_get(table, key);
 }
 
-void slurm_ask(int job, const char *require, int node, int count)
+void slurm_wish(int job, json_t *wishes, int node, int count)
 {
     g_autofree char *key = g_strdup_printf("%d", job);
     json_t *message = json_of(
@@ -292,10 +292,14 @@ void slurm_ask(int job, const char *require, int node, int count)
         " 'type': 'a100', 'fabric': 'ee', 'count': %d}]}",
         job, ++world.serial, node + 1, count);
 
-    json_object_set_new(message, "wishes",
-                        json_pack("{s:s}", "gpu-require", require));
+    json_object_set_new(message, "wishes", wishes);
     json_object_set(world.asks, key, message);
     link_say(&world.controller, message);
+}
+
+void slurm_ask(int job, const char *require, int node, int count)
+{
+    slurm_wish(job, json_pack("{s:s}", "gpu-require", require), node, count);
 }
 
 json_t *slurm_promise(int job)

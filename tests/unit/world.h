@@ -48,7 +48,8 @@ struct link {
 struct machine {
     struct link link;
     json_t *grants, *denials; /* by run */
-    int boot, rescans;
+    int boot, rescans, recalls;
+    bool lender, lent;      /* it is a home; and says that it lends */
     bool fencing, off;      /* fence_command has begun; has cut the power */
     bool returned;          /* its agent has connected since that began */
     bool paused, lingering; /* the agent is stopped; steps outlive a revoke */
@@ -132,6 +133,8 @@ void slurm_connect(void);
 /* Asks under a new serial for `count` A100s on a node that meet the expression;
  * of two jobs, the lower number is ahead. */
 void slurm_ask(int job, const char *require, int node, int count);
+/* The same for any wishes, which it takes. */
+void slurm_wish(int job, json_t *wishes, int node, int count);
 /* The devices of the promise that answers the job's last ask, or NULL. */
 json_t *slurm_promise(int job);
 /* Starts the job on that promise. */
@@ -155,6 +158,7 @@ int wired_count(int node);
 
 /* world_node.c */
 void machine_connect(int node);
+void machine_tell_loan(int node);
 void machine_obey(int node, json_t *message);
 void machine_release(int node);
 void machine_reboot(int node);

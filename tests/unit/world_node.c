@@ -118,6 +118,13 @@ static void report_all(int node)
             unit_report(u);
 }
 
+void machine_tell_loan(int node)
+{
+    link_say(&world.nodes[node].link,
+             json_pack("{s:s, s:b}", "op", "lending", "lent",
+                       world.nodes[node].lent));
+}
+
 void machine_connect(int node)
 {
     struct machine *machine = &world.nodes[node];
@@ -133,6 +140,8 @@ void machine_connect(int node)
     json_object_foreach (machine->grants, run, grant)
         link_say(&machine->link, json_deep_copy(grant));
     json_object_clear(machine->denials);
+    if (machine->lender)
+        machine_tell_loan(node);
     link_say(&machine->link, json_of("{'op': 'synced'}"));
 }
 
@@ -307,6 +316,8 @@ void machine_obey(int node, json_t *message)
         link_say(&world.nodes[node].link,
                  json_pack("{s:s, s:O, s:{}}", "op", "programmed", "serial",
                            json_object_get(message, "serial"), "faults"));
+    } else if (strcmp(op, "recall") == 0) {
+        world.nodes[node].recalls++;
     } else if (strcmp(op, "rescan") == 0) {
         rescan(node);
     } else if (strcmp(op, "survey") == 0) {
