@@ -165,15 +165,19 @@ events() {
     owner_leaves n3
     wait_for shows gpu0 'warm n2'
     wait_for shows ws0 'warm n3'
-    plain=$(hold bob --gres=gpu:1)
+    plain=$(hold bob --gres=gpu:1 --nice)
+    wait_blocked "$plain"
     lab kill broker
     restart_slurmctld
     lab start broker
-    # These come later, so the first has had its turn at both GPUs.
+    # These leave a GPU warm on each node.
     for node in n1 n3; do
         [[ $(as bob srun -Q -w "$node" --gres=gpu:1 --gpu-lent gpus-open) == GPU-* ]]
     done
-    prints 'PENDING 0' eval 'echo $(job_state $plain) $(job_field $plain RestartCnt)'
+    wait_pool_idle
+    as bob srun -Q true # a turn of the scheduler
+    wait_blocked "$plain"
+    prints 0 job_field "$plain" RestartCnt
     drop "$plain"
     owner_returns n2
     owner_returns n3
