@@ -182,5 +182,7 @@ END
     as root scontrol requeue "$job"
     wait_job "$job" PENDING
     wait_for as root scontrol update job="$job" starttime=now+2
+    # Slurm takes no notice when a start time comes, but does of an update.
+    wait_for eval "as root scontrol update job=$job comment=x; prints 2 start_count $job"
     wait_on "$job" gpu3 2
 }

@@ -209,7 +209,7 @@ completes() {
 }
 
 @test "bash completes commands, options, devices and nodes" {
-    prints 'setup selftest' completes se
+    prints 'set setup selftest' completes se
     prints --undo completes --json setup --un
     prints 'gpu0 gpu1' completes show g
     prints 'n1 n2' completes selftest n
