@@ -91,13 +91,13 @@ static void add_device(struct batch *batch, const struct device *device)
 
     add(batch, "devices",
         json_pack(
-            "{s:s, s:s, s:s, s:s?, s:o, s:b, s:o*, s:s*}", "name", device->name,
-            "fabric", shown->stock->domain->conf->section.name, "type",
-            types[shown->stock->type].section.name, "host",
+            "{s:s, s:s, s:s, s:s?, s:o, s:b, s:o*, s:o*, s:s*}", "name",
+            device->name, "fabric", shown->stock->domain->conf->section.name,
+            "type", types[shown->stock->type].section.name, "host",
             shown->host ? shown->host->node->name : NULL, "slot",
             shown->slot < 0 ? json_null() : json_integer(shown->slot), "usable",
             shown->usable, "pinned", shown->pinned ? json_true() : NULL,
-            "part_of",
+            "owned", device->home ? json_true() : NULL, "part_of",
             device->parent ? types[device->parent->stock->type].section.name
                            : NULL));
 }

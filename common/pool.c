@@ -16,7 +16,7 @@ struct fabric {
 };
 
 struct group {
-    int total, pinned;
+    int total, pinned, owned;
     int usable; /* and not pinned */
     int held;  /* slots of jobs, less those with an unusable or pinned device */
     int unmet; /* slots of jobs that the mirror shows no device for yet */
@@ -50,7 +50,7 @@ struct node {
 
 struct device {
     int fabric, type, port, slot; /* the last two may be -1 */
-    bool usable, pinned;          /* pinned implies usable, and a port */
+    bool usable, pinned, owned;   /* pinned implies usable, and a port */
 };
 
 struct pool {
@@ -211,6 +211,7 @@ static void count_device(struct pool *pool, const struct device *d, int sign)
     struct group *group = &pool->groups[group_index(pool, d->fabric, d->type)];
 
     group->total += sign;
+    group->owned += d->owned ? sign : 0;
     group->usable += d->usable && !d->pinned ? sign : 0;
     if (d->port < 0)
         return;
@@ -308,6 +309,7 @@ static bool update_device(struct pool *pool, const json_t *record)
         .slot = number_of(record, "slot", SLOT_MAX - 1),
         .usable = usable,
         .pinned = usable && pinned,
+        .owned = flag_of(record, "owned"),
     };
 
     if (!name || new.fabric < 0 || new.type < 0)
@@ -323,8 +325,10 @@ static bool update_device(struct pool *pool, const json_t *record)
         pool->groups[group_index(pool, new.fabric, new.type)].rivals ||
         device->usable != new.usable || device->pinned || new.pinned ||
         !pool->fabrics[new.fabric].up;
-    if (place)
+    if (place) {
+        pool->inventory_version += device->owned != new.owned;
         count_device(pool, device, -1);
+    }
     *device = new;
     count_device(pool, device, +1);
     return gained;
@@ -421,9 +425,10 @@ json_t *pool_inventory(const struct pool *pool)
         const struct device *d = &pool->devices[json_integer_value(place)];
 
         json_array_append_new(
-            devices, json_pack("{s:s, s:s, s:s}", "name", name, "fabric",
+            devices, json_pack("{s:s, s:s, s:s, s:o*}", "name", name, "fabric",
                                conf->fabrics[d->fabric].section.name, "type",
-                               conf->types[d->type].section.name));
+                               conf->types[d->type].section.name, "owned",
+                               d->owned ? json_true() : NULL));
     }
     return json_pack("{s:o, s:o, s:o}", "fabrics", fabrics, "hosts", hosts,
                      "devices", devices);
@@ -448,6 +453,11 @@ int pool_warm(const struct pool *pool, int node, int type)
 int pool_pinned(const struct pool *pool, int group)
 {
     return pool->groups[group].pinned;
+}
+
+int pool_owned(const struct pool *pool, int group)
+{
+    return pool->groups[group].owned;
 }
 
 /* A job has started on a rival type, and which of this group's devices that

@@ -59,6 +59,9 @@ int pool_warm(const struct pool *pool, int node, int type);
 /* The group's usable devices that only one node each can get. */
 int pool_pinned(const struct pool *pool, int group);
 
+/* Those of the group's devices in POOL_EVER that only a borrower can get. */
+int pool_owned(const struct pool *pool, int group);
+
 /* Fills room[group] with the devices that a job could get on any node. */
 void pool_room(const struct pool *pool, enum pool_view view, int *room);
 

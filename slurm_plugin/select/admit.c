@@ -48,6 +48,9 @@ static bool could_ever_run(const struct test *test)
     };
 
     pool_room(state.pool, POOL_EVER, room);
+    if (!test->wishes || !asks_borrows(test->job))
+        for (int i = 0; i < (int)pool_group_count(state.pool); i++)
+            room[i] -= pool_owned(state.pool, i);
     return search(test, &budget, test->nodes);
 }
 

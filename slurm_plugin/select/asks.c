@@ -263,6 +263,16 @@ json_t *asks_take(void)
     return offer;
 }
 
+bool asks_borrows(const job_record_t *job)
+{
+    const char *text = asks_wishes(job);
+    json_t *wishes = text ? parse(text) : NULL;
+    const bool borrows = json_object_get(wishes, wish_options[WISH_LENT].name);
+
+    json_decref(wishes);
+    return borrows;
+}
+
 json_t *asks_recall(const job_record_t *job)
 {
     const char *text = asks_wishes(job);

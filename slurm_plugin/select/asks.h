@@ -28,6 +28,9 @@ struct petition {
 /* The job's wishes as JSON, borrowed, or NULL. */
 const char *asks_wishes(const job_record_t *job);
 
+/* Whether the job takes lent devices. */
+bool asks_borrows(const job_record_t *job);
+
 /* Whether they only widen the job's choice. */
 bool asks_only_widen(const char *wishes);
 

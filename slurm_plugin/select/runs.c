@@ -6,7 +6,6 @@
 
 #include <string.h>
 
-#include "common/wishes.h"
 #include "slurm_plugin/select/asks.h"
 #include "slurm_plugin/select/link.h"
 #include "slurm_plugin/select/nodes.h"
@@ -356,13 +355,6 @@ static void fail_if_due(struct run *run, job_record_t *job)
     pthread_mutex_lock(&state.lock);
 }
 
-/* slurmstepd may requeue the borrower of a device before the broker asks. */
-static bool may_borrow(const struct run *run)
-{
-    return json_object_get(json_object_get(run->offer, "wishes"),
-                           wish_options[WISH_LENT].name) != NULL;
-}
-
 bool runs_reap(bool all)
 {
     bool released = false;
@@ -377,7 +369,8 @@ bool runs_reap(bool all)
         else if (all)
             stop(run);
         const bool completing = job && IS_JOB_COMPLETING(job);
-        run->requeued |= job && IS_JOB_PENDING(job) && may_borrow(run);
+        /* slurmstepd may requeue a borrower before the broker asks. */
+        run->requeued |= job && IS_JOB_PENDING(job) && asks_borrows(job);
         if (run->stopping)
             released |=
                 keep_nodes(run, completing ? job->node_bitmap_cg : NULL);

@@ -4,8 +4,8 @@
 # shellcheck disable=SC2016 # for the inner shells
 #
 # Lending, with a real D-Bus and a stand-in for logind. alice owns gpu0, whose
-# home is the desktop n2, and ws0 in the workstation n3. The pool has no GPU of
-# its own. Each test leaves her at both machines, with lending allowed.
+# home is the desktop n2, and ws0 in the workstation n3. The pool's own gpu1 is
+# drained. Each test leaves her at both machines, with lending allowed.
 
 load helpers
 load jobs
@@ -16,7 +16,7 @@ AT_WORK='a login session is in use'
 
 setup_file() {
     # Only hotgres ends a job that ignores SIGTERM within the tests' patience.
-    lab_up --nodes 3 --pool a100:1 --reach n1,n2 --desktop n2 --workstation n3 \
+    lab_up --nodes 3 --pool a100:2 --reach n1,n2 --desktop n2 --workstation n3 \
         --slurm-conf KillWait=600
     write_borrower
 }
@@ -56,6 +56,9 @@ events() {
     run -1 as carol hotgres move gpu0 n1
     assert_contains "$output" 'it has an owner'
     as root hotgres check
+    as root hotgres drain gpu1 --reason=test
+    assert_refused --gres=gpu:2
+    assert_refused --gres=gpu:1 -w n3
 
     owner_returns n2
     owner_returns n3
@@ -170,11 +173,10 @@ events() {
     lab kill broker
     restart_slurmctld
     lab start broker
-    # These leave a GPU warm on each node.
-    for node in n1 n3; do
-        [[ $(as bob srun -Q -w "$node" --gres=gpu:1 --gpu-lent gpus-open) == GPU-* ]]
-    done
-    wait_pool_idle
+    # This leaves a GPU warm on each node.
+    run -0 as bob srun -Q -N2 --gres=gpu:1 --gpu-lent gpus-open
+    assert_equal "${#lines[@]}" 2
+    wait_for shows gpu0 'warm n1'
     as bob srun -Q true # a turn of the scheduler
     wait_blocked "$plain"
     prints 0 job_field "$plain" RestartCnt
