@@ -83,16 +83,17 @@ static struct column *choose_columns(GError **error)
 
     if (!words)
         return NULL;
-    struct column *columns = g_new0(struct column, g_strv_length(words) + 1);
-    for (size_t i = 0; words[i]; i++) {
-        g_autofree char *title = g_ascii_strup(words[i], -1);
+    GArray *columns = g_array_new(TRUE, TRUE, sizeof(struct column));
+    for (char **word = words; *word; word++) {
+        g_autofree char *title = g_ascii_strup(*word, -1);
+        struct column column = {.title = g_intern_string(title)};
 
-        columns[i].title = g_intern_string(title);
-        for (size_t j = 0; j < G_N_ELEMENTS(list_columns); j++)
-            if (strcmp(list_columns[j].title, title) == 0)
-                columns[i] = list_columns[j];
+        for (size_t i = 0; i < G_N_ELEMENTS(list_columns); i++)
+            if (strcmp(list_columns[i].title, title) == 0)
+                column = list_columns[i];
+        g_array_append_val(columns, column);
     }
-    return columns;
+    return (struct column *)g_array_free(columns, FALSE);
 }
 
 static const char **column_names(const json_t *records)
