@@ -211,6 +211,11 @@ waits_for() {
     local before
     start alice -N4 --fabric-topology=ring --fabric-bandwidth=20M
     before=$(circuits .)
+    restart_slurmctld # so that it has saved the job
+    lab kill slurmctld
+    lab start slurmctld
+    lab kill slurmd n1
+    lab start slurmd n1
     lab kill broker
     lab kill agent n2
     lab kill agent spine1
