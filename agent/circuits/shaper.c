@@ -134,5 +134,6 @@ bool shaper_apply(const struct table *table, struct err *err)
     for (guint i = 0; i < queued->len; i++)
         g_string_append_printf(script, "qdisc delete dev %s root\n",
                                (const char *)queued->pdata[i]);
-    return tool_feed("tc -force -batch -", script, err);
+    return tool_feed("tc -force -batch -", script, err) ||
+           err_prefix(err, "set the queues (has a cable one of its own?): ");
 }

@@ -64,6 +64,10 @@ static bool check_cables(struct core *core, int64_t rate, int nodes,
     if (!rate)
         return err_set(err, "cables join at most %d nodes, and the job has %d",
                        most, nodes);
+    if (most == 0)
+        return err_set(err,
+                       "a node would need cables for %d x %s, and none has",
+                       circuits, rate_format(rate).text);
     return err_set(err,
                    "%d of the job's nodes would each need cables for %d x %s, "
                    "and the fabric joins %d such nodes",

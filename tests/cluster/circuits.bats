@@ -207,15 +207,14 @@ waits_for() {
     finish
 }
 
+controller_is_connected() {
+    as alice hotgres info --json | jq -e .controller
+}
+
 @test "circuits outlive each daemon's crash, and go when their job has" {
     local before
     start alice -N4 --fabric-topology=ring --fabric-bandwidth=20M
     before=$(circuits .)
-    restart_slurmctld # so that it has saved the job
-    lab kill slurmctld
-    lab start slurmctld
-    lab kill slurmd n1
-    lab start slurmd n1
     lab kill broker
     lab kill agent n2
     lab kill agent spine1
@@ -231,6 +230,14 @@ waits_for() {
     assert_equal "$(on spine1 bridge fdb | grep -c '^02:68:67:63.* static')" 4
     assert_equal "$(on spine1 tc class show dev sw1 | grep -c 'ceil 20Mbit')" 2
     ring_works alice "$JOB"
+
+    restart_slurmctld # so that it has saved the job
+    lab kill slurmctld
+    lab start slurmctld
+    lab kill slurmd n1
+    lab start slurmd n1
+    wait_for controller_is_connected
+    prints "$before" circuits .
 
     lab kill broker
     lab kill agent sw1

@@ -4,7 +4,7 @@
 # What a circuit carries, in the bytes of its frames. All traffic goes through
 # n1, n2 - sw1 - spine1 - sw2 - n3, n4, whose cables have rates of their own.
 
-MBIT=50 ASKED=20 LENGTH=$(size 3 1)
+MBIT=50 ASKED=20 LENGTH=$(size 2 1)
 
 # On the first node it floods its peer, and on the second it counts.
 # shellcheck disable=SC2016 # for the shell in the job
