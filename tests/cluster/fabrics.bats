@@ -15,7 +15,7 @@ setup_file() {
         --add-fabric liqid:n1,n2:v100:8@liqid \
         --add-fabric cdim:n1,n2:p100:8@cdim \
         --add-fabric script:n1,n2:t4:8@script \
-        --hotgres-conf broker.attach_timeout=600 \
+        --hotgres-conf broker.attach_timeout=300 \
         --hotgres-conf "fabric cdim.timeout=300"
 }
 
