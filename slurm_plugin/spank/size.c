@@ -86,8 +86,9 @@ static json_t *describe(const slurm_opt_t *opt)
         "devices", devices, "node_devices",
         MAX(node.count, fixed ? (devices + nodes - 1) / nodes : task.count),
         "exact",
-        alone && devices > 0 &&
-            (job.entries || (node.entries ? fixed : opt->ntasks_set)),
+        alone && (devices > 0 || !only->entries) &&
+            (job.entries || !only->entries ||
+             (node.entries ? fixed : opt->ntasks_set)),
         "type", single && *only->type ? only->type : NULL);
 }
 

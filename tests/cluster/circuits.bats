@@ -107,6 +107,7 @@ refused() {
         --fabric-topology=ring --fabric-bandwidth=1G
     refused 'cables for 2 x 60 Mbit/s' "${four[@]}" \
         --fabric-topology=ring --fabric-bandwidth=60M
+    refused 'from 2 to 1024 devices, not 0' -N2 --fabric-topology=ring
     refused 'needs --fabric-topology' "${four[@]}" --fabric-bandwidth=1M
     queue_is_empty
 }
