@@ -17,7 +17,7 @@ AT_WORK='a login session is in use'
 setup_file() {
     # Only hotgres ends a job that ignores SIGTERM within the tests' patience.
     lab_up --nodes 3 --pool a100:2 --reach n1,n2 --desktop n2 --workstation n3 \
-        --slurm-conf KillWait=600
+        --slurm-conf KillWait=600 --package strace
     write_borrower
 }
 

@@ -79,7 +79,7 @@ static int most(enum pool_view view, int node, bool both)
 {
     int room[4];
     struct pool_share shares[6];
-    struct pool_claim claim = {view, room, shares, 0};
+    struct pool_claim claim = {view, room, shares, 0, NULL};
 
     pool_room(pool, view, room);
     const int first = pool_take(pool, &claim, node, A100, SLOT_MAX);
@@ -143,7 +143,7 @@ START_TEST(one_job_gets_the_pinned_devices_of_all_its_nodes)
 {
     int room[4];
     struct pool_share shares[6];
-    struct pool_claim claim = {POOL_NOW, room, shares, 0};
+    struct pool_claim claim = {POOL_NOW, room, shares, 0, NULL};
 
     for (int i = 0; i < 4; i++)
         pin_device(i, i ? "n2" : "n1", -1);
@@ -292,7 +292,7 @@ START_TEST(whole_devices_and_functions_are_not_promised_at_once)
     const int second = _i ? H100 : A100;
     int room[4];
     struct pool_share shares[6];
-    struct pool_claim claim = {POOL_NOW, room, shares, 0};
+    struct pool_claim claim = {POOL_NOW, room, shares, 0, NULL};
 
     update(json_pack("{s:[{s:s, s:s, s:s, s:b, s:s}]}", "devices", "name",
                      "gpu4", "fabric", "near", "type", "h100", "usable", true,
