@@ -55,7 +55,7 @@ GArray *guard_ranges(const char *root, const struct conf *conf, struct err *err)
     for (size_t i = 0; i < conf->type_count; i++) {
         const struct conf_type *type = &conf->types[i];
 
-        add_range(ranges, vendor_find(type->pci_id)->guard);
+        add_range(ranges, vendor_for(type)->guard);
         for (size_t j = 0; j < type->char_drivers.count; j++) {
             if (!add_driver(root, type->char_drivers.items[j], ranges, err)) {
                 err_prefix(err, "%s:%d: type %s: ", conf->path,

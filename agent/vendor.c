@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The list of vendors, and the table for a device of any other: its nodes are
- * those that sysfs shows, and its memory is its prefetchable BARs. */
+ * those that sysfs shows, and its memory is its prefetchable BARs. An RDMA NIC
+ * of any vendor is one of those, less the nodes that manage its network. */
 #include "agent/vendor.h"
 
 #include <errno.h>
@@ -12,6 +13,10 @@
 enum {
     WORDS_PER_PAGE = 512,
     SAMPLES_MAX = 1 << 16,
+    /* The fixed numbers of /dev/infiniband/uverbsN. */
+    VERBS_MAJOR = 231,
+    VERBS_FIRST = 192,
+    VERBS_LAST = 223,
 };
 
 const struct vendor *vendor_find(uint32_t pci_id)
@@ -97,3 +102,28 @@ const struct vendor vendor_other = {
     .read = read_facts,
     .overwrite = overwrite,
 };
+
+static bool read_nic(const struct pci *pci, struct facts *facts,
+                     struct err *err)
+{
+    struct devnodes *own = &facts->own;
+    size_t kept = 0;
+
+    if (!read_facts(pci, facts, err))
+        return false;
+    for (size_t i = 0; i < own->count; i++)
+        if (strstr(own->items[i].path, "/uverbs"))
+            own->items[kept++] = own->items[i];
+    own->count = kept;
+    return kept > 0 || err_set(err, "its driver has made no verbs device");
+}
+
+const struct vendor *vendor_for(const struct conf_type *type)
+{
+    static const struct vendor nic = {
+        .guard = {VERBS_MAJOR, VERBS_FIRST, VERBS_LAST},
+        .read = read_nic,
+    };
+
+    return type->class == DEVICE_NIC ? &nic : vendor_find(type->pci_id);
+}

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/pci.h"
+#include "common/conf.h"
 
 enum {
     VENDOR_UUID_SIZE = 96
@@ -79,3 +80,4 @@ extern const struct vendor vendor_amd, vendor_nvidia, vendor_other;
 
 /* Never NULL. */
 const struct vendor *vendor_find(uint32_t pci_id);
+const struct vendor *vendor_for(const struct conf_type *type);

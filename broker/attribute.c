@@ -24,7 +24,7 @@ static const char *read_name(G_GNUC_UNUSED const struct core *core,
 static const char *read_class(const struct core *core,
                               const struct device *device)
 {
-    return conf_class_names[core->conf->types[device->stock->type].class];
+    return class_names[core->conf->types[device->stock->type].class];
 }
 
 static const char *read_type(const struct core *core,

@@ -16,12 +16,13 @@ static char *choose_name(struct core *core, const struct stock *stock,
 {
     const struct conf_device *named =
         g_hash_table_lookup(stock->domain->named, id);
-    const char *prefix = conf_class_names[core->conf->types[stock->type].class];
+    const enum device_class class = core->conf->types[stock->type].class;
     char *name = g_strdup(named ? named->section.name : stored);
 
     while (!named && (!name || g_hash_table_contains(core->names, name))) {
         g_free(name);
-        name = g_strdup_printf("%s%u", prefix, core->next_number++);
+        name = g_strdup_printf("%s%u", class_names[class],
+                               core->next_number[class]++);
     }
     return name;
 }

@@ -64,15 +64,18 @@ static bool has_enough(struct core *core, struct wishes *wishes, int needed,
     const char *name = type < 0 ? "" : core->conf->types[type].section.name;
     int count = 0;
     int guarded = 0;
+    int others = 0; /* of the job's other classes */
 
     for (guint i = 0; i < matches->len; i++) {
         const struct device *device =
             g_array_index(matches, struct candidate, i).device;
 
-        if (type < 0 || device->stock->type == type)
+        if (!wishes_judge(wishes, device))
+            others++;
+        else if (type < 0 || device->stock->type == type)
             ++*(wishes_pass_guards(wishes, device) ? &count : &guarded);
     }
-    if (count >= MAX(needed, 1))
+    if (count > 0 && count + others >= needed)
         return true;
     const char *hint =
         guarded ? "; others need --gpu-lent"
@@ -86,7 +89,7 @@ static bool has_enough(struct core *core, struct wishes *wishes, int needed,
     return err_set(err,
                    "--gpu-require: the job needs %d devices, and only %d can "
                    "meet it%s",
-                   needed, count, hint);
+                   needed, count + others, hint);
 }
 
 static int bounded(const json_t *message, const char *key)

@@ -79,7 +79,7 @@ json_t *report_device(const struct core *core, struct peer *peer,
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:s, s:s?, s:o, s:s, s:s, s:o?, s:s?, s:s?,"
         " s:o?, s:I, s:s*, s:s*, s:s*, s:s*, s:o*, s:s*, s:s*, s:o}",
-        "name", device->name, "class", conf_class_names[type->class], "type",
+        "name", device->name, "class", class_names[type->class], "type",
         type->section.name, "uuid", device->uuid, "state",
         report_states[device->state], "host",
         device->host ? device->host->node->name : NULL, "jobs",
@@ -167,7 +167,7 @@ static json_t *report_stock(const struct core *core, const struct stock *stock)
                                 json_integer(stock->states[i]));
     return json_pack("{s:s, s:s, s:s, s:i, s:o}", "fabric",
                      stock->domain->conf->section.name, "type",
-                     type->section.name, "class", conf_class_names[type->class],
+                     type->section.name, "class", class_names[type->class],
                      "total", stock->total, "states", states);
 }
 

@@ -225,7 +225,7 @@ json_t *site_describe(struct core *core, struct device *device)
     const struct conf_type *type = &core->conf->types[device->stock->type];
 
     return json_pack("{s:s, s:s?, s:s?, s:o}", "class",
-                     conf_class_names[type->class], "peer_group",
+                     class_names[type->class], "peer_group",
                      site_group(core, device), "peer_kind",
                      site_kind(core, device), "path", path_of(core, device));
 }

@@ -428,7 +428,7 @@ struct core {
     GHashTable *names;   /* to the device; to NULL for one that is reserved */
     GHashTable *by_uuid; /* devices */
     GHashTable *runs;
-    unsigned next_number;
+    unsigned next_number[DEVICE_CLASSES];
     int agents;
     int degraded; /* devices */
 

@@ -10,10 +10,13 @@ static bool has_owner(const struct device *device)
 
 static const struct wish_kind wish_lent = {.guards = has_owner};
 
+static const struct wish_kind wish_class = {0};
+
 const struct wish_kind *const wish_kinds[WISHES] = {
     [WISH_REQUIRE] = &wish_require,   [WISH_RANK] = &wish_rank,
     [WISH_PEER] = &wish_peer,         [WISH_LENT] = &wish_lent,
     [WISH_TOPOLOGY] = &wish_topology, [WISH_BANDWIDTH] = &wish_bandwidth,
+    [WISH_CLASS] = &wish_class,
 };
 
 static void wishes_free(struct wishes *wishes)
@@ -39,6 +42,11 @@ static bool parse(struct core *core, struct wishes *wishes, struct err *err)
             return err_set(err, "the broker knows no such wish");
         wishes->has[wish] = true;
     }
+    const int class =
+        class_find(text_of(wishes->texts, wish_options[WISH_CLASS].name));
+    for (size_t type = 0; type < core->conf->type_count; type++)
+        if (class < 0 || (int)core->conf->types[type].class == class)
+            wishes->judged |= UINT64_C(1) << type;
     FOR_WISHES (wish, wishes, parse)
         if (!wish_kinds[wish]->parse(
                 core, text_of(wishes->texts, wish_options[wish].name), wishes,
@@ -108,8 +116,15 @@ bool wishes_pass_guards(const struct wishes *wishes,
     return !is_guarded(wishes, device);
 }
 
+bool wishes_judge(const struct wishes *wishes, const struct device *device)
+{
+    return wishes->judged >> device->stock->type & 1;
+}
+
 static bool admit(const struct wishes *wishes, const struct device *device)
 {
+    if (!wishes_judge(wishes, device))
+        return true;
     FOR_WISHES (wish, wishes, admits)
         if (!wish_kinds[wish]->admits(wishes->values[wish], device))
             return false;

@@ -15,6 +15,7 @@ struct wishes {
     json_t *texts;
     bool has[WISHES];
     void *values[WISHES];
+    uint64_t judged; /* the types that `admits` is asked about */
 
     /* The devices that every `admits` has passed, as of core->described. */
     GArray *matches; /* struct candidate */
@@ -113,6 +114,7 @@ void wishes_put(struct core *core, struct wishes *wishes);
 const GArray *wishes_matches(struct core *core, struct wishes *wishes);
 bool wishes_pass_guards(const struct wishes *wishes,
                         const struct device *device);
+bool wishes_judge(const struct wishes *wishes, const struct device *device);
 bool wishes_allow(const struct wishes *wishes, const struct device *device);
 bool wishes_check(struct core *core, struct wishes *wishes,
                   const struct wish_size *size, struct err *err);

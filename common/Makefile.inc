@@ -13,4 +13,5 @@ common_libcommon_la_SOURCES += common/rate.c common/rate.h common/shape.c \
 common_libcommon_la_SOURCES += common/conf_lend.c common/hours.c common/hours.h
 common_libcommon_la_SOURCES += common/cgroup.c common/cgroup.h
 common_libcommon_la_SOURCES += common/attribute.c common/attribute.h
+common_libcommon_la_SOURCES += common/class.c common/class.h
 common_libcommon_la_LIBADD = $(JANSSON_LIBS) $(INIH_LIBS) $(MUNGE_LIBS)

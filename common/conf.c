@@ -46,7 +46,6 @@ struct key {
     const char *const *choices; /* in the order of the field's enum */
 };
 
-const char *const conf_class_names[] = {"gpu", NULL};
 const char *const conf_peer_names[] = {"switch", "nvlink", "ring", "none",
                                        NULL};
 static const char *const identify_names[] = {"port", "arrival", NULL};
@@ -103,7 +102,7 @@ static const struct key fabric_keys[] = {
 
 static const struct key type_keys[] = {
     KEY(type, pci_id, PCI_ID, .required = true),
-    KEY(type, class, CHOICE, .choices = conf_class_names),
+    KEY(type, class, CHOICE, .choices = class_names),
     KEY(type, clear, CHOICE, .choices = clear_names),
     KEY(type, char_drivers, LIST),
     KEY(type, attributes, LIST),

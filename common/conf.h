@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "common/class.h"
 #include "common/err.h"
 
 enum {
@@ -44,10 +45,6 @@ struct conf_fabric {
     struct conf_list ignore; /* ids of devices that are not the pool's */
 };
 
-enum conf_class {
-    CONF_CLASS_GPU,
-};
-
 enum conf_clear {
     CONF_CLEAR_AUTO, /* as the vendor's table says */
     CONF_CLEAR_NONE,
@@ -56,7 +53,7 @@ enum conf_clear {
 struct conf_type {
     struct conf_section section;
     uint32_t pci_id; /* vendor << 16 | device */
-    enum conf_class class;
+    enum device_class class;
     enum conf_clear clear;
     struct conf_list char_drivers; /* names in /proc/devices */
     struct conf_list attributes;   /* each NAME=VALUE */
@@ -186,7 +183,6 @@ struct conf {
     size_t lender_count;
 };
 
-extern const char *const conf_class_names[];
 extern const char *const conf_peer_names[];
 
 /* A NULL path means $HOTGRES_CONF, or else the installed place. On failure
@@ -199,6 +195,8 @@ const char *conf_path(const char *path); /* what conf_load() would open */
 /* Each returns an index, or -1. The name may be NULL. */
 int conf_find_fabric(const struct conf *conf, const char *name);
 int conf_find_type(const struct conf *conf, const char *name);
+int conf_find_type_of(const struct conf *conf, enum device_class class,
+                      const char *name);
 int conf_find_node(const struct conf *conf, const char *name);
 int conf_find_port(const struct conf *conf, int node, int fabric);
 int conf_find_pci_id(const struct conf *conf, uint32_t pci_id);

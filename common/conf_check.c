@@ -224,6 +224,11 @@ static bool check_types(const struct conf *conf, uint64_t named,
 
         if (!check_attributes(conf, &type->section, &type->attributes, err))
             return false;
+        if (type->class != DEVICE_GPU && type->clear != CONF_CLEAR_NONE)
+            return conf_refuse(conf, type->section.line, err,
+                               "type %s: hotgres cannot clear a device of "
+                               "class %s: set clear = none to accept that",
+                               type->section.name, class_names[type->class]);
         if (first != type && !(named >> i & 1))
             return conf_refuse(conf, type->section.line, err,
                                "type %s has the pci_id of %s and no [device] "
@@ -301,4 +306,12 @@ bool conf_check(struct conf *conf, struct err *err)
                            "devices to pool");
     conf->topo = topo_new(conf, err);
     return conf->topo != NULL;
+}
+
+int conf_find_type_of(const struct conf *conf, enum device_class class,
+                      const char *name)
+{
+    const int type = conf_find_type(conf, name);
+
+    return type >= 0 && conf->types[type].class == class ? type : -1;
 }

@@ -16,8 +16,8 @@
 #define SLOT_DIR "/dev/hotgres"
 #define SLOT_PREFIX SLOT_DIR "/slot"
 
-/* A slot's number is its index among the node's GPUs in Slurm, local ones
- * included, so that a set of slots fits in a uint64_t. */
+/* A slot's number comes from its index among the node's devices in Slurm, local
+ * ones included (class.h), so that a set of slots fits in a uint64_t. */
 enum {
     SLOT_MAX = 64
 };

@@ -29,6 +29,7 @@ const struct wish_option wish_options[WISHES] = {
     [WISH_BANDWIDTH] = {.name = "fabric-bandwidth",
                         .argument = "RATE",
                         .usage = "The rate of each virtual circuit."},
+    [WISH_CLASS] = {.name = "class", .argument = "CLASS", .widens = true},
 };
 
 int wish_find(const char *name)

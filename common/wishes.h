@@ -13,6 +13,7 @@ enum wish {
     WISH_PEER,
     WISH_TOPOLOGY,
     WISH_BANDWIDTH,
+    WISH_CLASS, /* of a job with several: the one that expressions judge */
     WISHES
 };
 
@@ -28,7 +29,7 @@ enum {
 struct wish_option {
     const char *name;
     const char *argument; /* NULL if it takes none; its text is then "" */
-    const char *usage;
+    const char *usage;    /* NULL if it is no option: the client adds it */
     bool from_file; /* the client replaces @FILE by "@" and the file's text */
     bool widens;    /* it rules out no device, so a start needs no offer */
 };

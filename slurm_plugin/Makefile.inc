@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 plugindir = $(libdir)/hotgres
 plugin_LTLIBRARIES = \
-	slurm_plugin/gres_gpu.la slurm_plugin/select_cons_tres.la \
+	slurm_plugin/gres_gpu.la slurm_plugin/gres_fpga.la \
+	slurm_plugin/gres_nic.la slurm_plugin/select_cons_tres.la \
 	slurm_plugin/prep_hotgres.la slurm_plugin/spank_hotgres.la
 
 PLUGIN_CPPFLAGS = $(AM_CPPFLAGS) -isystem $(SLURM_BUILD) \
@@ -16,23 +17,43 @@ PLUGIN_FILES = slurm_plugin/compat/slurm.h \
 EXTRA_DIST += slurm_plugin/exports.map
 dist_man_MANS += man/hotgres-slurm.7
 
-# Two plugins take the names of stock ones, and leave to those every entry point
+# Some plugins take the names of stock ones, and leave to those every entry point
 # that they do not define. Linking with an empty library whose soname is the
 # stock file's full path records that dependency, whatever the search path.
-PLUGIN_STUBS = slurm_plugin/gres_gpu.stub slurm_plugin/select_cons_tres.stub
+PLUGIN_STUBS = slurm_plugin/gres_gpu.stub slurm_plugin/gres_nic.stub \
+	slurm_plugin/select_cons_tres.stub
 CLEANFILES += $(PLUGIN_STUBS)
 $(PLUGIN_STUBS): Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CC) -shared -o $@ -x c /dev/null \
 		-Wl,-soname,$(SLURM_PLUGINDIR)/$(@F:.stub=.so)
 
-slurm_plugin_gres_gpu_la_SOURCES = $(PLUGIN_FILES) \
+PLUGIN_GRES_FILES = $(PLUGIN_FILES) \
 	slurm_plugin/gres/gres.c slurm_plugin/gres/gres.h
+
+slurm_plugin_gres_gpu_la_SOURCES = $(PLUGIN_GRES_FILES)
 slurm_plugin_gres_gpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) \
-	-DSTOCK_FILE='"gres_gpu.so"'
+	-DSTOCK_FILE='"gres_gpu.so"' -DCLASS=DEVICE_GPU
 slurm_plugin_gres_gpu_la_LDFLAGS = $(PLUGIN_LDFLAGS) \
 	-Wl,--push-state,--no-as-needed,slurm_plugin/gres_gpu.stub,--pop-state
 slurm_plugin_gres_gpu_la_LIBADD = $(PLUGIN_LIBS)
 EXTRA_slurm_plugin_gres_gpu_la_DEPENDENCIES = $(PLUGIN_STUBS)
+
+slurm_plugin_gres_nic_la_SOURCES = $(PLUGIN_GRES_FILES)
+slurm_plugin_gres_nic_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) \
+	-DSTOCK_FILE='"gres_nic.so"' -DCLASS=DEVICE_NIC
+slurm_plugin_gres_nic_la_LDFLAGS = $(PLUGIN_LDFLAGS) \
+	-Wl,--push-state,--no-as-needed,slurm_plugin/gres_nic.stub,--pop-state
+slurm_plugin_gres_nic_la_LIBADD = $(PLUGIN_LIBS)
+EXTRA_slurm_plugin_gres_nic_la_DEPENDENCIES = $(PLUGIN_STUBS)
+
+slurm_plugin_gres_fpga_la_SOURCES = $(PLUGIN_GRES_FILES) \
+	slurm_plugin/compat/fpga.c
+slurm_plugin_gres_fpga_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) \
+	-DSTOCK_FILE='"gres_nic.so"' -DCLASS=DEVICE_FPGA -DNO_STOCK
+slurm_plugin_gres_fpga_la_LDFLAGS = $(PLUGIN_LDFLAGS) \
+	-Wl,--push-state,--no-as-needed,slurm_plugin/gres_nic.stub,--pop-state
+slurm_plugin_gres_fpga_la_LIBADD = $(PLUGIN_LIBS)
+EXTRA_slurm_plugin_gres_fpga_la_DEPENDENCIES = $(PLUGIN_STUBS)
 
 slurm_plugin_select_cons_tres_la_SOURCES = $(PLUGIN_FILES) \
 	slurm_plugin/compat/controller.c slurm_plugin/compat/controller.h \

@@ -15,9 +15,12 @@ enum {
     RETRY_MS = 50,
 };
 
-struct gres_node *grant_node(void)
+struct gres_node *grant_node(enum device_class class)
 {
-    void *plugin = dlopen(PLUGIN_DIR "/gres_gpu.so", RTLD_LAZY | RTLD_NOLOAD);
+    char path[sizeof(PLUGIN_DIR) + 32];
+
+    snprintf(path, sizeof(path), PLUGIN_DIR "/gres_%s.so", class_names[class]);
+    void *plugin = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     __typeof__(&hotgres_gres_node) get =
         plugin ? dlsym(plugin, "hotgres_gres_node") : NULL;
     struct gres_node *node = get ? get() : NULL;

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <sys/types.h>
 
+#include "common/class.h"
 #include "common/err.h"
 #include "slurm_plugin/gres/gres.h"
 
@@ -17,7 +18,7 @@ struct grant_request {
 };
 
 /* Our GRES plugin's view of the node, or NULL if Slurm does not use it. */
-struct gres_node *grant_node(void);
+struct gres_node *grant_node(enum device_class class);
 
 /* How long to wait, so that the broker's verdict comes first. */
 int grant_patience(const struct gres_node *node);

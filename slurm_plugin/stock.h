@@ -6,4 +6,12 @@
 void *stock_symbol(const char *name);
 
 /* The stock plugin's version of one of our entry points. */
+#ifdef NO_STOCK /* Slurm has none, so this plugin brings a plain one */
+#define STOCK(function)                                                        \
+    ({                                                                         \
+        extern __typeof__(function) plain_##function;                          \
+        plain_##function;                                                      \
+    })
+#else
 #define STOCK(function) ((__typeof__(&function))stock_symbol(#function))
+#endif

@@ -50,10 +50,11 @@ static void add_asks(json_t *asks, const char *list, json_int_t times)
         g_auto(GStrv) words = g_strsplit_set(*item, ":/=", -1);
         char **word = words + (g_strcmp0(*words, "gres") == 0);
         const bool shard = g_strcmp0(*word, "shard") == 0;
-        const char *type = "";
+        const int class = shard ? DEVICE_GPU : class_find(*word);
+        const char *type = class == DEVICE_GPU ? "" : *word;
         json_int_t count = 1;
 
-        if (!shard && g_strcmp0(*word, "gpu") != 0)
+        if (class < 0)
             continue;
         while (*++word) {
             if ((*word)[strspn(*word, "0123456789")])

@@ -5,9 +5,10 @@
 #include "broker/cli/cli.h"
 
 /* Returns a new array of {job, id, user, state, reason, priority, start, end,
- * nodes, asks}. `asks` has the least number of GPUs by type, where "" is any
- * type. The id is in a form that squeue takes; NULL means every job that has
- * not ended, in the scheduler's order. An unknown id gives an empty array. */
+ * nodes, asks}. `asks` has the least number of devices by type, where "" is any
+ * GPU, and another class's name any device of that class. The id is in a form
+ * that squeue takes; NULL means every job that has not ended, in the
+ * scheduler's order. An unknown id gives an empty array. */
 json_t *queue_read(const char *id, GError **error);
 
 /* Whether the text has the form 42, 42_7 or 42+1. */

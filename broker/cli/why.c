@@ -64,12 +64,28 @@ static void conclude(const struct inquiry *q, const char *cause,
     json_object_set_new(q->answer, "cause", json_string(cause));
 }
 
-static bool serves(const char *asked, const char *type)
+/* Of a pool type, or of what stands for any in a class; else -1. */
+static int class_of(const struct inquiry *q, const char *asked)
 {
-    return !*asked || (type && g_ascii_strcasecmp(asked, type) == 0);
+    const int type = conf_find_type(q->conf, asked);
+
+    if (type >= 0)
+        return (int)q->conf->types[type].class;
+    return asked && !*asked ? DEVICE_GPU : class_find(asked);
 }
 
-/* How many pool devices of a type the job may take; "" is every type. */
+static bool is_any(const struct inquiry *q, const char *asked)
+{
+    return conf_find_type(q->conf, asked) < 0 && class_of(q, asked) >= 0;
+}
+
+static bool serves(const struct inquiry *q, const char *asked, const char *type)
+{
+    return is_any(q, asked) ? class_of(q, asked) == class_of(q, type)
+                            : type && g_ascii_strcasecmp(asked, type) == 0;
+}
+
+/* How many pool devices of a type the job may take. */
 static json_int_t need_of(const struct inquiry *q, const json_t *job,
                           const char *type)
 {
@@ -78,8 +94,7 @@ static json_int_t need_of(const struct inquiry *q, const json_t *job,
     json_int_t need = 0;
 
     json_object_foreach (json_object_get(job, "asks"), asked, count)
-        if (serves(asked, type) ||
-            (!*type && conf_find_type(q->conf, asked) >= 0))
+        if (serves(q, asked, type) || serves(q, type, asked))
             need += json_integer_value(count);
     return need;
 }
@@ -97,7 +112,7 @@ static struct supply count_supply(const struct inquiry *q, const char *type)
     struct supply supply = {.need = need_of(q, q->job, type)};
 
     FOR_JSON (device, q->devices) {
-        if (!serves(type, record_text(device, "type")))
+        if (!serves(q, type, record_text(device, "type")))
             continue;
         supply.total++;
         if (record_text(device, "reason"))
@@ -123,7 +138,7 @@ static const char *scarcest_type(const struct inquiry *q)
     json_object_foreach (json_object_get(q->job, "asks"), type, count) {
         const struct supply supply = count_supply(q, type);
 
-        if ((!*type || conf_find_type(q->conf, type) >= 0) &&
+        if (class_of(q, type) >= 0 &&
             (!scarcest || supply.need - supply.idle > worst)) {
             scarcest = type;
             worst = supply.need - supply.idle;
@@ -150,7 +165,7 @@ static json_t *devices_by_job(const struct inquiry *q, const char *type)
         FOR_JSON (job, json_object_get(device, "jobs")) {
             g_autofree char *id = output_text(job);
 
-            if (serves(type, record_text(device, "type")))
+            if (serves(q, type, record_text(device, "type")))
                 json_array_append(record_list(held, id),
                                   json_object_get(device, "name"));
         }
@@ -183,7 +198,7 @@ static void find_holders(const struct inquiry *q, const char *type)
     for (const GList *holder = holders; holder; holder = holder->next)
         json_array_append_new(record_list(q->answer, "holders"), holder->data);
     FOR_JSON (device, q->devices)
-        if (serves(type, record_text(device, "type")) &&
+        if (serves(q, type, record_text(device, "type")) &&
             (record_text(device, "reason") || record_text(device, "pin")))
             json_array_append(record_list(q->answer, "obstacles"), device);
 }

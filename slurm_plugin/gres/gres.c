@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* gres/gpu: the stock plugin, plus the knowledge of which GPUs are pool slots
- * and which of those Slurm gives to each task. A node whose settings would let
- * a task run unconfined or without its devices runs none. */
+/* The GRES plugin of one CLASS: the stock one, plus the knowledge of which
+ * devices are pool slots and which of those Slurm gives to each task. A node
+ * whose settings would let a task run unconfined or without its devices runs
+ * none. */
 #include "slurm_plugin/compat/slurm.h"
 
 #include <dlfcn.h>
@@ -13,6 +14,8 @@
 #include "slurm_plugin/stock.h"
 
 #pragma weak conf
+
+#define FACTS (&class_facts[CLASS])
 
 int gres_p_node_config_load(slurm_list *records, node_config_load_t *config);
 void gres_p_send_stepd(buf_t *buffer);
@@ -59,11 +62,12 @@ static void find_slots(void)
 
     node.slots = 0;
     FOR_EACH (const gres_device_t, device, devices) {
-        if (is_slot(device->path) && device->index >= SLOT_MAX)
-            fatal("hotgres: a node with pool slots may have %d GPUs at most",
-                  SLOT_MAX);
+        if (is_slot(device->path) && device->index >= FACTS->most)
+            fatal("hotgres: a node with %s slots may have %d of that GRES at "
+                  "most",
+                  class_names[CLASS], FACTS->most);
         if (is_slot(device->path))
-            node.slots |= SLOT_BIT(device->index);
+            node.slots |= SLOT_BIT(FACTS->first + device->index);
     }
     configured = true;
 }
@@ -74,21 +78,39 @@ static void check_records(const struct conf *pool, slurm_list *records)
     const bool pool_node = conf_find_node(pool, conf->node_name) >= 0;
 
     FOR_EACH (const gres_slurmd_conf_t, record, records) {
-        if (xstrcmp(record->name, "gpu") != 0 || !record->file)
+        if (class_find(record->name) != CLASS || !record->file)
             continue;
-        const bool pool_type = conf_find_type(pool, record->type_name) >= 0;
+        const bool pool_type =
+            conf_find_type_of(pool, CLASS, record->type_name) >= 0;
         if (is_slot(record->file) && !pool_node)
             fatal("hotgres: gres.conf gives %s slots, but no [hosts] section "
                   "of %s names it",
                   conf->node_name, pool->path);
         if (is_slot(record->file) && !pool_type)
             fatal("hotgres: gres.conf: %s needs a Type that has a [type] "
-                  "section in %s",
-                  record->file, pool->path);
+                  "section of class %s in %s",
+                  record->file, class_names[CLASS], pool->path);
         if (!is_slot(record->file) && pool_node && pool_type)
-            fatal("hotgres: gres.conf: the local GPU %s has the pool's type "
+            fatal("hotgres: gres.conf: the local device %s has the pool's type "
                   "%s: give it a type of its own",
                   record->file, record->type_name);
+    }
+}
+
+/* The classes before this one must leave its stretch of slots alone. */
+static void check_room(slurm_list *records)
+{
+    for (int class = 0; node.slots && class < CLASS; class ++) {
+        const int room = FACTS->first - class_facts[class].first;
+        uint64_t count = 0;
+
+        FOR_EACH (const gres_slurmd_conf_t, record, records)
+            if (class_find(record->name) == class && record->file)
+                count += record->count;
+        if (count > (uint64_t)room)
+            fatal(
+                "hotgres: a node with %s slots may have %d of gres/%s at most",
+                class_names[CLASS], room, class_names[class]);
     }
 }
 
@@ -102,9 +124,11 @@ static void check_node(slurm_list *records)
     if (!pool)
         return;
     check_records(pool, records);
+    check_room(records);
     if (node.slots && !gres_use_local_device_index())
-        fatal("hotgres: jobs could open each other's GPUs: put task/cgroup in "
-              "TaskPlugin, and ConstrainDevices=yes in cgroup.conf");
+        fatal(
+            "hotgres: jobs could open each other's devices: put task/cgroup in "
+            "TaskPlugin, and ConstrainDevices=yes in cgroup.conf");
     node.attach_timeout = pool->broker.attach_timeout;
     xfree(node.munge_socket);
     node.munge_socket = xstrdup(pool->broker.munge_socket);
@@ -146,15 +170,15 @@ void gres_p_recv_stepd(buf_t *buffer)
     find_slots();
 }
 
-static void note_entries(slurm_list *devices, slurm_list *gpus)
+static void note_entries(slurm_list *devices, slurm_list *own)
 {
     FOR_EACH (const gres_device_t, device, devices) {
-        FOR_EACH (const gres_device_t, gpu, gpus) {
-            if (!is_slot(gpu->path) || strcmp(gpu->path, device->path) != 0 ||
+        FOR_EACH (const gres_device_t, one, own) {
+            if (!is_slot(one->path) || strcmp(one->path, device->path) != 0 ||
                 entry_count == sizeof(entries) / sizeof(*entries))
                 continue;
             entries[entry_count].device = device;
-            entries[entry_count++].slot = gpu->index;
+            entries[entry_count++].slot = FACTS->first + one->index;
         }
     }
 }
@@ -162,7 +186,7 @@ static void note_entries(slurm_list *devices, slurm_list *gpus)
 /* Slurm writes one cgroup rule per path, and 22.05 drops them all when cgroup
  * v2 gets about twenty. So all slots take one path, and cost one rule. Slurm
  * marks the first entry of a path whenever it marks any: that is a spare. */
-static void merge_slots(slurm_list *gpus)
+static void merge_slots(slurm_list *own)
 {
     gres_device_t *spare = xmalloc(sizeof(*spare));
 
@@ -171,26 +195,28 @@ static void merge_slots(slurm_list *gpus)
     spare->unique_id = NULL;
     for (size_t i = 0; i < entry_count; i++)
         entries[i].device->path[strlen(SLOT_DIR)] = '\0';
-    list_prepend(gpus, spare);
+    list_prepend(own, spare);
 }
 
 /* The stock plugin keeps its own list, to set the environment from. */
 static slurm_list *list_for_cgroups(void)
 {
-    slurm_list *gpus = STOCK(gres_p_get_devices)();
+    slurm_list *own = STOCK(gres_p_get_devices)();
 
-    note_entries(gpus, gpus);
-    for (size_t i = 0; i < sizeof(sharing_plugins) / sizeof(char *); i++) {
+    note_entries(own, own);
+    for (size_t i = 0;
+         CLASS == DEVICE_GPU && i < sizeof(sharing_plugins) / sizeof(char *);
+         i++) {
         void *plugin = dlopen(sharing_plugins[i], RTLD_LAZY | RTLD_NOLOAD);
         __typeof__(&gres_p_get_devices) get_devices =
             plugin ? dlsym(plugin, "gres_p_get_devices") : NULL;
 
         if (get_devices)
-            note_entries(get_devices(), gpus);
+            note_entries(get_devices(), own);
         if (plugin)
             dlclose(plugin);
     }
-    slurm_list *copy = list_shallow_copy(gpus);
+    slurm_list *copy = list_shallow_copy(own);
     merge_slots(copy);
     return copy;
 }

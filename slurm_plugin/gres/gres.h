@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the GRES plugin tells the other plugins in slurmd and slurmstepd. */
+/* What each GRES plugin tells the other plugins in slurmd and slurmstepd. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 struct gres_node {
-    uint64_t slots;     /* which of this node's GPUs are pool slots */
+    uint64_t slots;     /* which of the class's devices here are pool slots */
     int attach_timeout; /* seconds */
     char *munge_socket; /* or NULL */
     bool cloned_hooks;  /* Slurm calls SPANK in short-lived clones */

@@ -57,6 +57,14 @@ static void vouch_for(const char *file, const char *our_symbol)
     xfree(path);
 }
 
+static void vouch_for_gres(const char *name)
+{
+    char *file = xstrdup_printf("gres_%s.so", name);
+
+    vouch_for(file, "hotgres_gres_node");
+    xfree(file);
+}
+
 int init(void)
 {
     if (running_in_slurmctld()) {
@@ -65,7 +73,8 @@ int init(void)
         vouch_for("select_cons_tres.so", "hotgres_select");
     }
     if (running_in_slurmd())
-        vouch_for("gres_gpu.so", "hotgres_gres_node");
+        FOR_CLASSES (class)
+            vouch_for_gres(class_names[class]);
     return SLURM_SUCCESS;
 }
 
@@ -118,7 +127,7 @@ static void name_devices(job_env_t *job, uint64_t gpus, uint64_t slots,
 /* A pool fault is not the node's, so this never fails: the step's gate does. */
 static int show_devices(job_env_t *job, bool starting)
 {
-    const struct gres_node *node = grant_node();
+    const struct gres_node *node = grant_node(DEVICE_GPU);
     const uint64_t gpus = job_gpus(job);
     struct err err;
 

@@ -22,16 +22,17 @@ struct kinds {
 
 static void list_kinds(struct kinds *kinds, const struct request *request)
 {
-    const bool local = nodes_have_local_gpus() || !request->types;
+    const bool local = nodes_have_local(request->lead) || !request->lead_types;
     const struct kind all = {.local = local, .types = request->types};
+    const uint64_t others = request->types & ~request->lead_types;
 
     kinds->count = 0;
-    if (request->count == 1 && local)
-        kinds->list[kinds->count++] = (struct kind){.local = true};
-    if (request->count == 1)
-        FOR_SLOTS (type, request->types)
+    if (request->lead_count == 1 && local)
+        kinds->list[kinds->count++] = (struct kind){true, others};
+    if (request->lead_count == 1)
+        FOR_SLOTS (type, request->lead_types)
             kinds->list[kinds->count++] =
-                (struct kind){.types = SLOT_BIT(type)};
+                (struct kind){.types = SLOT_BIT(type) | others};
     if (kinds->count != 1)
         kinds->list[kinds->count++] = all;
 }

@@ -7,9 +7,9 @@
 #include "slurm_plugin/select/nodes.h"
 #include "slurm_plugin/select/request.h"
 
-/* GPUs to spare: in all, and of each pool type. */
+/* Devices to spare: of each class, and of each pool type. */
 struct spare {
-    int64_t all, of[CONF_TYPES_MAX];
+    int64_t all[DEVICE_CLASSES], of[CONF_TYPES_MAX];
 };
 
 static const job_record_t *component_before(const job_record_t *job)
@@ -29,14 +29,16 @@ static void count_cluster(struct spare *spare)
 
     pool_room(state.pool, POOL_EVER, room);
     for (int group = 0; group < (int)pool_group_count(state.pool); group++) {
-        spare->all += room[group];
+        spare->all[state.conf->types[group % type_count()].class] +=
+            room[group];
         spare->of[group % type_count()] += room[group];
     }
     xfree(room);
     for (int index = 0; index < node_record_count; index++) {
         const struct layout *layout = nodes_layout(index);
 
-        spare->all += layout->local;
+        FOR_CLASSES (class)
+            spare->all[class] += layout->local[class].count;
         for (int type = 0; layout->node < 0 && type < type_count(); type++)
             spare->of[type] += (int64_t)layout->types[type];
     }
@@ -50,7 +52,7 @@ static bool take(struct spare *spare, const job_record_t *job)
     request_read(&request, job, job->details->min_nodes);
     for (const struct ask *ask = request.asks;
          ask < request.asks + request.count; ask++) {
-        enough &= (spare->all -= ask->least) >= 0;
+        enough &= (spare->all[ask->class] -= ask->least) >= 0;
         if (ask->type >= 0)
             enough &= (spare->of[ask->type] -= ask->least) >= 0;
     }

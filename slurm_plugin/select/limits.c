@@ -10,9 +10,11 @@ static const gres_job_state_t *blamed_gres;
 
 static int tres_position(int type)
 {
-    slurmdb_tres_rec_t tres = {
-        .type = "gres",
-        .name = xstrdup_printf("gpu:%s", state.conf->types[type].section.name)};
+    const struct conf_type *its = &state.conf->types[type];
+    slurmdb_tres_rec_t tres = {.type = "gres",
+                               .name = xstrdup_printf("%s:%s",
+                                                      class_names[its->class],
+                                                      its->section.name)};
     const int position = assoc_mgr_find_tres_pos(&tres, false);
 
     xfree(tres.name);

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A hidden GPU is missing from its node's topology and from the counts by type.
- * Marking it allocated would not do: Slurm ignores allocations when it asks
- * whether a job can ever run, and undoes them when it looks ahead. */
+/* A hidden device is missing from its node's topology and from the counts by
+ * type. Marking it allocated would not do: Slurm ignores allocations when it
+ * asks whether a job can ever run, and undoes them when it looks ahead. */
 #include "slurm_plugin/select/mask.h"
 
 #include "slurm_plugin/select/nodes.h"
 
-/* One line of a node's topology, less some GPUs. */
+/* One line of a node's topology, less some devices. */
 struct cut {
     gres_node_state_t *gres;
     int topo;
-    uint64_t gpus, available, allocated;
+    uint64_t bits, available, allocated;
 };
 
 static struct cut *cuts;
@@ -18,11 +18,14 @@ static size_t cut_count, cut_room;
 
 uint64_t mask_allocated(int index)
 {
+    uint64_t slots = 0;
+
     FOR_EACH (const gres_state_t, gres, node_record_table_ptr[index]->gres_list)
-        if (gres_is_gpu(gres))
-            return bitmap_to_slots(
+        if (!gres_is_part_of_gpu(gres))
+            slots |= layout_read(
+                nodes_layout(index), gres,
                 ((gres_node_state_t *)gres->gres_data)->gres_bit_alloc);
-    return 0;
+    return slots;
 }
 
 static void apply(const struct cut *cut, int sign)
@@ -31,9 +34,9 @@ static void apply(const struct cut *cut, int sign)
     const uint64_t available = (uint64_t)sign * cut->available;
     const uint64_t allocated = (uint64_t)sign * cut->allocated;
 
-    FOR_SLOTS (gpu, cut->gpus)
+    FOR_SLOTS (bit, cut->bits)
         (sign > 0 ? bit_set : bit_clear)(gres->topo_gres_bitmap[cut->topo],
-                                         gpu);
+                                         bit);
     gres->topo_gres_cnt_avail[cut->topo] += available;
     gres->topo_gres_cnt_alloc[cut->topo] += allocated;
     for (int i = 0; i < gres->type_cnt; i++) {
@@ -44,21 +47,27 @@ static void apply(const struct cut *cut, int sign)
     }
 }
 
-static void hide_line(gres_node_state_t *gres, int topo, uint64_t gpus)
+static void hide_line(const struct layout *layout, const gres_state_t *whole,
+                      int topo, uint64_t slots)
 {
-    const uint64_t line = bitmap_to_slots(gres->topo_gres_bitmap[topo]);
-    struct cut cut = {.gres = gres, .topo = topo, .gpus = line & gpus};
+    gres_node_state_t *gres = whole->gres_data;
+    const uint64_t line =
+        layout_read(layout, whole, gres->topo_gres_bitmap[topo]);
 
-    if (!cut.gpus)
+    slots &= line;
+    if (!slots)
         return;
+    struct cut cut = {.gres = gres,
+                      .topo = topo,
+                      .bits = slots >> class_facts[gres_class(whole)].first};
     /* A line of shards has one GPU, and counts shards. */
-    if (cut.gpus == line) {
+    if (slots == line) {
         cut.available = gres->topo_gres_cnt_avail[topo];
         cut.allocated = gres->topo_gres_cnt_alloc[topo];
     } else {
-        cut.available = (uint64_t)slot_count(cut.gpus);
+        cut.available = (uint64_t)slot_count(slots);
         cut.allocated = (uint64_t)slot_count(
-            cut.gpus & bitmap_to_slots(gres->gres_bit_alloc));
+            slots & layout_read(layout, whole, gres->gres_bit_alloc));
     }
     if (cut_count == cut_room) {
         cut_room = 2 * cut_room + 16;
@@ -68,19 +77,17 @@ static void hide_line(gres_node_state_t *gres, int topo, uint64_t gpus)
     apply(&cut, -1);
 }
 
-void mask_hide(int index, uint64_t gpus)
+void mask_hide(int index, uint64_t slots)
 {
-    if (!gpus)
+    if (!slots)
         return;
     FOR_EACH (const gres_state_t, gres,
               node_record_table_ptr[index]->gres_list) {
-        gres_node_state_t *node = gres->gres_data;
+        const gres_node_state_t *node = gres->gres_data;
 
-        if (!node->topo_gres_bitmap ||
-            !(gres_is_gpu(gres) || gres_is_part_of_gpu(gres)))
-            continue;
-        for (int topo = 0; topo < node->topo_cnt; topo++)
-            hide_line(node, topo, gpus);
+        for (int topo = 0; node->topo_gres_bitmap && topo < node->topo_cnt;
+             topo++)
+            hide_line(nodes_layout(index), gres, topo, slots);
     }
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* On a node in [hosts], a GPU of a pool type is a slot. The GRES plugin sees to
- * it that slurmd agrees. */
+/* On a node in [hosts], a device of a pool type is a slot. The GRES plugin sees
+ * to it that slurmd agrees. */
 #include "slurm_plugin/select/nodes.h"
 
 #include <string.h>
@@ -13,15 +13,10 @@ static struct layout *layouts;
 static uint64_t *type_table;
 static int *indices;
 static int layout_count;
-static bool any_local, any_unregistered;
+static bool any_local[DEVICE_CLASSES], any_unregistered;
 static time_t refreshed, any_shunned_until;
 static json_t *remembered;
 static unsigned remembered_version;
-
-bool gres_is_gpu(const gres_state_t *gres)
-{
-    return xstrcmp(gres->gres_name, "gpu") == 0;
-}
 
 bool gres_is_part_of_gpu(const gres_state_t *gres)
 {
@@ -29,15 +24,30 @@ bool gres_is_part_of_gpu(const gres_state_t *gres)
            xstrcmp(gres->gres_name, "mps") == 0;
 }
 
-uint64_t bitmap_to_slots(bitstr_t *bitmap)
+int gres_class(const gres_state_t *gres)
 {
-    const int size = bitmap ? (int)MIN(bit_size(bitmap), SLOT_MAX) : 0;
+    return gres_is_part_of_gpu(gres) ? DEVICE_GPU : class_find(gres->gres_name);
+}
+
+static uint64_t to_slots(enum device_class class, bitstr_t *bitmap)
+{
+    const struct class_facts *facts = &class_facts[class];
+    const int size = bitmap ? (int)MIN(bit_size(bitmap), facts->most) : 0;
     uint64_t slots = 0;
 
     for (int i = 0; i < size; i++)
         if (bit_test(bitmap, i))
-            slots |= SLOT_BIT(i);
+            slots |= SLOT_BIT(facts->first + i);
     return slots;
+}
+
+uint64_t layout_read(const struct layout *layout, const gres_state_t *gres,
+                     bitstr_t *bitmap)
+{
+    const int class = gres_class(gres);
+
+    return class >= 0 && layout->local[class].numbered ? to_slots(class, bitmap)
+                                                       : 0;
 }
 
 const struct layout *nodes_layout(int index)
@@ -50,9 +60,9 @@ int nodes_index(int node)
     return node < 0 ? -1 : indices[node];
 }
 
-bool nodes_have_local_gpus(void)
+bool nodes_have_local(enum device_class class)
 {
-    return any_local;
+    return any_local[class];
 }
 
 bool nodes_any_pooled(bitstr_t *nodes)
@@ -104,16 +114,16 @@ int layout_type(const struct layout *layout, int slot)
     return -1;
 }
 
-static void add_gpus(struct layout *layout, const char *type_name,
-                     uint64_t gpus)
+static void add_slots(struct layout *layout, enum device_class class,
+                      const char *type_name, uint64_t slots)
 {
-    const int type = conf_find_type(state.conf, type_name);
+    const int type = conf_find_type_of(state.conf, class, type_name);
 
     if (type >= 0) {
-        layout->types[type] |= gpus;
+        layout->types[type] |= slots;
     } else {
-        layout->local_gpus |= gpus;
-        layout->local = slot_count(layout->local_gpus);
+        layout->local[class].slots |= slots;
+        layout->local[class].count = slot_count(layout->local[class].slots);
     }
 }
 
@@ -131,52 +141,69 @@ static void remember(const struct layout *layout, const char *name)
 }
 
 /* Until a node registers: what it last said, or else slurm.conf's order. */
-static void guess(struct layout *layout, const char *name,
-                  const gres_node_state_t *gpus)
+static void guess(struct layout *layout, enum device_class class,
+                  const char *name, const gres_node_state_t *gres)
 {
+    const struct class_facts *facts = &class_facts[class];
     json_t *types = json_object_get(remembered, name);
     const char *type = NULL;
     json_t *slots = NULL;
-    uint64_t next = 0;
+    int next = 0;
 
-    for (int i = 0; i < gpus->type_cnt; i++) {
+    for (int i = 0; i < gres->type_cnt; i++) {
         uint64_t these = 0;
 
-        for (uint64_t n = 0; n < gpus->type_cnt_avail[i] && next < SLOT_MAX;
+        for (uint64_t n = 0; n < gres->type_cnt_avail[i] && next < facts->most;
              n++)
-            these |= SLOT_BIT(next++);
-        if (!types || conf_find_type(state.conf, gpus->type_name[i]) < 0)
-            add_gpus(layout, gpus->type_name[i], these);
+            these |= SLOT_BIT(facts->first + next++);
+        if (!types ||
+            conf_find_type_of(state.conf, class, gres->type_name[i]) < 0)
+            add_slots(layout, class, gres->type_name[i], these);
     }
     json_object_foreach (types, type, slots)
-        add_gpus(layout, type, (uint64_t)json_integer_value(slots));
+        if (conf_find_type_of(state.conf, class, type) >= 0)
+            add_slots(layout, class, type, (uint64_t)json_integer_value(slots));
 }
 
-static void read_off_fabric(struct layout *layout,
-                            const gres_node_state_t *gpus)
+static void read_without_slots(struct layout *layout, enum device_class class,
+                               const gres_node_state_t *gres)
 {
-    layout->local = (int)MIN(gpus->gres_cnt_avail, POOL_UNBOUNDED);
-    for (int i = 0; i < gpus->type_cnt; i++) {
-        const int type = conf_find_type(state.conf, gpus->type_name[i]);
+    layout->local[class].count = (int)MIN(gres->gres_cnt_avail, POOL_UNBOUNDED);
+    for (int i = 0; i < gres->type_cnt; i++) {
+        const int type =
+            conf_find_type_of(state.conf, class, gres->type_name[i]);
 
         if (type >= 0)
-            layout->types[type] = gpus->type_cnt_avail[i];
+            layout->types[type] = gres->type_cnt_avail[i];
     }
 }
 
-static void read_gpus(struct layout *layout, const char *name,
-                      const gres_node_state_t *gpus)
+static bool has_pool_type(enum device_class class,
+                          const gres_node_state_t *gres)
 {
-    if (layout->node < 0) {
-        read_off_fabric(layout, gpus);
-    } else if (gpus->topo_cnt == 0 || !gpus->topo_gres_bitmap) {
-        layout->registered = gpus->gres_cnt_avail == 0;
-        guess(layout, name, gpus);
+    for (int i = 0; i < gres->type_cnt; i++)
+        if (conf_find_type_of(state.conf, class, gres->type_name[i]) >= 0)
+            return true;
+    return false;
+}
+
+static void read_class(struct layout *layout, enum device_class class,
+                       const char *name, const gres_node_state_t *gres)
+{
+    layout->local[class].numbered =
+        layout->node >= 0 &&
+        (class == DEVICE_GPU || has_pool_type(class, gres));
+    if (!layout->local[class].numbered) {
+        read_without_slots(layout, class, gres);
+    } else if (gres->topo_cnt == 0 || !gres->topo_gres_bitmap) {
+        layout->registered &= gres->gres_cnt_avail == 0;
+        guess(layout, class, name, gres);
     } else {
-        for (int i = 0; i < gpus->topo_cnt; i++)
-            add_gpus(layout, gpus->topo_type_name[i],
-                     bitmap_to_slots(gpus->topo_gres_bitmap[i]));
+        for (int i = 0; i < gres->topo_cnt; i++)
+            add_slots(layout, class, gres->topo_type_name[i],
+                      to_slots(class, gres->topo_gres_bitmap[i]));
     }
+    any_local[class] |= layout->local[class].count > 0;
 }
 
 void nodes_reread(int index)
@@ -196,12 +223,11 @@ void nodes_reread(int index)
     if (!record)
         return;
     FOR_EACH (const gres_state_t, gres, record->gres_list)
-        if (gres_is_gpu(gres))
-            read_gpus(layout, record->name, gres->gres_data);
+        if (class_find(gres->gres_name) >= 0)
+            read_class(layout, gres_class(gres), record->name, gres->gres_data);
     if (layout->node >= 0 && layout->registered &&
         (!was_registered || memcmp(before, layout->types, size) != 0))
         remember(layout, record->name);
-    any_local |= layout->local > 0;
     any_unregistered |= !layout->registered;
 }
 
@@ -216,7 +242,8 @@ void nodes_refresh(void)
     } else if (all || any_unregistered) {
         refreshed = now;
         any_unregistered = false;
-        any_local &= !all;
+        if (all)
+            memset(any_local, 0, sizeof(any_local));
         for (int i = 0; i < layout_count; i++)
             if (all || !layouts[i].registered)
                 nodes_reread(i);
@@ -235,7 +262,7 @@ void nodes_reset(void)
     type_table = xcalloc((size_t)layout_count * types + 1, sizeof(*type_table));
     indices = xcalloc(state.conf->node_count + 1, sizeof(*indices));
     memset(indices, -1, state.conf->node_count * sizeof(*indices));
-    any_local = false;
+    memset(any_local, 0, sizeof(any_local));
     for (int i = 0; i < layout_count; i++) {
         const node_record_t *record = node_record_table_ptr[i];
 

@@ -16,7 +16,8 @@ static uint64_t given_or_one(uint32_t value)
     return value == 0 || value >= NO_VAL ? 1 : value;
 }
 
-static void count_gpus(struct ask *ask, const job_record_t *job, uint64_t nodes)
+static void count_devices(struct ask *ask, const job_record_t *job,
+                          uint64_t nodes)
 {
     const gres_job_state_t *gres = ask->gres;
     const uint64_t per_task = bounded(gres->gres_per_task);
@@ -31,6 +32,27 @@ static void count_gpus(struct ask *ask, const job_record_t *job, uint64_t nodes)
         MAX(MAX(gres->gres_per_job, node_least * nodes), per_task * tasks));
 }
 
+static uint64_t types_of(int class)
+{
+    uint64_t types = 0;
+
+    for (int type = 0; type < type_count(); type++)
+        if ((int)state.conf->types[type].class == class)
+            types |= SLOT_BIT(type);
+    return types;
+}
+
+static void choose_lead(struct request *request)
+{
+    request->lead = request->count ? DEVICE_NIC : DEVICE_GPU;
+    request->lead_count = 0;
+    for (size_t i = 0; i < request->count; i++)
+        request->lead = MIN(request->lead, request->asks[i].class);
+    for (size_t i = 0; i < request->count; i++)
+        request->lead_count += request->asks[i].class == request->lead;
+    request->lead_types = request->types & types_of(request->lead);
+}
+
 void request_read(struct request *request, const job_record_t *job,
                   uint32_t min_nodes)
 {
@@ -38,35 +60,39 @@ void request_read(struct request *request, const job_record_t *job,
     request->types = 0;
     request->untyped = request->shared = false;
     FOR_EACH (const gres_state_t, gres, job->gres_list_req) {
-        struct ask ask = {.gres = gres->gres_data,
-                          .shared = gres_is_part_of_gpu(gres)};
+        const uint64_t types = types_of(gres_class(gres));
 
-        if (!(ask.shared || gres_is_gpu(gres)) || request->count == ASKS_MAX)
+        if (!types || request->count == ASKS_MAX)
             continue;
-        ask.type = conf_find_type(state.conf, ask.gres->type_name);
+        struct ask ask = {.whole = gres,
+                          .gres = gres->gres_data,
+                          .class = gres_class(gres),
+                          .shared = gres_is_part_of_gpu(gres)};
+        ask.type =
+            conf_find_type_of(state.conf, ask.class, ask.gres->type_name);
         if (ask.type < 0)
             ask.type = ask.gres->type_name ? ASK_LOCAL : ASK_ANY;
         if (!ask.shared)
-            count_gpus(&ask, job, given_or_one(min_nodes));
+            count_devices(&ask, job, given_or_one(min_nodes));
         if (ask.type != ASK_LOCAL)
-            request->types |= ask.type >= 0 ? SLOT_BIT(ask.type) : UINT64_MAX;
+            request->types |= ask.type >= 0 ? SLOT_BIT(ask.type) : types;
         request->untyped |= ask.type == ASK_ANY;
         request->shared |= ask.shared;
         request->asks[request->count++] = ask;
     }
-    if (type_count() < CONF_TYPES_MAX)
-        request->types &= SLOT_BIT(type_count()) - 1;
+    choose_lead(request);
 }
 
 uint64_t request_chosen(const struct request *request, int index)
 {
-    uint64_t gpus = 0;
+    uint64_t slots = 0;
 
     for (size_t i = 0; i < request->count; i++) {
         const gres_job_state_t *gres = request->asks[i].gres;
 
         if (gres->gres_bit_select && (uint32_t)index < gres->total_node_cnt)
-            gpus |= bitmap_to_slots(gres->gres_bit_select[index]);
+            slots |= layout_read(nodes_layout(index), request->asks[i].whole,
+                                 gres->gres_bit_select[index]);
     }
-    return gpus;
+    return slots;
 }

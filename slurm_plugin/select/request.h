@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What a job asks of GPUs. It borrows from the job's record. */
+/* What a job asks of the pool's classes of devices. It borrows from the job's
+ * record. */
 #pragma once
 
 #include "slurm_plugin/select/state.h"
@@ -11,23 +12,30 @@ enum {
 };
 
 struct ask {
-    gres_job_state_t *gres;
+    const gres_state_t *whole;
+    gres_job_state_t *gres; /* its data */
+    enum device_class class;
     int type;       /* a pool type, or one of the above */
     bool shared;    /* shards, which may fit on a GPU that a job holds */
     int per_node;   /* 0 if Slurm decides */
-    int node_least; /* GPUs on each of its nodes, at least */
-    int least;      /* GPUs in all, at least */
+    int node_least; /* devices on each of its nodes, at least */
+    int least;      /* devices in all, at least */
 };
 
 struct request {
     struct ask asks[ASKS_MAX];
-    size_t count;   /* 0: the job asks for no GPU */
+    size_t count;   /* 0: the job asks for none */
     uint64_t types; /* the pool types that could serve it */
     bool untyped, shared;
+
+    /* The first class that it asks for, which gets the choice of its type. */
+    enum device_class lead;
+    size_t lead_count;   /* of the asks */
+    uint64_t lead_types; /* of the types */
 };
 
 void request_read(struct request *request, const job_record_t *job,
                   uint32_t min_nodes);
 
-/* The GPUs that the stock plugin has just chosen on one of the job's nodes. */
+/* The slots that the stock plugin has just chosen on one of the job's nodes. */
 uint64_t request_chosen(const struct request *request, int index);

@@ -105,16 +105,16 @@ void runs_announce(void)
 /* `offset` counts among the job's own nodes. */
 static uint64_t allocated_slots(const job_record_t *job, int index, int offset)
 {
-    uint64_t gpus = 0;
+    const struct layout *layout = nodes_layout(index);
+    uint64_t slots = 0;
 
     FOR_EACH (const gres_state_t, gres, job->gres_list_alloc) {
         const gres_job_state_t *given = gres->gres_data;
 
-        if ((gres_is_gpu(gres) || gres_is_part_of_gpu(gres)) &&
-            given->gres_bit_alloc && (uint32_t)offset < given->node_cnt)
-            gpus |= bitmap_to_slots(given->gres_bit_alloc[offset]);
+        if (given->gres_bit_alloc && (uint32_t)offset < given->node_cnt)
+            slots |= layout_read(layout, gres, given->gres_bit_alloc[offset]);
     }
-    return gpus & layout_slots(nodes_layout(index));
+    return slots & layout_slots(layout);
 }
 
 /* The port that the last search claimed for one more slot, or -1. */

@@ -82,16 +82,22 @@ static int offer(const struct search *s, int index, int type)
 
 static bool serves(const struct ask *ask, int type)
 {
-    return ask->type == ASK_ANY || ask->type == type;
+    return ask->type == type || (ask->type == ASK_ANY &&
+                                 ask->class == state.conf->types[type].class);
+}
+
+static bool may_be_local(const struct search *s, const struct ask *ask)
+{
+    return s->budget->kind.local || ask->class != s->test->request.lead;
 }
 
 static int local_supply(const struct search *s, const struct ask *ask,
                         const struct layout *layout)
 {
-    if (!s->budget->kind.local)
+    if (!may_be_local(s, ask))
         return 0;
     if (ask->type < 0)
-        return layout->local;
+        return layout->local[ask->class].count;
     return layout->node < 0 ? (int)layout->types[ask->type] : 0;
 }
 
@@ -132,9 +138,9 @@ static int pool_supply(const struct search *s, const struct ask *ask)
     return (int)MIN(supply, POOL_UNBOUNDED);
 }
 
-static bool has_only_pool(const struct search *s)
+static bool has_only_pool(const struct search *s, const struct ask *ask)
 {
-    return !s->budget->kind.local || !nodes_have_local_gpus();
+    return !may_be_local(s, ask) || !nodes_have_local(ask->class);
 }
 
 /* Closes the nodes that cannot serve the job. False if the rest cannot either,
@@ -151,7 +157,7 @@ static bool rule_out(struct search *s)
         int pooled = 0;
         int local = 0;
 
-        if (has_only_pool(s) && room < ask->least)
+        if (has_only_pool(s, ask) && room < ask->least)
             return false;
         FOR_NODES (index, s->open)
             if (!node_supply(s, ask, index, &pooled, &local))
@@ -176,7 +182,8 @@ static void hide_other_kinds(struct search *s)
         }
         if (layout->node < 0)
             continue;
-        s->hidden[index] = kind->local ? 0 : layout->local_gpus;
+        s->hidden[index] =
+            kind->local ? 0 : layout->local[s->test->request.lead].slots;
         for (int type = 0; type < type_count(); type++)
             if (!(kind->types & SLOT_BIT(type)))
                 s->hidden[index] |= layout->types[type];
@@ -267,7 +274,7 @@ static bool claim_estimate(const struct test *test, uint64_t types, int index)
         const struct ask *ask = &test->request.asks[i];
         int missing = MAX(ask->node_least, 1);
 
-        missing -= ask->type < 0 ? layout->local : 0;
+        missing -= ask->type < 0 ? layout->local[ask->class].count : 0;
         for (int type = 0; missing > 0 && type < type_count(); type++)
             if (serves(ask, type) && (types & SLOT_BIT(type)))
                 missing -=

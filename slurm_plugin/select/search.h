@@ -16,9 +16,9 @@ struct test {
     const char *wishes; /* as JSON, or NULL */
 };
 
-/* The GPUs that one search may use. */
+/* The devices that one search may use. */
 struct kind {
-    bool local;
+    bool local; /* of the request's lead class; the others' always may be */
     uint64_t types;
 };
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* select/cons_tres: the stock plugin, held to what the pool can back. A job
- * that asks for no GPU goes straight to the stock plugin. */
+ * that asks for no class of the pool's goes straight to the stock plugin. */
 #include "slurm_plugin/select/state.h"
 
 #include <sys/stat.h>

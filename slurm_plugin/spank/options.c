@@ -48,6 +48,8 @@ void options_register(spank_t spank)
     for (int wish = 0; wish < WISHES; wish++) {
         const struct wish_option *option = &wish_options[wish];
 
+        if (!option->usage)
+            continue;
         spank_option_register(
             spank, &(struct spank_option){.name = (char *)option->name,
                                           .arginfo = (char *)option->argument,
@@ -172,6 +174,10 @@ bool options_submit(spank_t spank)
     for (int wish = 0; wish < WISHES; wish++)
         any |= texts[wish] != NULL;
     json_t *request = any ? size_of_job() : NULL;
+    const char *class = request ? size_lead_class() : NULL;
+
+    if (class)
+        take(WISH_CLASS, class, false);
     const bool ok = !request || attach(spank, request, &err);
 
     if (!ok)

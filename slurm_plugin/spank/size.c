@@ -18,6 +18,7 @@ enum {
 
 struct sum {
     int count, entries;
+    uint64_t classes;
     char type[64]; /* of the last entry; empty if it names none */
 };
 
@@ -51,9 +52,10 @@ static struct sum add_up(const char *list, bool classes)
         }
         entry += strncmp(entry, "gres", 4) == 0 && entry[4] ? 5 : 0;
         const char *class = strsep(&entry, ":=");
-        for (size_t i = 0; conf_class_names[i]; i++)
-            if (strcmp(class, conf_class_names[i]) == 0)
-                add_entry(&sum, entry);
+        if (class_find(class) < 0)
+            continue;
+        sum.classes |= UINT64_C(1) << class_find(class);
+        add_entry(&sum, entry);
     }
     free(copy);
     return sum;
@@ -100,4 +102,19 @@ json_t *size_of_job(void)
         return NULL;
     json_t *request = opt ? describe(opt) : NULL;
     return request ? request : json_pack("{s:s}", "op", "possible");
+}
+
+const char *size_lead_class(void)
+{
+    const slurm_opt_t *opt = dlsym(RTLD_DEFAULT, "opt");
+
+    if (!opt)
+        return NULL;
+    const bool gpus = opt->gpus || opt->gpus_per_node || opt->gpus_per_socket ||
+                      opt->gpus_per_task || opt->ntasks_per_gpu != (int)NO_VAL;
+    const uint64_t classes =
+        add_up(opt->gres, true).classes | (uint64_t)gpus << DEVICE_GPU;
+    return __builtin_popcountll(classes) > 1
+               ? class_names[__builtin_ctzll(classes)]
+               : NULL;
 }

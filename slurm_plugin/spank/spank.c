@@ -38,8 +38,9 @@ struct verdict {
     struct confine_task tasks[];
 };
 
-static struct gres_node *node;
-static struct verdict *verdict; /* NULL on a node that needs no gate */
+static struct gres_node *classes[DEVICE_CLASSES]; /* those with slots here */
+static const struct gres_node *node; /* one of them, for the node's settings */
+static struct verdict *verdict;      /* NULL on a node that needs no gate */
 static struct grant_request request = {.hold = true};
 static uint32_t task_count;
 static sem_t forked, decided;
@@ -122,7 +123,29 @@ static bool is_displaced(void)
 
     if (stock)
         dlclose(stock);
-    return stock && access(SLOT_DIR, F_OK) == 0;
+    return stock && !grant_node(DEVICE_GPU) && access(SLOT_DIR, F_OK) == 0;
+}
+
+static void find_classes(void)
+{
+    FOR_CLASSES (class) {
+        struct gres_node *found = grant_node(class);
+
+        if (found && found->slots)
+            node = classes[class] = found;
+    }
+}
+
+static bool confined_to(uint64_t *slots)
+{
+    FOR_CLASSES (class) {
+        uint64_t its = 0;
+
+        if (classes[class] && !classes[class]->confined_to(&its))
+            return false;
+        *slots |= its;
+    }
+    return true;
 }
 
 int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
@@ -130,8 +153,8 @@ int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
     options_register(spank);
     if (spank_context() != S_CTX_REMOTE)
         return ESPANK_SUCCESS;
-    node = grant_node();
-    if (node ? !node->slots : !is_displaced())
+    find_classes();
+    if (!node && !is_displaced())
         return ESPANK_SUCCESS;
     spank_get_item(spank, S_JOB_ID, &request.job);
     spank_get_item(spank, S_JOB_STEPID, &request.step);
@@ -148,10 +171,11 @@ int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
         return -1;
     }
     working = node != NULL;
-    if (node) {
-        node->gated = true;
+    FOR_CLASSES (class)
+        if (classes[class])
+            classes[class]->gated = true;
+    if (node)
         request.seconds = grant_patience(node);
-    }
     err_set(&verdict->cause, "%s",
             node ? "Slurm confines no devices here: see ConstrainDevices"
                  : "Slurm has not loaded " PLUGIN_DIR "/gres_gpu.so here: see "
@@ -178,7 +202,7 @@ int slurm_spank_task_post_fork(spank_t spank, UNUSED int argc,
         spank_get_item(spank, S_TASK_ID, &index);
         spank_get_item(spank, S_TASK_PID, &task.pid);
     }
-    if (!node->confined_to(&task.slots))
+    if (!confined_to(&task.slots))
         return ESPANK_SUCCESS;
     verdict->tasks[index] = task;
     request.slots |= task.slots;
@@ -196,25 +220,42 @@ int slurm_spank_task_post_fork(spank_t spank, UNUSED int argc,
     return -1;
 }
 
+static bool set_uuids(spank_t spank, const json_t *go, enum device_class class,
+                      uint64_t slots)
+{
+    char *list = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&list, &size);
+
+    if (!stream)
+        return false;
+    FOR_SLOTS (slot, slots)
+        fprintf(stream, ",%s", grant_uuid(go, slot));
+    const bool ok =
+        fclose(stream) == 0 && spank_setenv(spank, class_facts[class].variable,
+                                            list + 1, 1) == ESPANK_SUCCESS;
+    free(list);
+    /* Slurm names a NIC after its file's number, and a slot's means nothing. */
+    if (class == DEVICE_NIC)
+        spank_unsetenv(spank, "OMPI_MCA_btl_openib_if_include");
+    return ok;
+}
+
 static bool set_variables(spank_t spank, uint64_t slots)
 {
     json_t *go = json_loads(verdict->answer, 0, NULL);
     const char *name = NULL;
     json_t *value = NULL;
-    char *list = NULL;
-    size_t size = 0;
-    FILE *stream = go ? open_memstream(&list, &size) : NULL;
+    bool ok = go != NULL;
 
-    for (int slot = 0; stream && slot < SLOT_MAX; slot++)
-        if (slots >> slot & 1)
-            fprintf(stream, ",%s", grant_uuid(go, slot));
-    bool ok = stream && fclose(stream) == 0 &&
-              spank_setenv(spank, GPUS_VARIABLE, list + 1, 1) == ESPANK_SUCCESS;
+    FOR_CLASSES (class)
+        if (classes[class] && (slots & classes[class]->slots))
+            ok = ok &&
+                 set_uuids(spank, go, class, slots & classes[class]->slots);
     json_object_foreach (json_object_get(go, "environment"), name, value)
         ok = ok && json_is_string(value) &&
              spank_setenv(spank, name, json_string_value(value), 1) ==
                  ESPANK_SUCCESS;
-    free(list);
     json_decref(go);
     return ok;
 }
@@ -224,7 +265,8 @@ int slurm_spank_task_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
     int index = 0;
 
     /* A step inherits these from its batch script. */
-    spank_unsetenv(spank, GPUS_VARIABLE);
+    FOR_CLASSES (class)
+        spank_unsetenv(spank, class_facts[class].variable);
     spank_unsetenv(spank, "HOTGRES_MAP");
     if (!verdict)
         return ESPANK_SUCCESS;
@@ -232,8 +274,8 @@ int slurm_spank_task_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
     const uint64_t slots = verdict->tasks[index].slots;
     if (verdict->go && (!slots || set_variables(spank, slots)))
         return ESPANK_SUCCESS;
-    slurm_error("hotgres: %s", verdict->go ? "cannot set " GPUS_VARIABLE
-                                           : verdict->cause.text);
+    slurm_error("hotgres: %s",
+                verdict->go ? "cannot set its variables" : verdict->cause.text);
     /* Slurm would run the task all the same if the plugin were `optional`. */
     _exit(1);
 }

@@ -64,7 +64,7 @@ static void examine_slurm(json_t *findings, const struct conf *conf)
                     error->message);
         return;
     }
-    examine_settings(findings, site);
+    examine_settings(findings, site, conf);
     if (conf)
         examine_slurm_user(findings, site, conf);
     if (conf && words_load_slurm(&error))

@@ -27,7 +27,8 @@ size_t findings_count(const json_t *findings, enum level level);
 
 /* Each adds the findings of one side of an installation. The first two also
  * mend the site in memory; a node without slots gets `slots` of each type. */
-void examine_settings(json_t *findings, struct site *site);
+void examine_settings(json_t *findings, struct site *site,
+                      const struct conf *conf /* or NULL */);
 void examine_slots(json_t *findings, struct site *site, const struct conf *conf,
                    int slots);
 void examine_host(json_t *findings, const struct conf *conf);

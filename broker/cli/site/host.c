@@ -74,7 +74,8 @@ static char *release_name(uint32_t release)
 static void examine_plugins(json_t *findings)
 {
     static const char *const plugins[] = {
-        PLUGIN_DIR "/gres_gpu.so", PLUGIN_DIR "/select_cons_tres.so",
+        PLUGIN_DIR "/gres_gpu.so",     PLUGIN_DIR "/gres_fpga.so",
+        PLUGIN_DIR "/gres_nic.so",     PLUGIN_DIR "/select_cons_tres.so",
         PLUGIN_DIR "/prep_hotgres.so", PLUGIN_DIR "/spank_hotgres.so"};
     const uint32_t stock = plugin_release(STOCK_DIR "/gres_gpu.so");
     g_autofree char *running = release_name(stock);

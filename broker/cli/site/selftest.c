@@ -204,11 +204,12 @@ static char **choose_nodes(struct cli *cli, GError **error)
         cli_fail(error, CLI_FAILED, "%s", err.text);
         return NULL;
     }
-    if (!type && cli->conf->type_count > 0)
-        type = cli->conf->types[0].section.name;
-    if (conf_find_type(cli->conf, type) < 0) {
-        cli_fail(error, CLI_FAILED, "%s has no [type %s]", cli->conf->path,
-                 type ? type : "NAME");
+    for (size_t i = 0; !type && i < cli->conf->type_count; i++)
+        if (cli->conf->types[i].class == DEVICE_GPU)
+            type = cli->conf->types[i].section.name;
+    if (conf_find_type_of(cli->conf, DEVICE_GPU, type) < 0) {
+        cli_fail(error, CLI_FAILED, "%s has no [type %s] of GPUs",
+                 cli->conf->path, type ? type : "NAME");
         return NULL;
     }
     return words_nodes(cli->conf, cli->arguments[0], error);

@@ -124,10 +124,30 @@ static void examine_plugstack(json_t *findings, struct site *site)
     finding_pass(findings, "plugstack.conf", "required " SPANK_FILE);
 }
 
-void examine_settings(json_t *findings, struct site *site)
+static void examine_classes(json_t *findings, struct site *site,
+                            const struct conf *conf)
+{
+    bool seen[DEVICE_CLASSES] = {[DEVICE_GPU] = true};
+
+    for (size_t i = 0; conf && i < conf->type_count; i++) {
+        const enum device_class class = conf->types[i].class;
+
+        if (!seen[class])
+            examine_setting(
+                findings, site,
+                &(struct setting){
+                    SITE_SLURM, "GresTypes", class_names[class], "", be_listed,
+                    "no job could ask for some of the pool's devices"});
+        seen[class] = true;
+    }
+}
+
+void examine_settings(json_t *findings, struct site *site,
+                      const struct conf *conf)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
         examine_setting(findings, site, &settings[i]);
+    examine_classes(findings, site, conf);
     examine_plugstack(findings, site);
     finding_pass(findings, "Epilog",
                  "hotgres needs no Prolog or Epilog; the site's own may stay");

@@ -168,7 +168,7 @@ static bool mend_site(const struct cli *cli, struct site *site, GError **error)
         return cli_fail(error, CLI_USAGE,
                         "a node has %d slots at most, so --slots can be %zu",
                         SLOT_MAX, SLOT_MAX / cli->conf->type_count);
-    examine_settings(findings, site);
+    examine_settings(findings, site, cli->conf);
     examine_slots(findings, site, cli->conf, slots);
     for (size_t i = json_array_size(findings); i-- > 0;) {
         const json_t *finding = json_array_get(findings, i);

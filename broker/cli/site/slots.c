@@ -72,11 +72,12 @@ static GPtrArray *nodes_where(const struct survey *s,
 }
 
 static void count_files(const struct survey *s, const struct site_line *line,
-                        const GPtrArray *names, const char *files)
+                        const GPtrArray *names, enum device_class class,
+                        const char *files)
 {
     g_autofree char *type_name = site_get(line->text, "Type");
     g_autoptr(GPtrArray) paths = expand(s, line, files);
-    const int type = conf_find_type(s->conf, type_name);
+    const int type = conf_find_type_of(s->conf, class, type_name);
     const bool slots = g_str_has_prefix(files, SLOT_PREFIX);
     const char *problem = NULL;
     const char *remedy = NULL;
@@ -90,7 +91,8 @@ static void count_files(const struct survey *s, const struct site_line *line,
                      "take it off that line";
         } else if (slots && type < 0) {
             problem = "gives slots a Type that is not the pool's";
-            remedy = "use the name of a [type] section of hotgres.conf";
+            remedy = "use the name of a [type] section of hotgres.conf, and "
+                     "its class as Name";
         } else if (node && !slots && type >= 0) {
             problem = "gives local GPUs a Type of the pool";
             remedy = "give them a type of their own";
@@ -127,8 +129,8 @@ static void read_gres_line(struct survey *s, const struct site_line *line)
             node->detects = detects;
         }
     }
-    if (files && g_strcmp0(name, "gpu") == 0)
-        count_files(s, line, names, files);
+    if (files && class_find(name) >= 0)
+        count_files(s, line, names, class_find(name), files);
 }
 
 static bool lacks_slots(G_GNUC_UNUSED const struct survey *s,
@@ -137,19 +139,42 @@ static bool lacks_slots(G_GNUC_UNUSED const struct survey *s,
     return !node->has_slots && !node->desktop;
 }
 
+static const char *class_of(const struct survey *s, int type)
+{
+    return class_names[s->conf->types[type].class];
+}
+
+/* The type's share of its class's slots. */
+static int most_slots(const struct conf *conf, int type)
+{
+    const enum device_class class = conf->types[type].class;
+    int room = class_facts[class].most;
+    int others = 0;
+
+    for (size_t i = 0; i < conf->type_count; i++) {
+        const enum device_class its = conf->types[i].class;
+
+        others += its == class && (int)i != type;
+        if (its > class)
+            room = MIN(room, class_facts[its].first - class_facts[class].first);
+    }
+    return MAX(room / (1 + others), 1);
+}
+
 static void add_slots(const struct survey *s, int wanted)
 {
     g_autoptr(GPtrArray) names = nodes_where(s, lacks_slots);
     g_autofree char *hosts = fold(names);
     const int types = (int)s->conf->type_count;
 
-    for (int type = 0; names->len > 0 && type < types; type++) {
-        const int each = MIN(wanted, SLOT_MAX / types);
+    for (int type = 0, first = 0; names->len > 0 && type < types; type++) {
+        const int each = MIN(wanted, most_slots(s->conf, type));
         const char *name = s->conf->types[type].section.name;
         char *text = g_strdup_printf(
-            "NodeName=%s Name=gpu Type=%s File=" SLOT_PREFIX "[%d-%d]", hosts,
-            name, type * each, (type + 1) * each - 1);
+            "NodeName=%s Name=%s Type=%s File=" SLOT_PREFIX "[%d-%d]", hosts,
+            class_of(s, type), name, first, first + each - 1);
 
+        first += each;
         finding_mended(s->findings, TOPIC,
                        site_put(s->site, SITE_GRES, NULL, text),
                        "gres.conf gives %s no slots for %s", hosts, name);
@@ -191,21 +216,21 @@ static char *mend_gres(const struct survey *s, const struct node *node,
 
     for (char **item = items; *item; item++) {
         g_auto(GStrv) parts = g_strsplit(*item, ":", 3);
-        const int type = node && g_str_has_prefix(*item, "gpu:")
-                             ? conf_find_type(s->conf, parts[1])
-                             : -1;
+        const int class = node ? class_find(*parts) : -1;
+        const int type =
+            class >= 0 ? conf_find_type_of(s->conf, class, parts[1]) : -1;
 
         if (type < 0 || (!parts[2] && node->slots[type] == 1))
             g_string_append_printf(list, ",%s", *item);
         else if (node->slots[type] > 0 && !seen[type])
-            g_string_append_printf(list, ",gpu:%s:%d", parts[1],
+            g_string_append_printf(list, ",%s:%s:%d", *parts, parts[1],
                                    node->slots[type]);
         if (type >= 0)
             seen[type] = true;
     }
     for (size_t type = 0; node && type < s->conf->type_count; type++)
         if (node->slots[type] > 0 && !seen[type])
-            g_string_append_printf(list, ",gpu:%s:%d",
+            g_string_append_printf(list, ",%s:%s:%d", class_of(s, (int)type),
                                    s->conf->types[type].section.name,
                                    node->slots[type]);
     return g_strdup(list->str + (list->len > 0));

@@ -7,7 +7,7 @@
 accounting_slurm_conf() {
     local type tres=gres/gpu
     for type in $(distinct "${FABRIC_GPUS[*]} ${LOCAL_GPUS[*]}"); do
-        tres+=,gres/gpu:$type
+        tres+=,gres/${CLASSES[$type]:-gpu}:$type
     done
     ((!SHARDS)) || tres+=,gres/shard
     cat <<END

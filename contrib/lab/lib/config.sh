@@ -47,7 +47,7 @@ node_gpus() {
 
 # gres_lines NODE TYPE FILES: with --cores, each socket has half of the files.
 gres_lines() {
-    local line="NodeName=$1 Name=gpu Type=$2 File=${3%[*}" first last middle
+    local line="NodeName=$1 Name=${CLASSES[$2]:-gpu} Type=$2 File=${3%[*}" first last middle
     IFS='[-]' read -r _ first last <<<"$3"
     middle=$(((first + last) / 2))
     if ((!CORES)); then
@@ -63,8 +63,8 @@ describe_node() {
     local type count files gres='' total=0
     while read -r type count files; do
         gres_lines "$1" "$type" "$files" >&3
-        gres+=,gpu:$type:$count
-        total=$((total + count))
+        gres+=,${CLASSES[$type]:-gpu}:$type:$count
+        [[ ${CLASSES[$type]:-} ]] || total=$((total + count))
     done < <(node_gpus "$1")
     if ((SHARDS && total)); then
         echo "NodeName=$1 Name=shard Count=$((SHARDS * total))" >&3
@@ -78,9 +78,20 @@ stock_plugin_dir() {
     echo "${dirs[0]#"${SYSTEM%/}"}"
 }
 
+# Prints the pool's types that are not GPUs.
+other_types() {
+    local type
+    for type in $(distinct "${FABRIC_GPUS[*]}"); do
+        [[ ! ${CLASSES[$type]:-} ]] || echo "$type"
+    done
+}
+
 slurm_conf() {
-    local node shard=
-    ((!SHARDS)) || shard=,shard
+    local node type gres=gpu
+    ((!SHARDS)) || gres+=,shard
+    for type in $(other_types); do
+        gres+=,${CLASSES[$type]}
+    done
     cat <<END
 ClusterName=lab
 SlurmctldHost=ctl
@@ -102,7 +113,7 @@ SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=1024
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup
-GresTypes=gpu$shard
+GresTypes=$gres
 END
     if ((!STOCK)); then
         echo "PluginDir=/usr/lib/hotgres:$(stock_plugin_dir)"
@@ -193,6 +204,10 @@ hotgres_settings() {
     simulator settings
     ((!VM)) || vm_hotgres_settings
     lenders_settings
+    for name in $(other_types); do
+        printf "type $name.%s\n" "class=${CLASSES[$name]}" clear=none
+        [[ ${CLASSES[$name]} != fpga ]] || echo "type $name.char_drivers=uio"
+    done
     for name in "${FABRICS[@]}"; do
         ((AUTH)) || break
         echo "fabric $name.user=$FABRIC_USER"

@@ -19,6 +19,8 @@ SUITE_PACKAGES=(bc expect file procps psmisc python3-jsonpatch python3-pexpect
     python3-pytest python3-requests sudo time)
 APIS=(expether libvirt redfish redfish-patch-links redfish-patch-endpoints
     redfish-blocks liqid cdim cdim-oss script)
+# The types that are not GPUs.
+declare -gA CLASSES=([u280]=fpga [cx6]=nic)
 # By fabric, and by node.
 declare -gA FABRIC_NODES=() FABRIC_GPUS=() FABRIC_APIS=()
 declare -gA LOCAL_GPUS=() POOL_TYPES=() NODE_SETTINGS=()
@@ -104,6 +106,7 @@ check_cluster() {
         ((${#types[@]} <= 64)) ||
             usage_error "$node would have more than 64 local GPUs"
         for type in "${types[@]}"; do
+            [[ ! ${CLASSES[$type]:-} ]] || usage_error "$type cannot be local"
             if contains "$type" "${POOL_TYPES[$node]:-}"; then
                 usage_error "$type is a pool type on $node, so cannot be local"
             fi

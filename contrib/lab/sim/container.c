@@ -187,7 +187,7 @@ static void enumerate(struct card *card)
     add_trigger(card->kernel, remove_file(card), NULL, device);
     jam_removal(card);
     announce(card, "add");
-    if (device->model->class_code == CLASS_GPU)
+    if (model_is_pooled(device->model))
         probe(card);
 }
 
@@ -222,7 +222,8 @@ static void forget(struct card *card)
         release_writer(card);
     stop_waiting_for_driver(card);
     if (card->minor != NONE) {
-        tree_unbind(card->kernel->tree, card->path, (unsigned)card->minor);
+        tree_unbind(card->kernel->tree, card->path, card->device->model,
+                    (unsigned)card->minor);
         card->kernel->minor_used[card->minor] = false;
         card->minor = NONE;
         announce(card, "unbind");

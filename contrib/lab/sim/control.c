@@ -64,7 +64,7 @@ static bool settings(const struct command *command)
         const struct device *device = world->devices->pdata[i];
         const struct model *model = device->model;
 
-        if (device->fabric && model->class_code == CLASS_GPU)
+        if (device->fabric && model_is_pooled(model))
             g_string_append_printf(out, "type %s.pci_id=%04x:%04x\n",
                                    model->type, model->vendor_id,
                                    model->device_id);

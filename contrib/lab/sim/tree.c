@@ -15,6 +15,8 @@ enum {
     NVIDIA_MAJOR = 195,
     NVIDIA_CONTROL_MINOR = 255,
     UVM_MAJOR = 61, /* dynamic in truth; this one is reserved for local use */
+    UIO_MAJOR = 62, /* the same */
+    INFINIBAND_MAJOR = 231,
     RESOURCE_LINES = 13,
     RESOURCE_MEM32 = 0x40200,
     RESOURCE_MEM64_PREFETCH = 0x14220c,
@@ -114,11 +116,24 @@ void tree_make_trigger(const char *file, bool hangs)
     must(!rename(fresh, file), file);
 }
 
+/* The character devices of other cards than GPUs. */
+static const struct child {
+    unsigned class_code;
+    const char *class, *dir, *name;
+    unsigned major, first;
+} children[] = {
+    {CLASS_FPGA, "uio", "", "uio", UIO_MAJOR, 0},
+    {CLASS_NIC, "infiniband_verbs", "infiniband/", "uverbs", INFINIBAND_MAJOR,
+     192},
+    {CLASS_NIC, "infiniband_mad", "infiniband/", "umad", INFINIBAND_MAJOR, 0},
+};
+
 void tree_create(const char *tree)
 {
     make_dir(tree, "sys/bus/pci/devices");
     make_dir(tree, "sys/bus/pci/slots");
     make_dir(tree, "sys/bus/pci/drivers/nvidia");
+    make_dir(tree, "sys/bus/pci/drivers/other");
     make_dir(tree, "driver/nvidia/gpus");
 }
 
@@ -207,8 +222,46 @@ static char *driver_dir(const char *tree, const char *path)
                             NULL);
 }
 
-void tree_bind(const char *tree, const char *path, const struct model *model,
-               const char *uuid, unsigned minor)
+static void place_child(const char *tree, const char *path,
+                        const struct child *child, unsigned number, bool there)
+{
+    g_autofree char *class = tree_file(tree, path, child->class);
+    g_autofree char *dir =
+        g_strdup_printf("%s/%s%u", class, child->name, number);
+    g_autofree char *node =
+        g_strdup_printf("%s%s%u", child->dir, child->name, number);
+    g_autofree char *dev = g_build_filename(tree, "dev", NULL);
+    g_autofree char *file = g_build_filename(dev, node, NULL);
+    const unsigned minor = child->first + number;
+
+    if (!there) {
+        drop_dir(dir);
+        drop(class, NULL);
+        drop(file, NULL);
+        return;
+    }
+    make_dir(dev, child->dir);
+    must(!mknod(file, S_IFCHR | 0600, makedev(child->major, minor)) ||
+             errno == EEXIST,
+         file);
+    make_dir(dir, NULL);
+    put(dir, "uevent", "MAJOR=%u\nMINOR=%u\nDEVNAME=%s\n", child->major, minor,
+        node);
+    put(dir, "dev", "%u:%u\n", child->major, minor);
+}
+
+static void place_children(const char *tree, const char *path,
+                           const struct model *model, unsigned number,
+                           bool there)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(children); i++)
+        if (children[i].class_code == model->class_code)
+            place_child(tree, path, &children[i], number, there);
+}
+
+static void bind_gpu(const char *tree, const char *path,
+                     const struct model *model, const char *uuid,
+                     unsigned minor)
 {
     g_autofree char *dir = driver_dir(tree, path);
     g_autofree char *node = g_strdup_printf("nvidia%u", minor);
@@ -224,14 +277,29 @@ void tree_bind(const char *tree, const char *path, const struct model *model,
         "Model: \t\t NVIDIA %s\nIRQ:   \t\t %u\n%sBus Type: \t PCIe\n"
         "Bus Location: \t %s\nDevice Minor: \t %u\nGPU Excluded:\t No\n",
         product, 100 + minor, uuid_line, tree_address(path), minor);
-    put_link(tree, "/bus/pci/drivers/nvidia", tree_address(path), path);
-    put_link(tree, path, "driver", "/bus/pci/drivers/nvidia");
 }
 
-void tree_unbind(const char *tree, const char *path, unsigned minor)
+static const char *driver_of(const struct model *model)
+{
+    return model->class_code == CLASS_GPU ? "/bus/pci/drivers/nvidia"
+                                          : "/bus/pci/drivers/other";
+}
+
+void tree_bind(const char *tree, const char *path, const struct model *model,
+               const char *uuid, unsigned minor)
+{
+    if (model->class_code == CLASS_GPU)
+        bind_gpu(tree, path, model, uuid, minor);
+    place_children(tree, path, model, minor, true);
+    put_link(tree, driver_of(model), tree_address(path), path);
+    put_link(tree, path, "driver", driver_of(model));
+}
+
+void tree_unbind(const char *tree, const char *path, const struct model *model,
+                 unsigned minor)
 {
     g_autofree char *function = tree_file(tree, path, NULL);
-    g_autofree char *driver = tree_file(tree, "/bus/pci/drivers/nvidia", NULL);
+    g_autofree char *driver = tree_file(tree, driver_of(model), NULL);
     g_autofree char *dir = driver_dir(tree, path);
     g_autofree char *node = g_strdup_printf("dev/nvidia%u", minor);
 
@@ -239,4 +307,5 @@ void tree_unbind(const char *tree, const char *path, unsigned minor)
     drop(driver, tree_address(path));
     drop_dir(dir);
     drop(tree, node);
+    place_children(tree, path, model, minor, false);
 }

@@ -32,9 +32,11 @@ void tree_remove_function(const char *tree, const char *path);
 /* Makes an empty file that root may write, or a FIFO, on which writers hang. */
 void tree_make_trigger(const char *file, bool hangs);
 
-/* What NVIDIA's driver adds. The UUID may be NULL. */
+/* What the driver adds: NVIDIA's for a GPU, uio for an FPGA, and the RDMA core
+ * for a NIC. The UUID may be NULL. */
 void tree_bind(const char *tree, const char *path, const struct model *model,
                const char *uuid, unsigned minor);
-void tree_unbind(const char *tree, const char *path, unsigned minor);
+void tree_unbind(const char *tree, const char *path, const struct model *model,
+                 unsigned minor);
 
 #endif

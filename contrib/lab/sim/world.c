@@ -28,6 +28,24 @@ unsigned world_vram_gb(const struct model *model)
     return 0;
 }
 
+static const struct model other_classes[] = {
+    {"u280", 0x10ee, 0x500c, CLASS_FPGA},
+    {"cx6", 0x15b3, 0x101b, CLASS_NIC},
+};
+
+static const char *class_of(const struct model *model)
+{
+    if (model->class_code == CLASS_FPGA)
+        return "fpga";
+    return model->class_code == CLASS_NIC ? "nic" : "gpu";
+}
+
+bool model_is_pooled(const struct model *model)
+{
+    return model->class_code == CLASS_GPU || model->class_code == CLASS_FPGA ||
+           model->class_code == CLASS_NIC;
+}
+
 struct host *world_host(const struct world *world, const char *name)
 {
     for (unsigned i = 0; i < world->hosts->len; i++) {
@@ -71,6 +89,9 @@ struct adapter *fabric_adapter(const struct fabric *fabric,
 
 static const struct model *gpu_model(struct world *world, const char *type)
 {
+    for (size_t i = 0; i < G_N_ELEMENTS(other_classes); i++)
+        if (g_str_equal(other_classes[i].type, type))
+            return &other_classes[i];
     for (unsigned i = 0; i < world->models->len; i++) {
         const struct model *known = world->models->pdata[i];
         if (g_str_equal(known->type, type))
@@ -117,8 +138,7 @@ struct device *world_add_card(struct fabric *fabric, const char *name,
 
     device->fabric = fabric;
     /* A fabric's other cards come first, and share an enclosure. */
-    if (model->class_code == CLASS_GPU &&
-        fabric->gpus++ % fabric->enclosure_size == 0)
+    if (model_is_pooled(model) && fabric->gpus++ % fabric->enclosure_size == 0)
         fabric->world->enclosures++;
     device->enclosure =
         g_strdup_printf("U%06u", fabric->world->enclosures + fabric->index);
@@ -132,7 +152,15 @@ struct device *world_add_gpu(struct world *world, const char *type,
     unsigned built_in = 0;
 
     if (fabric) {
-        g_autofree char *name = g_strdup_printf("gpu%u", world->gpus++);
+        unsigned before = 0;
+
+        for (unsigned i = 0; i < world->devices->len; i++) {
+            const struct device *other = world->devices->pdata[i];
+            before +=
+                other->fabric && other->model->class_code == model->class_code;
+        }
+        g_autofree char *name =
+            g_strdup_printf("%s%u", class_of(model), before);
         return world_add_card(fabric, name, model);
     }
     for (unsigned i = 0; i < world->devices->len; i++) {
@@ -338,7 +366,7 @@ json_t *world_view(const struct world *world, bool verbose)
 
     for (unsigned i = 0; i < world->devices->len; i++) {
         const struct device *device = world->devices->pdata[i];
-        bool pooled = device->fabric && device->model->class_code == CLASS_GPU;
+        bool pooled = device->fabric && model_is_pooled(device->model);
         json_array_append_new(pooled ? pool : others,
                               device_view(world, device, verbose));
     }

@@ -23,6 +23,8 @@ enum {
     MAX_FABRICS = 5,
     MAX_PORTS = 32, /* a PCI bus has that many device numbers */
     CLASS_GPU = 0x030200,
+    CLASS_FPGA = 0x120000,
+    CLASS_NIC = 0x020700,
     FOREVER = -1,
 };
 
@@ -30,6 +32,9 @@ struct model {
     char *type;
     unsigned vendor_id, device_id, class_code;
 };
+
+/* Whether it is of a class that jobs can ask for. */
+bool model_is_pooled(const struct model *model);
 
 struct host {
     char *name;
@@ -105,7 +110,7 @@ struct world {
     char *gpu_id; /* VENDOR:DEVICE, or NULL for ids that fit the types */
     int attach_ms, detach_ms;
     unsigned enclosures;
-    unsigned gpus, attaches, detaches, calls, calls_in_flight;
+    unsigned attaches, detaches, calls, calls_in_flight;
     unsigned transactions, logins, strikes;
     bool loopback; /* the APIs listen there only */
 };
