@@ -72,6 +72,9 @@ static const char *const refusals[][2] = {
     {BROKER FABRIC, "f:3: no [type] section"},
     {BROKER "[type a]\npci_id = 10de\n", "f:4: pci_id must look like"},
     {BROKER TYPE "clear = no\n", "f:5: clear must be auto or none"},
+    {BROKER TYPE "class = FPGA\n",
+     "f:3: type a100: hotgres cannot clear a device of class fpga: set "
+     "clear = none to accept that"},
     {BROKER TYPE "[type b]\npci_id=10de:20b0\n", "f:5: type b has the pci_id"},
     {BROKER "[hosts ee]\nn1 = a\n", "f:4: there is no [fabric ee]"},
     {BROKER FABRIC TYPE "[hosts ee]\nn[1-2] = a\n", "f:8: \"n[1-2]\" is not"},
