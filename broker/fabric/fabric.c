@@ -214,6 +214,9 @@ struct fabric *fabric_new(const struct conf *conf, int index, GError **error)
     struct fabric *fabric = g_new0(struct fabric, 1);
     const struct conf_section *section = &conf->fabrics[index].section;
 
+    /* GLib makes its C locale at first use. A thread that has to wait for that
+     * gets errno set, and g_ascii_string_to_unsigned() refuses its number. */
+    g_ascii_strtoull("0", NULL, 10);
     fabric->conf = conf;
     fabric->section = &conf->fabrics[index];
     fabric->cancel = g_cancellable_new();
