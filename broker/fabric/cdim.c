@@ -209,9 +209,8 @@ static char *submit(const struct cdim *cdim, const GPtrArray *steps,
         if (call.status == 409)
             (*error)->code = FABRIC_ERROR_DOWN;
         if (call.status != 409 || !reply_is(call.reply, "code", "E40010") ||
-            !fabric_back_off(cdim->fabric, since, 0))
+            !transaction_yield(cdim->fabric, steps, since, error))
             return NULL;
-        g_clear_error(error);
     }
     const char *id = reply_text(call.reply, "applyID");
     if (id)
@@ -223,9 +222,9 @@ static char *submit(const struct cdim *cdim, const GPtrArray *steps,
 static bool has_ended(const http_call *poll)
 {
     return reply_is(poll->reply, "status", "COMPLETED") ||
-           reply_is(poll->reply, "status", "FAILED") ||
            reply_is(poll->reply, "status", "SUSPENDED") ||
-           (reply_is(poll->reply, "status", "CANCELED") &&
+           ((reply_is(poll->reply, "status", "FAILED") ||
+             reply_is(poll->reply, "status", "CANCELED")) &&
             !reply_is(poll->reply, "rollbackStatus", "IN_PROGRESS"));
 }
 

@@ -105,6 +105,12 @@ bool fabric_detach_own(const struct fabric *fabric, const char *device,
 void transaction_run(const struct fabric *fabric,
                      struct fabric_change *const *changes, size_t count);
 
+/* For a send() whose manager is busy with somebody else's change, which may be
+ * of the same devices. Pauses, and looks again. Clears the error if the steps
+ * may be tried once more; else it is left as FABRIC_ERROR_DOWN. */
+bool transaction_yield(const struct fabric *fabric, const GPtrArray *steps,
+                       int64_t since, GError **error);
+
 /* The inventory owns the new record, whose other fields are empty. */
 struct fabric_host *fabric_add_host(struct fabric_inventory *inventory,
                                     const char *id);
@@ -127,6 +133,11 @@ char *fabric_quote(const char *text);
 
 /* The first line of the section's password_file, which is the caller's. */
 char *fabric_read_password(const struct fabric *fabric, GError **error);
+
+/* Whether the text has the password, which may be NULL: plain, or as JSON, a
+ * URL or Basic would spell it. */
+bool fabric_reveals(const struct fabric *fabric, const char *password,
+                    const char *text);
 
 /* The section's timeout from now, as a value of g_get_monotonic_time(). */
 int64_t fabric_deadline(const struct fabric *fabric);

@@ -18,7 +18,7 @@ struct http {
     struct courier *courier;
     GUri *origin;
     char *base;
-    char *password, *credential; /* the latter as Basic sends it */
+    char *password;
 
     GMutex logging_in; /* held for a whole login, and before `lock` */
     GMutex lock;
@@ -54,12 +54,7 @@ static bool read_password(struct http *http, GError **error)
     if (!section->user)
         return true;
     http->password = fabric_read_password(http->fabric, error);
-    if (!http->password)
-        return false;
-    g_autofree char *pair =
-        g_strconcat(section->user, ":", http->password, NULL);
-    http->credential = g_base64_encode((unsigned char *)pair, strlen(pair));
-    return true;
+    return http->password != NULL;
 }
 
 static bool check_ca_file(const struct conf_fabric *section, const char *url,
@@ -115,7 +110,6 @@ void http_free(struct http *http)
     g_mutex_clear(&http->lock);
     g_free(http->base);
     g_free(http->password);
-    g_free(http->credential);
     g_free(http->token);
     g_free(http->session);
     g_free(http);
@@ -148,9 +142,8 @@ char *http_quote(struct http *http, const char *text)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->lock);
 
-    if (http->password &&
-        (strstr(text, http->credential) || strstr(text, http->password) ||
-         (http->token && strstr(text, http->token))))
+    if (fabric_reveals(http->fabric, http->password, text) ||
+        (http->token && strstr(text, http->token)))
         return g_strdup(FABRIC_WITHHELD);
     return fabric_quote(text);
 }
@@ -201,7 +194,8 @@ bool http_fail(struct http *http, const json_t *reply, enum fabric_error code,
  * other server error, or a proxy's, the change may still be under way. */
 static enum fabric_error classify(long status, bool changes)
 {
-    if (status == 401 || status == 408 || status == 429 || status == 503)
+    if (status == 401 || status == 403 || status == 408 || status == 429 ||
+        status == 503)
         return FABRIC_ERROR_DOWN;
     if (!changes)
         return status == 404 ? FABRIC_ERROR_REFUSED : FABRIC_ERROR_DOWN;

@@ -354,19 +354,25 @@ static bool join_group(struct liqid *liqid, const struct fabric_step *step,
             edit_pool(liqid, step, "POST", to, error));
 }
 
-/* The Director refuses while somebody else edits. */
-static bool begin_edit(const struct liqid *liqid, const json_t *machine,
-                       GError **error)
+/* The Director refuses while another edit is open. That may be one of hotgres's
+ * own that arrived after its cancelling, so the next listing recovers anew. */
+static bool begin_edit(struct liqid *liqid, const json_t *machine,
+                       const GPtrArray *steps, GError **error)
 {
     const int64_t since = g_get_monotonic_time();
 
-    while (!change(liqid, "POST", "/fabric/edit", machine, error)) {
-        const bool busy = (*error)->code == FABRIC_ERROR_REFUSED;
-
-        (*error)->code = FABRIC_ERROR_DOWN;
-        if (!busy || !fabric_back_off(liqid->fabric, since, 0))
+    for (bool first = true;
+         !change(liqid, "POST", "/fabric/edit", machine, error);
+         first = false) {
+        if ((*error)->code != FABRIC_ERROR_REFUSED) {
+            (*error)->code = FABRIC_ERROR_DOWN;
             return false;
-        g_clear_error(error);
+        }
+        g_mutex_lock(&liqid->lock);
+        liqid->recovered = liqid->recovered && !first;
+        g_mutex_unlock(&liqid->lock);
+        if (!transaction_yield(liqid->fabric, steps, since, error))
+            return false;
     }
     return true;
 }
@@ -389,10 +395,10 @@ static bool relate(const struct liqid *liqid, struct fabric_step *step,
            fabric_fail(error, FABRIC_ERROR_DOWN, "%s", step->error->message);
 }
 
-static bool edit(const struct liqid *liqid, const json_t *machine,
+static bool edit(struct liqid *liqid, const json_t *machine,
                  const GPtrArray *steps, GError **error)
 {
-    if (!begin_edit(liqid, machine, error))
+    if (!begin_edit(liqid, machine, steps, error))
         return false;
     for (unsigned i = 0; i < steps->len; i++)
         if (!relate(liqid, steps->pdata[i], error))

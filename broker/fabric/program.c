@@ -17,12 +17,14 @@
 enum {
     WATCH_MS = 50, /* between looks at the permit and at the program */
     CHUNK = 64 * 1024,
+    REMARKS_MAX = 16 * 1024,
 };
 
 struct child {
     const struct fabric *fabric;
     GPid pid;
-    int output;
+    int output, errors; /* the latter is -1 once it has ended */
+    GString *remarks;
 };
 
 static void lead_group(G_GNUC_UNUSED void *unused)
@@ -52,7 +54,7 @@ static bool start(struct child *child, const char *argument, const char *input,
         ok = g_spawn_async_with_pipes_and_fds(
             "/", argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, lead_group, NULL,
             file, -1, -1, NULL, NULL, 0, &child->pid, NULL, &child->output,
-            NULL, &failure);
+            &child->errors, &failure);
     if (file >= 0)
         close(file);
     return ok || fabric_fail(error, FABRIC_ERROR_DOWN, "%s", failure->message);
@@ -68,21 +70,59 @@ static bool has_exited(const struct child *child)
            info.si_pid != 0;
 }
 
-static bool collect(const struct child *child, GString *output, GError **error)
+/* Reads what standard error has now, and keeps the first of it. */
+static void hear(struct child *child)
+{
+    GPollFD pipe = {.fd = child->errors, .events = G_IO_IN};
+    char chunk[CHUNK];
+
+    if (g_poll(&pipe, 1, 0) <= 0)
+        return;
+    const ssize_t got = read(pipe.fd, chunk, CHUNK);
+    if (got > 0 && child->remarks->len <= REMARKS_MAX)
+        g_string_append_len(child->remarks, chunk, got);
+    if (got == 0) {
+        close(child->errors);
+        child->errors = -1;
+    }
+}
+
+/* A line that is cut short could have half a password. */
+static void trim(GString *remarks)
+{
+    if (remarks->len <= REMARKS_MAX)
+        return;
+    const char *end = memrchr(remarks->str, '\n', REMARKS_MAX);
+    g_string_truncate(remarks, end ? (size_t)(end - remarks->str) : 0);
+    g_string_append(remarks, "\n(the rest is left out)");
+}
+
+/* Whether the output can be read within that time. */
+static bool await_output(const struct child *child, int ms)
+{
+    GPollFD pipes[] = {{.fd = child->output, .events = G_IO_IN},
+                       {.fd = child->errors, .events = G_IO_IN}};
+
+    while (g_poll(pipes, G_N_ELEMENTS(pipes), ms) < 0 && errno == EINTR)
+        continue;
+    return pipes[0].revents != 0;
+}
+
+static bool collect(struct child *child, GString *output, GError **error)
 {
     const struct fabric *fabric = child->fabric;
     const int64_t deadline = fabric_deadline(fabric);
-    GPollFD pipe = {.fd = child->output, .events = G_IO_IN};
     char chunk[CHUNK];
     int64_t closed = 0;
 
     while (g_get_monotonic_time() < deadline) {
         const bool exited = has_exited(child);
 
+        hear(child);
         if (!fabric_may_send(fabric))
             return fabric_fail(error, FABRIC_ERROR_UNKNOWN, "cancelled");
-        if (!closed && g_poll(&pipe, 1, exited ? 0 : WATCH_MS) != 0) {
-            const ssize_t got = pipe.revents ? read(pipe.fd, chunk, CHUNK) : -1;
+        if (!closed && await_output(child, exited ? 0 : WATCH_MS)) {
+            const ssize_t got = read(child->output, chunk, CHUNK);
 
             g_string_append_len(output, chunk, MAX(got, 0));
             closed = got == 0 ? g_get_monotonic_time() : 0;
@@ -101,9 +141,10 @@ static bool collect(const struct child *child, GString *output, GError **error)
 }
 
 bool program_run(const struct fabric *fabric, const char *argument,
-                 const char *input, GString *output, GError **error)
+                 const char *input, GString *output, GString *remarks,
+                 GError **error)
 {
-    struct child child = {.fabric = fabric};
+    struct child child = {.fabric = fabric, .remarks = remarks};
     int status = 0;
 
     if (!start(&child, argument, input, error))
@@ -112,6 +153,9 @@ bool program_run(const struct fabric *fabric, const char *argument,
     kill(-child.pid, SIGKILL);
     kill(child.pid, SIGKILL);
     close(child.output);
+    if (child.errors >= 0)
+        close(child.errors);
+    trim(remarks);
     TEMP_FAILURE_RETRY(waitpid(child.pid, &status, 0));
     if (!ended || status == 0)
         return ended;

@@ -68,11 +68,13 @@ static bool are_links(const json_t *array)
 
 json_t *redfish_endpoints(const json_t *zone, GError **error)
 {
-    json_t *links = redfish_linked(zone, "Endpoints");
+    const json_t *parent = redfish_linked(zone, "Endpoints")
+                               ? json_object_get(zone, "Links")
+                               : zone;
+    json_t *links = json_object_get(parent, "Endpoints");
 
-    if (!links)
-        links = json_object_get(zone, "Endpoints");
-    if (are_links(links))
+    if (are_links(links) && reply_number(parent, "Endpoints@odata.count") <=
+                                (int)json_array_size(links))
         return json_copy(links);
     fabric_fail(error, FABRIC_ERROR_DOWN, "a zone's endpoints make no sense");
     return NULL;
@@ -230,6 +232,15 @@ static bool is_initiator(const json_t *endpoint)
     return false;
 }
 
+static bool is_blank(const json_t *endpoint)
+{
+    REPLY_EACH (entity, json_object_get(endpoint, "ConnectedEntities"))
+        if (reply_text(entity, "EntityRole") ||
+            reply_text(entity, "EntityType"))
+            return false;
+    return true;
+}
+
 /* Returns NULL unless the endpoint is a GPU's. */
 static struct fabric_device *add_endpoint(struct walk *walk, const char *id,
                                           const json_t *endpoint)
@@ -269,9 +280,7 @@ static void read_endpoints(struct walk *walk, const json_t *fabric,
         const json_t *endpoint = fetch(walk, redfish_link(link));
         g_autofree char *id = id_of(redfish_link(link));
 
-        if (json_array_size(json_object_get(endpoint, "ConnectedEntities")) >
-                0 ||
-            is_display(json_object_get(endpoint, "PciId")))
+        if (!is_blank(endpoint))
             g_hash_table_add(roles->all, g_strdup(id));
         if (is_initiator(endpoint)) {
             struct fabric_host *host = fabric_add_host(walk->inventory, id);
@@ -281,8 +290,10 @@ static void read_endpoints(struct walk *walk, const json_t *fabric,
             continue;
         }
         struct fabric_device *device = add_endpoint(walk, id, endpoint);
-        if (device)
-            g_hash_table_insert(roles->devices, device->id, device);
+        if (!device)
+            continue;
+        g_hash_table_insert(roles->devices, device->id, device);
+        g_hash_table_add(roles->all, g_strdup(id));
     }
 }
 
@@ -337,15 +348,19 @@ static void read_zone(struct walk *walk, const char *link,
 static void read_zones(struct walk *walk, const json_t *fabric,
                        const struct roles *roles)
 {
-    g_autoptr(json_t) links = members_of(walk, fabric, "Zones");
+    const char *zones = redfish_link(json_object_get(fabric, "Zones"));
+    g_autoptr(json_t) links = members_at(walk, zones);
 
+    if (!zones && g_hash_table_size(roles->devices) > 0)
+        give_up(walk, redfish_link(fabric), "has GPUs, but no link to Zones");
     REPLY_EACH (link, links) {
         const json_t *zone = fetch_fresh(walk, redfish_link(link));
 
         if (!zone && g_hash_table_size(roles->devices) > 0)
             give_up(walk, redfish_link(link), "is listed, but missing");
-        if (!zone || (reply_text(zone, "ZoneType") &&
-                      !reply_is(zone, "ZoneType", "ZoneOfEndpoints")))
+        if (!zone || reply_is(zone, "ZoneType", "Default") ||
+            reply_is(zone, "ZoneType", "ZoneOfZones") ||
+            reply_is(zone, "ZoneType", "ZoneOfResourceBlocks"))
             continue;
         g_autoptr(json_t) endpoints = redfish_endpoints(zone, &walk->error);
         read_zone(walk, redfish_link(link), endpoints, roles);

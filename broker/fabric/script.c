@@ -45,7 +45,7 @@ static void close_script(void *state)
 
 static char *quote(const struct script *script, const char *words)
 {
-    return fabric_quote(script->password && strstr(words, script->password)
+    return fabric_quote(fabric_reveals(script->fabric, script->password, words)
                             ? FABRIC_WITHHELD
                             : words);
 }
@@ -69,6 +69,24 @@ static bool check_result(const struct script *script, const json_t *result,
     return fabric_fail(error, code, "%s", cause);
 }
 
+static bool run(const struct script *script, const char *verb,
+                const char *input, GString *output, GError **error)
+{
+    g_autoptr(GString) remarks = g_string_new(NULL);
+    const bool ok =
+        program_run(script->fabric, verb, input, output, remarks, error);
+    g_auto(GStrv) lines = g_strsplit(remarks->str, "\n", -1);
+
+    for (char **line = lines; *line; line++) {
+        g_autofree char *shown = quote(script, *line);
+
+        if (*shown)
+            g_message("%s %s: %s", script->fabric->section->command, verb,
+                      shown);
+    }
+    return ok;
+}
+
 /* Takes the changes, which may be NULL. */
 static json_t *ask(const struct script *script, const char *verb,
                    json_t *changes, GError **error)
@@ -85,7 +103,7 @@ static json_t *ask(const struct script *script, const char *verb,
 
     if (!input)
         fabric_fail(error, FABRIC_ERROR_DOWN, "its settings are not UTF-8");
-    else if (program_run(script->fabric, verb, input, output, error) &&
+    else if (run(script, verb, input, output, error) &&
              !(reply = reply_parse(output->str, output->len, error)))
         fabric_doubt(error);
     if (reply && check_result(script, reply, error))

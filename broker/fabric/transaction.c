@@ -102,6 +102,34 @@ static void plan(const struct fabric_inventory *before, GPtrArray *items,
     g_ptr_array_add(items, g_memdup2(&item, sizeof(item)));
 }
 
+static bool check_unmoved(const struct fabric_inventory *now,
+                          const struct fabric_device *before, GError **error)
+{
+    const struct fabric_device *device = fabric_find_device(now, before->id);
+
+    return (device && g_strcmp0(device->host, before->host) == 0) ||
+           fabric_fail(error, FABRIC_ERROR_DOWN,
+                       "not sent: somebody else has moved %s", before->id);
+}
+
+bool transaction_yield(const struct fabric *fabric, const GPtrArray *steps,
+                       int64_t since, GError **error)
+{
+    (*error)->code = FABRIC_ERROR_DOWN;
+    if (!fabric_back_off(fabric, since, 0))
+        return false;
+    g_clear_error(error);
+    struct fabric_inventory *now = fabric_glance(fabric, error);
+    bool ok = now != NULL;
+    for (unsigned i = 0; ok && i < steps->len; i++) {
+        const struct fabric_step *step = steps->pdata[i];
+
+        ok = check_unmoved(now, step->device, error);
+    }
+    fabric_inventory_free(now);
+    return ok;
+}
+
 static bool send_steps(const struct transaction *t, const GPtrArray *steps,
                        GError **error)
 {

@@ -15,7 +15,8 @@ enum {
 bool __wrap_courier_send(void *courier, struct exchange *exchange,
                          GError **error);
 bool __wrap_program_run(const struct fabric *fabric, const char *argument,
-                        const char *input, GString *output, GError **error);
+                        const char *input, GString *output, GString *remarks,
+                        GError **error);
 bool __wrap_fabric_back_off(const struct fabric *fabric, int64_t since,
                             int seconds);
 char *__wrap_fabric_read_password(const struct fabric *fabric, GError **error);
@@ -75,7 +76,8 @@ bool __wrap_courier_send(G_GNUC_UNUSED void *courier, struct exchange *exchange,
 
 bool __wrap_program_run(G_GNUC_UNUSED const struct fabric *fabric,
                         const char *argument, G_GNUC_UNUSED const char *input,
-                        GString *output, GError **error)
+                        GString *output, G_GNUC_UNUSED GString *remarks,
+                        GError **error)
 {
     return answer(argument, output) ||
            fabric_fail(error, FABRIC_ERROR_UNKNOWN, "no answer");

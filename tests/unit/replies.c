@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "broker/fabric/reply.h"
 #include "tests/unit/canned.h"
 #include "tests/unit/main.h"
 
@@ -81,6 +82,13 @@ static const struct {
     {"redfish", "GET /zone", "{}", "/zone is no Redfish resource"},
     {"redfish", "GET /zone", RESOURCE("'Links':{}"), "endpoints make no sense"},
     {"redfish", "GET /", RESOURCE("'Members':[7]"), "is no collection"},
+    {"redfish", "GET /", RESOURCE("'Zones':7,'Endpoints':" LINK("/ends")),
+     "no link to Zones"},
+    {"redfish", "GET /zone",
+     RESOURCE("'Links':{'Endpoints':[],'Endpoints@odata.count':2}"),
+     "endpoints make no sense"},
+    {"redfish", "GET /zone", RESOURCE("'ZoneType':'Zone','Links':{}"),
+     "endpoints make no sense"},
     {"redfish", "GET /zone", ZONE("7"), "endpoints make no sense"},
     {"redfish", "GET /zone", ZONE(LINK("/g") "," LINK("/gone")),
      "an endpoint that is missing"},
@@ -140,7 +148,8 @@ START_TEST(a_blank_host_does_not_make_its_gpu_free)
     open_driver("redfish", 100);
     g_autofree char *listing = canned_list();
     ck_assert_pstr_eq(listing, "/n1 -\n/g 10de20b0 /n1 - -\n");
-    canned_json("GET /n1", LINK("/n1"));
+    canned_json("GET /n1",
+                _i ? RESOURCE("'ConnectedEntities':[{}]") : LINK("/n1"));
     ck_assert_ptr_null(canned_list());
     canned_expect(FABRIC_ERROR_DOWN, "missing or blank");
 }
@@ -183,6 +192,7 @@ static const struct {
      "Location: http://OTHER/zone", "", "redirects are not"},
     {"redfish", "PATCH /zone", 202, FABRIC_ERROR_REFUSED, "Location: /task", "",
      "Base.Killed"},
+    {"redfish", "PATCH /zone", 403, FABRIC_ERROR_DOWN, NULL, "", "check user"},
     {"redfish", "PATCH /zone", 412, FABRIC_ERROR_DOWN, NULL, "", "HTTP 412"},
     {"redfish", "PATCH /zone", 400, FABRIC_ERROR_REFUSED, NULL,
      "{\"error\":{\"message\":\"" CANNED_PASSWORD "\"}}", "withheld"},
@@ -222,6 +232,39 @@ START_TEST(a_task_that_never_ends_or_shows_leaves_the_outcome_unknown)
         ck_assert(!attach("redfish"));
     }
     canned_expect(FABRIC_ERROR_UNKNOWN, "");
+}
+END_TEST
+
+START_TEST(an_apply_that_is_being_rolled_back_has_not_ended)
+{
+    canned_set("POST /layout-apply", 202, NULL, "{\"applyID\":\"a\"}");
+    canned_json("GET /layout-apply/a",
+                "{'status':'FAILED','rollbackStatus':'IN_PROGRESS',"
+                "'applyResult':[{'operationID':1,'status':'COMPLETED'}]}");
+    for (int timeout = 1; canned.changes == 0; timeout *= 2) {
+        open_driver("cdim", timeout);
+        ck_assert(!attach("cdim"));
+    }
+    canned_expect(FABRIC_ERROR_UNKNOWN, "");
+}
+END_TEST
+
+START_TEST(a_password_is_withheld_however_it_is_spelt)
+{
+    static const char *const echoes[] = {"a\"b c", "a\\\"b c", "a%22b%20c",
+                                         "dTphImIgYw=="};
+
+    ck_assert(g_file_set_contents("password", echoes[0], -1, NULL));
+    open_driver("cdim", 100);
+    for (int i = 0; i < LENGTH(echoes); i++) {
+        g_autoptr(json_t) reply =
+            json_pack("{ss+}", "message", "got ", echoes[i]);
+        g_autofree char *body = json_dumps(reply, 0);
+
+        canned_set("GET /resources", 500, NULL, body);
+        ck_assert_ptr_null(canned_list());
+        canned_expect(FABRIC_ERROR_DOWN, "withheld");
+    }
 }
 END_TEST
 
@@ -288,6 +331,30 @@ START_TEST(a_program_that_breaks_the_contract_is_an_error)
 }
 END_TEST
 
+static void note(G_GNUC_UNUSED const char *domain,
+                 G_GNUC_UNUSED GLogLevelFlags level, const char *line,
+                 void *log)
+{
+    g_string_append_printf(log, "%s\n", line);
+}
+
+START_TEST(a_programs_remarks_are_logged_briefly_and_without_the_password)
+{
+    g_autoptr(GString) log = g_string_new(NULL);
+
+    g_log_set_handler(NULL, G_LOG_LEVEL_MESSAGE, note, log);
+    open_script("{ echo hello; echo + $(cat password); "
+                "yes $(seq 50) | head -n 5000; } >&2\n" LISTS,
+                100);
+    g_autofree char *listing = canned_list();
+    ck_assert_pstr_eq(listing, "n1 -\ng 0 - - -\n");
+    ck_assert(strstr(log->str, "list: hello\n"));
+    ck_assert(strstr(log->str, "list: (withheld"));
+    ck_assert(!strstr(log->str, CANNED_PASSWORD));
+    ck_assert(g_str_has_suffix(log->str, "(the rest is left out)\n"));
+}
+END_TEST
+
 /* The child has the lock until it dies. */
 START_TEST(a_program_is_killed_at_the_deadline_with_its_children)
 {
@@ -333,8 +400,12 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(
         tests, a_task_that_never_ends_or_shows_leaves_the_outcome_unknown, 0,
         2);
-    tcase_add_test(tests, a_blank_host_does_not_make_its_gpu_free);
+    tcase_add_loop_test(tests, a_blank_host_does_not_make_its_gpu_free, 0, 2);
     tcase_add_test(tests, a_gpu_that_hosts_share_is_nobodys);
+    tcase_add_test(tests, an_apply_that_is_being_rolled_back_has_not_ended);
+    tcase_add_test(tests, a_password_is_withheld_however_it_is_spelt);
+    tcase_add_test(
+        tests, a_programs_remarks_are_logged_briefly_and_without_the_password);
     tcase_add_test(tests, the_password_is_not_posted_to_another_origin);
     tcase_add_loop_test(tests, a_program_that_breaks_the_contract_is_an_error,
                         0, LENGTH(scripts));

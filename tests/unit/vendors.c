@@ -96,7 +96,7 @@ static void await_retries(void)
         g_usleep(G_USEC_PER_SEC / 100);
 }
 
-START_TEST(cdim_waits_for_an_apply_of_somebody_elses)
+static void apply_by_hand(void)
 {
     g_autoptr(json_t) layout =
         json_pack("{s[{si ss ss ss s[]}]}", "procedures", "operationID", 1,
@@ -104,10 +104,59 @@ START_TEST(cdim_waits_for_an_apply_of_somebody_elses)
                   "targetDeviceID", "gpu7", "dependencies");
     long status = 0;
 
-    rig_start("cdim-oss");
-    rig_tell("slow-task device=gpu7");
     json_decref(rig_request("/layout-apply", layout, &status));
     ck_assert_int_eq(status, 202);
+}
+
+/* Leaves an edit of n2 open. */
+static void edit_by_hand(void)
+{
+    long status = 0;
+    g_autoptr(json_t) machines = rig_request("/machine", NULL, &status);
+    json_t *machine = NULL;
+
+    ck_assert(!json_unpack(machines, "{s{s[oo]}}", "response", "data", &machine,
+                           &machine));
+    g_autoptr(json_t) opened = rig_request("/fabric/edit", machine, &status);
+    ck_assert_int_eq(reply_number(json_object_get(opened, "response"), "code"),
+                     0);
+}
+
+START_TEST(a_device_that_is_taken_while_the_manager_is_busy_is_left_alone)
+{
+    rig_start(_i ? "liqid" : "cdim-oss");
+    ck_assert_done(rig_attach(0, 0));
+    ck_assert_done(rig_detach(0, 0));
+    rig_open(RIG_PATIENCE, false);
+    if (_i) {
+        edit_by_hand();
+    } else {
+        rig_tell("slow-task device=gpu7");
+        apply_by_hand();
+    }
+    GThread *thread = g_thread_new("attach", attach_first, NULL);
+    await_retries();
+    await_retries();
+    rig_tell("move gpu0 n2");
+    ck_assert(!g_thread_join(thread));
+    rig_expect(FABRIC_ERROR_FOREIGN, "is on n2");
+}
+END_TEST
+
+/* As after a request that arrived later than its own cancelling. */
+START_TEST(liqid_cancels_a_stray_edit_of_another_of_its_machines)
+{
+    rig_start("liqid");
+    edit_by_hand();
+    ck_assert_done(rig_attach(0, 0));
+}
+END_TEST
+
+START_TEST(cdim_waits_for_an_apply_of_somebody_elses)
+{
+    rig_start("cdim-oss");
+    rig_tell("slow-task device=gpu7");
+    apply_by_hand();
     GThread *thread = g_thread_new("attach", attach_first, NULL);
     await_retries();
     ck_assert_int_eq(rig_wired(0), -1);
@@ -115,7 +164,7 @@ START_TEST(cdim_waits_for_an_apply_of_somebody_elses)
     ck_assert_done(g_thread_join(thread));
 
     rig_tell("fail device=gpu7");
-    json_decref(rig_request("/layout-apply", layout, &status));
+    apply_by_hand();
     rig_await("calls_in_flight", 0);
     ck_assert(!rig_attach(1, 0));
     rig_expect(FABRIC_ERROR_DOWN, "E40027");
@@ -246,6 +295,11 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_host_is_not_sent_more_than_it_says_it_takes);
     tcase_add_test(tests,
                    a_transaction_that_is_refused_whole_is_tried_in_parts);
+    tcase_add_loop_test(
+        tests, a_device_that_is_taken_while_the_manager_is_busy_is_left_alone,
+        0, 2);
+    tcase_add_test(tests,
+                   liqid_cancels_a_stray_edit_of_another_of_its_machines);
     tcase_add_test(tests, cdim_waits_for_an_apply_of_somebody_elses);
     tcase_add_test(tests, liqid_cancels_an_edit_that_a_crash_left_open);
     tcase_add_test(tests, liqid_lists_nothing_while_its_own_edit_may_be_open);
