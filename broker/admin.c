@@ -1,195 +1,38 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Answers `hotgres`. A change is answered once it is durable, slurmctld has
- * acknowledged it and, for a move, the device is warm on its new host. */
-#include "broker/circuits/circuits.h"
+/* Takes the changes that `hotgres` asks for. One is answered once it is
+ * durable, slurmctld has acknowledged it and, for a move, the device is warm on
+ * its new host. */
 #include "broker/attribute.h"
 #include "broker/bench.h"
+#include "broker/client.h"
 #include "broker/history.h"
 #include "broker/lend.h"
-
-enum {
-    LISTINGS_MAX = 4, /* of the whole pool or history, on one connection */
-};
-
-/* A refused request leaves the connection open, so this returns true. */
-G_GNUC_PRINTF(3, 4)
-static bool refuse(struct core *core, const struct peer *peer,
-                   const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    json_t *text = json_vsprintf(format, args);
-    va_end(args);
-    core->effects->send(
-        peer->link, json_pack("{s:s, s:o}", "op", "error", "message", text));
-    return true;
-}
-
-/* A cause may have been cut within a character. */
-static bool refuse_for(struct core *core, const struct peer *peer,
-                       const struct err *cause)
-{
-    g_autofree char *text = g_utf8_make_valid(cause->text, -1);
-
-    return refuse(core, peer, "%s", text);
-}
 
 /* These two refuse the request when they return false. */
 static bool is_admin(struct core *core, const struct peer *peer)
 {
     return core->effects->permits(peer->link, CORE_ROLE_ADMIN) ||
-           !refuse(core, peer,
-                   "permission denied: only root and the admins of "
-                   "hotgres.conf may change the pool");
+           !client_refuse(core, peer,
+                          "permission denied: only root and the admins of "
+                          "hotgres.conf may change the pool");
 }
 
 static bool may_change(struct core *core, const struct peer *peer)
 {
     return is_admin(core, peer) &&
            (!core->store_problem ||
-            !refuse(core, peer, "the broker cannot write its store: %s",
-                    core->store_problem));
+            !client_refuse(core, peer, "the broker cannot write its store: %s",
+                           core->store_problem));
 }
 
-/* These two refuse the request when they return NULL. */
-static struct device *find_device(struct core *core, const struct peer *peer,
-                                  const char *name)
-{
-    g_autofree char *key = NULL;
-
-    text_set(&key, name ? name : "");
-    struct device *device = g_hash_table_lookup(core->names, key);
-    if (!device && !(device = g_hash_table_lookup(core->by_uuid, key)))
-        refuse(core, peer, "there is no device %s", key);
-    return device;
-}
-
+/* Refuses the request when it returns NULL. */
 static struct device *device_to_change(struct core *core,
                                        const struct peer *peer,
                                        const json_t *message)
 {
     return may_change(core, peer)
-               ? find_device(core, peer, text_of(message, "device"))
+               ? client_device(core, peer, text_of(message, "device"))
                : NULL;
-}
-
-static bool on_info(struct core *core, struct peer *peer,
-                    G_GNUC_UNUSED json_t *message,
-                    G_GNUC_UNUSED struct err *err)
-{
-    core->effects->send(peer->link, report_info(core));
-    return true;
-}
-
-static bool may_list(struct peer *peer, struct err *err)
-{
-    return ++peer->listings <= LISTINGS_MAX ||
-           err_set(err, "more than %d on one connection", LISTINGS_MAX);
-}
-
-static bool on_history(struct core *core, struct peer *peer, json_t *message,
-                       struct err *err)
-{
-    if (!may_list(peer, err))
-        return false;
-    query_history(core, peer, message);
-    return true;
-}
-
-static bool on_usage(struct core *core, struct peer *peer, json_t *message,
-                     struct err *err)
-{
-    if (!may_list(peer, err))
-        return false;
-    query_usage(core, peer, message);
-    return true;
-}
-
-static bool on_circuits(struct core *core, struct peer *peer, json_t *message,
-                        struct err *err)
-{
-    if (!may_list(peer, err))
-        return false;
-    query_send(core, peer, "circuits",
-               circuits_list(core, peer, number_of(message, "job")));
-    return true;
-}
-
-static bool on_cables(struct core *core, struct peer *peer,
-                      G_GNUC_UNUSED json_t *message, struct err *err)
-{
-    if (!may_list(peer, err))
-        return false;
-    query_send(core, peer, "cables", circuits_list_cables(core));
-    return true;
-}
-
-static bool on_ping(struct core *core, struct peer *peer,
-                    G_GNUC_UNUSED json_t *message, struct err *err)
-{
-    if (!may_list(peer, err))
-        return false;
-    json_t *away = json_array();
-    for (size_t i = 0; i < core->conf->node_count; i++)
-        if (!core->nodes[i].synced)
-            json_array_append_new(away, json_string(core->nodes[i].name));
-    core->effects->send(
-        peer->link,
-        json_pack("{s:s, s:s?, s:o, s:o*}", "op", "pong", "store",
-                  core->store_problem, "away", away, "standby",
-                  core->standby_known ? json_boolean(core->standby_up) : NULL));
-    return true;
-}
-
-static bool on_list(struct core *core, struct peer *peer, json_t *message,
-                    struct err *err)
-{
-    const char *name = text_of(message, "name");
-    const struct device *device = NULL;
-
-    if (!name && !may_list(peer, err))
-        return false;
-    if (!name)
-        report_all_devices(core, peer,
-                           json_is_true(json_object_get(message, "brief")));
-    else if ((device = find_device(core, peer, name)))
-        core->effects->send(
-            peer->link,
-            json_pack("{s:s, s:[o], s:b}", "op", "devices", "devices",
-                      report_in_full(core, peer, device), "more", false));
-    return true;
-}
-
-static bool on_possible(struct core *core, struct peer *peer, json_t *message,
-                        struct err *err)
-{
-    struct err cause;
-
-    if (!may_list(peer, err))
-        return false;
-    json_t *answer = match_check(core, message, &cause);
-    if (!answer)
-        return refuse_for(core, peer, &cause);
-    core->effects->send(peer->link, answer);
-    return true;
-}
-
-static bool on_match(struct core *core, struct peer *peer, json_t *message,
-                     struct err *err)
-{
-    struct err cause;
-
-    return may_list(peer, err) && (match_list(core, peer, message, &cause) ||
-                                   refuse_for(core, peer, &cause));
-}
-
-static bool on_wished(struct core *core, struct peer *peer, json_t *message,
-                      G_GNUC_UNUSED struct err *err)
-{
-    core->effects->send(peer->link,
-                        ask_report(core, peer, number_of(message, "job")));
-    return true;
 }
 
 static struct order *order_new(struct core *core, struct peer *peer,
@@ -255,11 +98,12 @@ static bool on_drain(struct core *core, struct peer *peer, json_t *message,
     if (!device)
         return true;
     if (!reason || !*reason || strlen(reason) > TEXT_MAX)
-        return refuse(core, peer, "a drain needs a reason of 1 to %d bytes",
-                      TEXT_MAX);
+        return client_refuse(
+            core, peer, "a drain needs a reason of 1 to %d bytes", TEXT_MAX);
     if (device->home && json_is_true(json_object_get(message, "unplug")))
-        return refuse(core, peer, "%s has an owner, and cannot stay unplugged",
-                      device->name);
+        return client_refuse(core, peer,
+                             "%s has an owner, and cannot stay unplugged",
+                             device->name);
     if (is_dry_run(core, peer, message, device, NULL))
         return true;
     if (json_is_true(json_object_get(message, "unplug")) && device->host &&
@@ -355,8 +199,8 @@ static struct node *find_node(struct core *core, const struct peer *peer,
     text_set(&name, text_of(message, "node"));
     struct node *node = node_find(core, name);
     if (!node)
-        refuse(core, peer, "no [hosts] section has the node %s",
-               name ? name : "");
+        client_refuse(core, peer, "no [hosts] section has the node %s",
+                      name ? name : "");
     return node;
 }
 
@@ -380,8 +224,8 @@ static bool on_move(struct core *core, struct peer *peer, json_t *message,
     struct host *host = host_find(node, device->stock->domain);
     const char *obstacle = why_not_move(device, host);
     if (obstacle)
-        return refuse(core, peer, "cannot move %s to %s: %s", device->name,
-                      node->name, obstacle);
+        return client_refuse(core, peer, "cannot move %s to %s: %s",
+                             device->name, node->name, obstacle);
     if (is_dry_run(core, peer, message, device, host))
         return true;
     history_order(core, ACTION_MOVED, peer, device, host,
@@ -430,8 +274,8 @@ static bool on_pin(struct core *core, struct peer *peer, json_t *message,
     const char *obstacle = why_not_pin(
         core, is_trial(message) ? peer->trials : NULL, device, host);
     if (obstacle)
-        return refuse(core, peer, "cannot pin %s to %s: %s", device->name,
-                      node->name, obstacle);
+        return client_refuse(core, peer, "cannot pin %s to %s: %s",
+                             device->name, node->name, obstacle);
     if (is_dry_run(core, peer, message, device, host))
         return true;
     history_order(core, ACTION_PINNED, peer, device, host,
@@ -471,7 +315,7 @@ static bool on_set(struct core *core, struct peer *peer, json_t *message,
     if (!device)
         return true;
     if (!attribute_check(core, device, ATTRIBUTE_ADMIN, changes, &cause))
-        return refuse_for(core, peer, &cause);
+        return client_refuse_for(core, peer, &cause);
     if (is_dry_run(core, peer, message, device, NULL))
         return true;
     attribute_change(core, device, ATTRIBUTE_ADMIN, changes);
@@ -488,8 +332,8 @@ static bool on_bench(struct core *core, struct peer *peer, json_t *message,
     if (!device || is_dry_run(core, peer, message, device, NULL))
         return true;
     if (!bench_record(core, device, message, err))
-        return refuse(core, peer, "cannot record the figures of %s: %s",
-                      device->name, err->text);
+        return client_refuse(core, peer, "cannot record the figures of %s: %s",
+                             device->name, err->text);
     peer_send(core, peer,
               json_pack("{s:s, s:o}", "op", "done", "device",
                         report_device(core, peer, device)));
@@ -505,8 +349,8 @@ static bool on_fence(struct core *core, struct peer *peer, json_t *message,
     if (!node)
         return true;
     if (node->agent)
-        return refuse(core, peer, "%s is not off: its agent is connected",
-                      node->name);
+        return client_refuse(
+            core, peer, "%s is not off: its agent is connected", node->name);
     json_t *names = json_array();
     for (size_t i = 0; i < node->host_count; i++)
         FOR_EACH (struct device, device, node->hosts[i].wired)
@@ -549,10 +393,10 @@ static bool move_is_over(struct core *core, struct order *order)
 static void answer(struct core *core, const struct order *order)
 {
     if (order->target && order->failure)
-        refuse(core, order->peer, "cannot move %s to %s%s: %s",
-               order->device->name, order->target->node->name,
-               order->device->pin ? " yet, though it is pinned" : "",
-               order->failure);
+        client_refuse(core, order->peer, "cannot move %s to %s%s: %s",
+                      order->device->name, order->target->node->name,
+                      order->device->pin ? " yet, though it is pinned" : "",
+                      order->failure);
     else
         peer_send(core, order->peer,
                   json_pack("{s:s, s:o}", "op", "done", "device",
@@ -577,25 +421,15 @@ void order_step(struct core *core, struct order *order)
 }
 
 const struct handler admin_handlers[] = {
-    {"info", on_info},
-    {"list", on_list},
     {"drain", on_drain},
     {"resume", on_resume},
     {"move", on_move},
     {"pin", on_pin},
     {"unpin", on_unpin},
-    {"ping", on_ping},
-    {"history", on_history},
-    {"usage", on_usage},
     {"fence", on_fence},
     {"reconcile", on_reconcile},
     {"consent", lend_on_consent},
-    {"possible", on_possible},
-    {"match", on_match},
-    {"wished", on_wished},
     {"set", on_set},
     {"bench", on_bench},
-    {"circuits", on_circuits},
-    {"cables", on_cables},
     {NULL, NULL},
 };

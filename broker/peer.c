@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A peer's first message settles its role for good, and it can reach only that
  * role's handlers. What is sent to it waits here for the next save. */
+#include "broker/client.h"
 #include "broker/circuits/circuits.h"
 #include "broker/lend.h"
 
@@ -154,12 +155,12 @@ bool core_receive(struct core *core, struct peer *peer, json_t *message,
 {
     static const struct {
         const char *name;
-        const struct handler *handlers;
+        const struct handler *handlers[2];
     } kinds[] = {
-        [PEER_CLIENT] = {"a client", admin_handlers},
-        [PEER_AGENT] = {"an agent", agent_handlers},
-        [PEER_SWITCH] = {"a switch", switch_handlers},
-        [PEER_CONTROLLER] = {"the controller", controller_handlers},
+        [PEER_CLIENT] = {"a client", {client_handlers, admin_handlers}},
+        [PEER_AGENT] = {"an agent", {agent_handlers}},
+        [PEER_SWITCH] = {"a switch", {switch_handlers}},
+        [PEER_CONTROLLER] = {"the controller", {controller_handlers}},
     };
     const char *op = wire_op(message);
 
@@ -169,9 +170,11 @@ bool core_receive(struct core *core, struct peer *peer, json_t *message,
                    err_prefix(err, "hello: ");
         peer->kind = PEER_CLIENT;
     }
-    for (const struct handler *h = kinds[peer->kind].handlers; h && h->op; h++)
-        if (strcmp(h->op, op) == 0)
-            return h->handle(core, peer, message, err) ||
-                   err_prefix(err, "%s: ", op);
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds->handlers); i++)
+        for (const struct handler *h = kinds[peer->kind].handlers[i];
+             h && h->op; h++)
+            if (strcmp(h->op, op) == 0)
+                return h->handle(core, peer, message, err) ||
+                       err_prefix(err, "%s: ", op);
     return err_set(err, "%s may not send %s", kinds[peer->kind].name, op);
 }
