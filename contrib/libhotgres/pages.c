@@ -119,13 +119,18 @@ static bool resolve(struct hotgres_job *job, struct region *region,
 
 static void pass_on(int number, siginfo_t *info, void *context)
 {
-    if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
-        sigaction(number, &previous, NULL);
+    const struct sigaction next = previous;
+
+    /* Such a handler returns, and counts on the next fault being fatal. */
+    if (next.sa_flags & SA_RESETHAND)
+        previous.sa_handler = SIG_DFL;
+    if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN) {
+        sigaction(number, &next, NULL);
         raise(number);
-    } else if (previous.sa_flags & SA_SIGINFO) {
-        previous.sa_sigaction(number, info, context);
+    } else if (next.sa_flags & SA_SIGINFO) {
+        next.sa_sigaction(number, info, context);
     } else {
-        previous.sa_handler(number);
+        next.sa_handler(number);
     }
 }
 
@@ -151,6 +156,7 @@ static void on_fault(int number, siginfo_t *info, void *context)
 {
     const int error = errno;
     struct err err;
+    int cancel = 0;
 
     pthread_mutex_lock(&list_mutex);
     struct hotgres_job *job = served;
@@ -162,9 +168,12 @@ static void on_fault(int number, siginfo_t *info, void *context)
         pass_on(number, info, context);
         return;
     }
+    /* An access is no cancellation point, but the wait for its page is one. */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
     pthread_mutex_lock(&job->mutex);
     const bool ok = resolve(job, region, info->si_addr, &err);
     pthread_mutex_unlock(&job->mutex);
+    pthread_setcancelstate(cancel, NULL);
     if (!ok)
         fail_access(info->si_addr, &err);
     errno = error;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Programs that misuse the library, or lose a rank. */
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -85,6 +86,46 @@ static void crash(void)
     signal_of(mmap(NULL, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
+static void return_once(int number)
+{
+    static volatile sig_atomic_t calls;
+
+    if (calls++)
+        _exit(number);
+}
+
+static void crash_after_handler(void)
+{
+    const struct sigaction once = {.sa_handler = return_once,
+                                   .sa_flags = SA_RESETHAND};
+
+    sigaction(SIGSEGV, &once, NULL);
+    share(1);
+    signal_of(mmap(NULL, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+static void *store_while_cancelled(void *byte)
+{
+    pthread_cancel(pthread_self());
+    *(volatile char *)byte = 1;
+    pthread_testcancel();
+    return NULL;
+}
+
+static void cancel(void)
+{
+    char *region = share(ranks * page);
+    void *result = NULL;
+    pthread_t thread;
+
+    EXPECT(!pthread_create(&thread, NULL, store_while_cancelled,
+                           region + (rank + 1) % ranks * page));
+    EXPECT(!pthread_join(thread, &result) && result == PTHREAD_CANCELED);
+    barrier();
+    EXPECT(region[rank * page] == 1);
+    EXPECT(hotgres_free(job, region) == 0);
+}
+
 /* The last rank takes a signal while it holds a lock. Rank 0 then waits for
  * that lock, and the others in a barrier. */
 static void lose_last_rank(int number)
@@ -139,5 +180,6 @@ const struct program fault_programs[] = {
     {"misuse", misuse},   {"pinned", pinned},
     {"handler", handler}, {"crash", crash},
     {"death", death},     {"silence", silence},
-    {"hold", hold},       {0},
+    {"hold", hold},       {"once", crash_after_handler},
+    {"cancel", cancel},   {0},
 };

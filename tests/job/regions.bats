@@ -67,6 +67,11 @@ END
 @test "faults outside a region are the program's own" {
     passes 2 1 1 handler
     run -139 step prlimit --core=0 /home/ranks 1 crash
+    run -139 step prlimit --core=0 /home/ranks 1 once
+}
+
+@test "a thread that is cancelled finishes its access first" {
+    passes 2 2 1 cancel
 }
 
 @test "a listener turns away another user, who lacks the secret" {
