@@ -12,6 +12,7 @@ WORKLOAD_HOST_FILES = contrib/workload/graph.c contrib/workload/graph.h \
 contrib_workload_hotgres_workload_SOURCES = $(WORKLOAD_HOST_FILES) \
 	contrib/workload/main.c contrib/workload/workload.h \
 	contrib/workload/team.c contrib/workload/team.h \
+	contrib/libhotgres/memory.c contrib/libhotgres/memory.h \
 	contrib/workload/bfs.c contrib/workload/nbody.c
 nodist_contrib_workload_hotgres_workload_SOURCES = $(WORKLOAD_KERNELS)
 contrib_workload_hotgres_workload_LDADD = opencl/libaccel.la

@@ -3,8 +3,7 @@
  * libhotgres. */
 #include "contrib/workload/team.h"
 
-#include <unistd.h>
-
+#include "contrib/libhotgres/memory.h"
 #include "hotgres-config.h"
 
 size_t team_share(size_t size, size_t part, size_t device)
@@ -198,10 +197,11 @@ bool team_meet(struct team *team, GError **error)
 
 bool team_afford(double bytes, GError **error)
 {
-    const double memory =
-        (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    const double memory = (double)memory_limit("");
 
     return bytes <= memory ||
-           accel_fail(error, "that needs %.1f GB of memory, and %s has %.1f GB",
-                      bytes / 1e9, g_get_host_name(), memory / 1e9);
+           accel_fail(
+               error,
+               "that needs %.1f GB of memory, and the job has %.1f GB on %s",
+               bytes / 1e9, memory / 1e9, g_get_host_name());
 }

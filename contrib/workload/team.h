@@ -46,5 +46,5 @@ bool team_meet(struct team *team, GError **error);
 /* How much of `size` falls to a device, when each takes `part` in order. */
 size_t team_share(size_t size, size_t part, size_t device);
 
-/* Refuses what the host's memory cannot hold. */
+/* Refuses what the job's memory on this host cannot hold. */
 bool team_afford(double bytes, GError **error);

@@ -80,3 +80,12 @@ holds() {
     run -2 as alice hotgres-workload nbody --bodies 1
     assert_contains "$output" '--bodies takes 2 to'
 }
+
+@test "a size past the limit of the job's cgroup is refused" {
+    run -2 on n1 unshare --mount sh -ec 'mount -t tmpfs none /sys/fs/cgroup
+        mount -t tmpfs none /proc && mkdir /proc/self
+        echo 0::/ >/proc/self/cgroup
+        echo 100000000 >/sys/fs/cgroup/memory.max
+        hotgres-workload bfs --scale 20'
+    assert_contains "$output" 'needs 0.6 GB of memory, and the job has 0.1 GB on n1'
+}
