@@ -99,7 +99,6 @@ static const char *rivalry(const struct device *device)
 
     for (size_t i = 0; i < count; i++)
         if (rivals[i]->lease || rivals[i]->move ||
-            (rivals[i]->offer && !device->lease) ||
             (rivals[i]->host && device_anchor(rivals[i])))
             return device->parent ? "the whole device is in use"
                                   : "one of its functions is in use";

@@ -96,6 +96,32 @@ START_TEST(a_promise_of_a_whole_device_takes_its_functions_too)
 }
 END_TEST
 
+START_TEST(a_run_from_an_older_mirror_gets_the_rival_of_what_is_set_aside)
+{
+    const int plain = _i ? 0 : 1;
+
+    world_create(2, 8, "");
+    world.units[plain].pci_id = H100;
+    world.units[1].parent = 0;
+    world_begin();
+    const json_int_t old = world.epoch;
+    world.deaf = true;
+    wish(1, _i ? "name == 'gpu1'" : GPU0, 0, 1);
+    ck_assert(!slurm_sees_usable(plain));
+    slurm_announce(json_of("{'op': 'run', 'run': 'r2', 'job': 2, 'uid': 102,"
+                           " 'epoch': %lld, 'demand': [{'node': 'n2',"
+                           " 'type': 'h100', 'slots': [0]}]}",
+                           old));
+    acknowledge();
+    ck_assert_int_eq(granted_unit(2, 1, 0), plain);
+    ck_assert(!slurm_promise(1));
+    world.deaf = false;
+    end_job(2);
+    world_run(1000);
+    ck_assert(slurm_promise(1));
+}
+END_TEST
+
 START_TEST(a_job_ahead_takes_a_promise_once_slurmctld_has_let_go)
 {
     begin(1, 8);
@@ -271,4 +297,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests,
                    a_job_that_starts_later_has_its_devices_given_away_last);
     tcase_add_test(tests, a_promise_of_a_whole_device_takes_its_functions_too);
+    tcase_add_loop_test(
+        tests, a_run_from_an_older_mirror_gets_the_rival_of_what_is_set_aside,
+        0, 2);
 }
