@@ -80,19 +80,23 @@ static gboolean search(void *data)
     struct stale *stale = data;
     const struct inventory *inventory = stale->inventory;
     const GArray *ranges = inventory->guard;
+    /* Devices without nodes have no range, and still have BARs. */
+    const guint each = MAX(ranges->len, 1);
     const size_t size =
-        holders_batch_size(json_object_size(stale->addresses) * ranges->len);
+        holders_batch_size(json_object_size(stale->addresses) * each);
     g_autofree struct holders_batch *batch = g_malloc0(size);
     const char *address = NULL;
     json_t *unused = NULL;
 
     stop_waiting(stale);
     json_object_foreach (stale->addresses, address, unused)
-        for (guint i = 0; i < ranges->len; i++)
+        for (guint i = 0; i < each; i++)
             batch->queries[batch->count++] = (struct holders_query){
                 .pci = pci_at(inventory->root, address),
                 .scope = HOLDERS_USERS,
-                .leftovers = g_array_index(ranges, struct minor_range, i),
+                .leftovers = i < ranges->len
+                                 ? g_array_index(ranges, struct minor_range, i)
+                                 : (struct minor_range){0},
             };
     stale->search = work_start(&kind, batch, size,
                                inventory->conf->broker.detach_timeout, stale);

@@ -445,6 +445,23 @@ START_TEST(a_device_that_cannot_be_cleared_is_broken_unless_opted_out)
 }
 END_TEST
 
+START_TEST(a_stale_mapping_is_found_where_no_type_has_nodes)
+{
+    const int pid = mock_process();
+
+    start("[type shm]\npci_id = 1af4:1110\n");
+    plug_other();
+    mock_event("add", GPU);
+    mock_settle();
+    mock_hold(pid, BOB, "old", "/sys/devices/pci0000:00/" GPU "/resource2",
+              true);
+    mock_unplug(GPU);
+    mock_event("remove", GPU);
+    mock_expect("{'op': 'gone', 'ejected': false}");
+    ASSERT_HAS(REASON(mock_expect("{'op': 'stale'}")), "has resource2 mapped");
+}
+END_TEST
+
 START_TEST(a_serial_number_is_an_identity)
 {
     const uint32_t config[1024] = {
@@ -508,6 +525,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(
         tests, a_device_that_cannot_be_cleared_is_broken_unless_opted_out, 0,
         2);
+    tcase_add_test(tests, a_stale_mapping_is_found_where_no_type_has_nodes);
     tcase_add_test(tests, a_serial_number_is_an_identity);
     tcase_add_test(tests, an_unguarded_device_is_refused);
     tcase_add_test(tests, an_unknown_character_driver_stops_the_start);
