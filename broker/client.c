@@ -8,6 +8,7 @@
 
 enum {
     LISTINGS_MAX = 4, /* of the whole pool or history, on one connection */
+    STALE_MAX = 16,
 };
 
 bool client_refuse(struct core *core, const struct peer *peer,
@@ -94,6 +95,28 @@ static bool on_cables(struct core *core, struct peer *peer,
     return true;
 }
 
+/* The first nodes that take no device because of a stale mapping. */
+static json_t *list_stale(const struct core *core, struct peer *peer)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0;
+         i < core->conf->node_count && json_array_size(list) < STALE_MAX; i++) {
+        const struct node *node = &core->nodes[i];
+
+        if (!node->stale)
+            continue;
+        /* The agent's words name the user and the command. */
+        const char *reason =
+            privacy_allows(core, peer, SECRET_JOBS, -1)
+                ? node->stale
+                : "a device has vanished, and may still be mapped";
+        json_array_append_new(list, json_pack("{s:s, s:s}", "node", node->name,
+                                              "reason", reason));
+    }
+    return list;
+}
+
 static bool on_ping(struct core *core, struct peer *peer,
                     G_GNUC_UNUSED json_t *message, struct err *err)
 {
@@ -105,8 +128,9 @@ static bool on_ping(struct core *core, struct peer *peer,
             json_array_append_new(away, json_string(core->nodes[i].name));
     core->effects->send(
         peer->link,
-        json_pack("{s:s, s:s?, s:o, s:o*}", "op", "pong", "store",
-                  core->store_problem, "away", away, "standby",
+        json_pack("{s:s, s:s?, s:o, s:o, s:o*}", "op", "pong", "store",
+                  core->store_problem, "away", away, "stale",
+                  list_stale(core, peer), "standby",
                   core->standby_known ? json_boolean(core->standby_up) : NULL));
     return true;
 }

@@ -372,6 +372,11 @@ static void add_notes(json_t *notes, const json_t *info, const json_t *pong)
         json_array_append_new(
             notes, json_sprintf("No pool job starts on %s: no agent is there.",
                                 nodes));
+    FOR_JSON (stale, json_object_get(pong, "stale"))
+        json_array_append_new(notes,
+                              json_sprintf("No pool job starts on %s: %s.",
+                                           record_text(stale, "node"),
+                                           record_text(stale, "reason")));
 }
 
 /* A broker that does not answer is an answer. */

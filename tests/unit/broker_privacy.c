@@ -3,14 +3,27 @@
  * public. */
 #include "tests/unit/world.h"
 
-static const json_t *shown_to(uid_t uid)
+static const json_t *ask_as(uid_t uid, json_t *request)
 {
     link_open(&world.client);
     world.client.root = false;
     core_vouch(world.client.peer, uid);
-    link_say(&world.client, json_of("{'op': 'list', 'name': 'gpu0'}"));
+    link_say(&world.client, request);
     world_run(0);
-    return json_array_get(json_object_get(world.reply, "devices"), 0);
+    return world.reply;
+}
+
+static const json_t *shown_to(uid_t uid)
+{
+    const json_t *reply =
+        ask_as(uid, json_of("{'op': 'list', 'name': 'gpu0'}"));
+
+    return json_array_get(json_object_get(reply, "devices"), 0);
+}
+
+static const char *stale_reason(const json_t *pong)
+{
+    return text_at(json_array_get(json_object_get(pong, "stale"), 0), "reason");
 }
 
 static void publish(const char *word)
@@ -58,9 +71,23 @@ START_TEST(a_holder_is_named_only_to_admins)
 }
 END_TEST
 
+START_TEST(the_owner_of_a_stale_mapping_is_named_only_to_admins)
+{
+    static const char words[] = "process 7 (train) of alice has it mapped";
+
+    begin(1, 8);
+    link_say(&world.nodes[0].link,
+             json_of("{'op': 'stale', 'reason': '%s'}", words));
+    ck_assert_str_eq(stale_reason(ask(json_of("{'op': 'ping'}"))), words);
+    ck_assert_str_eq(stale_reason(ask_as(102, json_of("{'op': 'ping'}"))),
+                     "a device has vanished, and may still be mapped");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, world_destroy);
     tcase_add_test(tests, a_job_is_shown_to_its_owner_until_jobs_are_public);
     tcase_add_test(tests, a_holder_is_named_only_to_admins);
+    tcase_add_test(tests, the_owner_of_a_stale_mapping_is_named_only_to_admins);
 }

@@ -120,6 +120,8 @@ refuses() {
     next=$(submit bob -w n1 --gres=gpu:1 --wrap '/home/memory fill $(gpus-open) B')
     wait_blocked "$next"
     prints null fabric '.devices[4].host'
+    assert_contains "$(as bob hotgres why "$next")" \
+        "No pool job starts on n1: a device has vanished, and process $spy (memory)"
 
     # The danger is real: a device that somebody else plugs in does show.
     lab fault move gpu4 n1
