@@ -25,7 +25,7 @@ BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libcurl)
 BuildRequires:  pkgconfig(libmicrohttpd) pkgconfig(libpq) pkgconfig(libudev)
 BuildRequires:  pkgconfig(libvirt) pkgconfig(libxml-2.0) pkgconfig(munge)
 BuildRequires:  pkgconfig(OpenCL) pkgconfig(hwloc)
-BuildRequires:  pkgconfig(libpq) pkgconfig(smartcols) pkgconfig(sqlite3)
+BuildRequires:  pkgconfig(smartcols) pkgconfig(sqlite3)
 BuildRequires:  pkgconfig(libfabric) pkgconfig(pmix)
 Requires:       munge
 Requires:       slurm
