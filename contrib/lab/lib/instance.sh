@@ -102,6 +102,14 @@ nodes_have_registered() {
     ! grep -qv '^idle ' <<<"$states"
 }
 
+# Each agent and slurmctld has reached the broker, which has tried each fabric.
+pool_has_formed() {
+    on ctl hotgres info --json 2>/dev/null |
+        jq -en --argjson agents "$(grep -c '^agent n' "$STATE/daemons")" 'input |
+            .controller and .agents.connected >= $agents and
+            all(.fabrics[]; .reason != "it has not answered yet")' &>/dev/null
+}
+
 start_daemons() {
     local controller
     list_daemons >"$STATE/daemons"
@@ -117,6 +125,7 @@ start_daemons() {
     ((!BARE)) || return 0
     on_each_node start_slurmd
     await "the nodes to register" nodes_have_registered
+    ((STOCK)) || await "the broker to hear from all" pool_has_formed
 }
 
 instance_create() {
