@@ -69,5 +69,5 @@ limit() {
     second=$(hold carol -t 60 --gres=gpu:8)
     wait_for eval "[[ \$(job_field $second StartTime) != N/A ]]"
     wait_started "$(hold carol --qos=high -t 30 --gres=gpu:8)"
-    prints 1 job_field "$first" RestartCnt
+    wait_for prints 1 job_field "$first" RestartCnt
 }

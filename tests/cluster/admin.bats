@@ -37,7 +37,7 @@ fails() {
     big=$(hold alice -w n1 --gres=gpu:3 --time=10 --account=physics)
     wait_started "$big"
     next=$(submit bob --gres=gpu:a100:4 --time=5 --wrap true)
-    wait_for -t 30 prints true ask bob '.start == .holders[0].end' why "$next"
+    wait_for prints true ask bob '.start == .holders[0].end' why "$next"
     small=$(submit bob -N1 --gpus=1 --time=60 --wrap true)
     held=$(submit bob --hold --gres=gpu:1 --wrap true)
 
@@ -56,7 +56,7 @@ fails() {
     prints '' names -u bob
     says 'NAME USERS gpu2 alice gpu3 -' list -o name,users -e U000002
 
-    wait_for -t 30 prints '[["a100",1,4],[null,1,1]]' ask bob \
+    wait_for prints '[["a100",1,4],[null,1,1]]' ask bob \
         '[.waiting[] | [.type, .jobs, .devices]]' info
     says "n1 ### 3 busy gpu[0-2] $big alice" top
     [[ $output != *$'\e'* ]]
@@ -70,7 +70,7 @@ fails() {
     as root scancel "$next" "$small" "$held"
     finish "$big"
     wait_pool_idle
-    prints "attached leased released" ask bob \
+    wait_for prints "attached leased released" ask bob \
         '[.events[] | select(.device == "gpu0").action] | join(" ")' history "$big"
     prints '["physics",1,true]' ask bob \
         '.shares[] | [.account, .jobs, .seconds >= 3]' usage -u alice -S now-1hour
@@ -131,7 +131,7 @@ fails() {
     fails 1 'the time is up' drain -e U000002 -r PSU --timeout=0:01
     progress=$BATS_TEST_TMPDIR/progress
     as carol hotgres drain -e U000002 -r PSU --unplug >"$progress" 2>&1 &
-    wait_for -t 30 grep -F "0 of 2 done; waiting for gpu[2-3], in job $job" "$progress"
+    wait_for grep -F "0 of 2 done; waiting for gpu[2-3], in job $job" "$progress"
     release "$job"
     wait $!
     prints $'gpu2 is drained\ngpu3 is drained' tail -n 2 "$progress"
@@ -162,7 +162,7 @@ fails() {
     wait_for prints gpu1 names -t failed
     sed -i "/^\[fabric /a ignore = $id" "$HOTGRES_LAB/etc/hotgres/hotgres.conf"
     on ctl kill -HUP "$(lab pid broker)"
-    wait_for -t 20 prints gpu0 names
+    wait_for prints gpu0 names
 }
 
 @test "a slip gets a suggestion, and changes nothing" {
@@ -185,13 +185,13 @@ fails() {
     running=$(hold bob -w n1 --gres=gpu:1)
     wait_started "$running"
     lab kill agent n2
-    wait_for -t 30 eval '! as bob hotgres ping'
+    wait_for eval '! as bob hotgres ping'
     run -1 as bob hotgres ping
     assert_contains "$(xargs <<<"$output")" 'agents n1 UP - agents n2 DOWN'
     as bob hotgres ping n1
     lab kill broker
     job=$(submit alice -w n2 --gres=gpu:1 --wrap true)
-    wait_for -t 30 prints broker ask alice .cause why "$job"
+    wait_for prints broker ask alice .cause why "$job"
     says 'is RUNNING. Its devices cannot be listed: no answer' why "$running"
     fits why why "$running"
 }

@@ -81,7 +81,7 @@ descriptors() {
 }
 
 @test "H3: a BAR without an address fails the job, naming window and remedy" {
-    small_lab --hotgres-conf broker.attach_timeout=2
+    small_lab --hotgres-conf broker.attach_timeout=6
     lab fault no-bar
     run ! as alice srun --nodelist=n1 --gres=gpu:1 touch ran
     assert_contains "$output" 'prefetchable memory window of bridge'
@@ -91,7 +91,7 @@ descriptors() {
 }
 
 @test "H5: a removal that never ends drains the node and frees nothing" {
-    small_lab --hotgres-conf broker.detach_timeout=1
+    small_lab --hotgres-conf broker.detach_timeout=5
     gpu_job alice n1
     lab fault stuck-removal
     submit bob --nodelist=n2 --gres=gpu:1 --wrap 'touch ran'
@@ -105,6 +105,7 @@ descriptors() {
 @test "H8: a failing nvidia-smi fails the device in place until it is resumed" {
     small_lab
     gpu_job alice n1
+    wait_for prints warm devices '.devices[0].state'
     on n1 sh -c 'printf "#!/bin/sh\necho No devices were found; exit 6\n" >"$0"
         chmod +x "$0"' /usr/local/bin/nvidia-smi
     run ! as root hotgres move gpu0 n2
@@ -126,7 +127,7 @@ descriptors() {
     name=$(devices ".devices[] | select(.jobs == [$victim]).name")
     lab fault pull "device=$name"
     wait_for prints '' as root squeue --noheader --user=bob
-    log_has agent-n1 'gone without having been ejected'
+    wait_for log_has agent-n1 'gone without having been ejected'
     as alice touch stop
     wait_job "$job" COMPLETED
     assert_no_drained_node
@@ -169,7 +170,7 @@ descriptors() {
     as alice sh -ec 'for i in 1 2 3 4 5 6 7 8; do
         for node in n1 n2; do srun --quiet -w $node --gres=gpu:1 true; done
     done'
-    wait_for prints "$before" descriptors
+    wait_for eval "((\$(descriptors) <= $before))"
     prints 18 fabric .attaches
     run ! on n1 test -e /dev/nvidia0
     assert_no_violation

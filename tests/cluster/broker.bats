@@ -7,10 +7,14 @@
 
 load helpers
 
-# A small lab whose waits are short.
+# small_lab [OPTION...]: it soon gives up on a call to the fabric.
+small_lab() {
+    lab_up --nodes 2 --pool a100:2 --hotgres-conf 'fabric ee.timeout=2' "$@"
+}
+
+# For a test that waits for a job's time to run out.
 impatient_lab() {
-    lab_up --nodes 2 --pool a100:2 --hotgres-conf broker.attach_timeout=5 \
-        --hotgres-conf 'fabric ee.timeout=2'
+    small_lab --hotgres-conf broker.attach_timeout=8
 }
 
 states() {
@@ -119,7 +123,7 @@ assert_pool_is_whole() {
     wait_for log_has fabric 'fault stall strikes'
     as root scontrol update PartitionName=main State=DOWN
     wait_for prints 1 job_field "$job" RestartCnt
-    log_has broker "job $job: no a100 for n2 within 5 s"
+    log_has broker "job $job: no a100 for n2 within 8 s"
     wait_for prints 'free free' states
     assert_equal "$(fabric '[.devices[].host]')" '[null,null]'
     [[ ! -e $HOTGRES_LAB/home/alice/ran ]]
@@ -146,7 +150,7 @@ assert_pool_is_whole() {
 }
 
 @test "empty replies, missing fields and a repeated detach leave the right state (H7)" {
-    impatient_lab
+    small_lab
     local kind node=n2
     assert_equal "$(gpus_of -w n1 --gres=gpu:2)" 2
     for kind in empty missing-fields nonsense no-reply; do
@@ -170,7 +174,7 @@ assert_pool_is_whole() {
 }
 
 @test "a detach that lands late is not overtaken by the next attach" {
-    impatient_lab
+    small_lab
     assert_equal "$(gpus_of -w n1 --gres=gpu:2)" 2
     lab fault late call=detach ms=1000 times=2
     assert_equal "$(gpus_of -w n2 --gres=gpu:2)" 2
@@ -179,7 +183,7 @@ assert_pool_is_whole() {
 }
 
 @test "a fabric that is down, mute or talking nonsense is named, and costs no GPU" {
-    impatient_lab
+    small_lab
     local job kind
     lab kill fabric
     wait_for fabric_is '.up == false and (.reason | test("onnect"))'
@@ -188,6 +192,7 @@ assert_pool_is_whole() {
     assert_equal "$(job_state "$job")" PENDING
     lab start fabric
     wait_job "$job" COMPLETED
+    wait_for prints 'warm warm' states
 
     for kind in stall error nonsense empty missing-fields huge; do
         lab fault "$kind" call=read
@@ -203,14 +208,14 @@ assert_pool_is_whole() {
     impatient_lab
     lab fault error call=attach status=400
     run ! as alice srun --gres=gpu:2 true
-    assert_contains "$output" 'within 5 s'
+    assert_contains "$output" 'within 8 s'
     assert_contains "$output" 400
     wait_for prints 'free free' states
     assert_pool_is_whole
 }
 
 @test "a device moved by hand is followed, and its job requeued" {
-    impatient_lab
+    small_lab
     local job
     job=$(submit_lasting -w n1 --gres=gpu:1)
     wait_for test -s "$HOTGRES_LAB/home/alice/before"

@@ -155,7 +155,7 @@ run_faults() {
     wait_for hurry_until_empty
     wait_pool_idle
     wait_for all_agree
-    prints "$(fabric '[.devices[].host]')" devices '[.devices[].host]'
+    wait_for prints "$(fabric '[.devices[].host]')" devices '[.devices[].host]'
     wait_for hurry_until_empty
     as alice srun -N2 --gres=gpu:4 /home/task 4 0
     prints '' cat "$HOTGRES_LAB/home/log/wrong"

@@ -8,7 +8,8 @@ load helpers
 load jobs
 
 setup_file() {
-    lab_up --nodes 2 --pool a100:3
+    # In one enclosure, the first job gets gpu0.
+    lab_up --nodes 2 --pool a100:3 --enclosure-size 3
 }
 
 @test "any user sees the pool, with each device's host and job" {
@@ -81,7 +82,7 @@ setup_file() {
     for command in '' info list show why top topology history usage ping \
         drain resume move pin unpin map; do
         run -0 as alice hotgres -f /none $command --help
-        assert_contains "$output" $'Examples:\n  hotgres '"$command"
+        grep -A1 -x Examples: <<<"$output" | grep -E "^  (srun .* )?hotgres $command"
     done
     run -0 as alice hotgres --version
     [[ $output =~ ^hotgres\ [0-9]+\.[0-9]+ ]]

@@ -22,7 +22,7 @@ rogue() {
     local log=$HOTGRES_LAB/log/$1.log
     as "$2" --on "$3" setsid --fork nice -n 10 /home/rogue "${@:4}" \
         </dev/null >"$log" 2>&1
-    wait_for -t 20 log_has "$1" '^[0-9]+$'
+    wait_for log_has "$1" '^[0-9]+$'
     echo "$3 $(head -n 1 "$log")" >>"$BATS_TEST_TMPDIR/rogues"
 }
 
@@ -35,7 +35,7 @@ stop_rogues() {
     [[ -e $list ]] || return 0
     while read -r host pid; do
         on "$host" kill "$pid" </dev/null || true
-        wait_for -t 20 is_gone "$host" "$pid" </dev/null
+        wait_for is_gone "$host" "$pid" </dev/null
     done <"$list"
     rm "$list"
 }

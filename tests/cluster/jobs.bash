@@ -55,6 +55,11 @@ wait_blocked() {
         --format='%T %r'
 }
 
+# When srun returns, Slurm may still count its job's GPUs as taken.
+wait_none_completing() {
+    wait_for prints '' as root squeue --noheader --states=COMPLETING
+}
+
 wait_pool_idle() {
     wait_for prints '[]' devices \
         '[.devices[] | select(.state != "free" and .state != "warm" or

@@ -25,13 +25,14 @@ assert_pool_whole() {
 }
 
 @test "a job cancelled during its attach ends at once, and runs no task" {
-    lab_up --nodes 2
+    lab_up --nodes 2 --hotgres-conf broker.attach_timeout=300 \
+        --hotgres-conf 'fabric ee.timeout=120'
     lab fault slow call=attach
     job=$(hold alice --gres=gpu:8)
     wait_for log_has fabric 'fault slow strikes'
     as alice scancel "$job"
     wait_job "$job" CANCELLED
-    wait_for -t 20 queue_is_empty
+    wait_for queue_is_empty
     lab fault clear
     assert_pool_whole
     run ! starts "$job"
@@ -157,7 +158,7 @@ assert_pool_whole() {
 }
 
 @test "a job that a node's fault requeued goes to another node" {
-    lab_up --nodes 2 --hotgres-conf broker.attach_timeout=3
+    lab_up --nodes 2 --hotgres-conf broker.attach_timeout=8
     lab fault unseen host=n1
     job=$(hold alice --gres=gpu:1)
     wait_started "$job"

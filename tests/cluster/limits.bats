@@ -15,7 +15,7 @@ setup_file() {
 # is_refused CAUSE HOW MESSAGE: well before a silent peer would be dropped.
 is_refused() {
     prints closed as alice /mnt/checkout/tests/cluster/speak "${@:2}"
-    log_has broker "has left: $1"
+    wait_for log_has broker "has left: $1"
 }
 
 padded() {
@@ -39,13 +39,13 @@ nested() {
     is_refused 'malformed payload' sealed ''
     run ! as alice bash -c 'exec cat /dev/zero >/dev/tcp/ctl/6830'
     ((status != 124))
-    log_has broker 'has left: a line is longer than 256 bytes'
+    wait_for log_has broker 'has left: a line is longer than 256 bytes'
 }
 
 @test "a user with too many connections is refused, and others are served" {
     script one '[{op: "info"}]'
     rogue many carol n1 ctl 6830 33 once /home/one.json
-    wait_for -t 30 log_has many '^too many connections'
+    wait_for log_has many '^too many connections'
     as bob hotgres info
 }
 
@@ -55,11 +55,11 @@ nested() {
     lines=$(wc -l <"$HOTGRES_LAB/log/broker.log")
     script burst '[range(500) | {op: "info"}]'
     rogue greedy alice ctl ctl 6830 16 flood /home/burst.json
-    wait_for -t 30 log_has greedy '^too many requests'
+    wait_for log_has greedy '^too many requests'
     rogue deaf alice n2 ctl 6830 16 deaf /home/burst.json
     rogue noisy alice ctl ctl 6830 16 noise
     rogue mute alice n2 ctl 6830 2500 mute
-    wait_for -t 30 log_has mute '^dropped'
+    wait_for log_has mute '^dropped'
     (($(on ctl ls "/proc/$broker/fd" | wc -l) < 2200))
 
     lab kill agent n1

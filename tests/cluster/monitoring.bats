@@ -56,8 +56,8 @@ start_prometheus() {
 
     wait_for prints "gpu0 n1 $job $account" query hotgres_device_job \
         '.[].metric | "\(.device) \(.node) \(.slurm_job) \(.account)"'
-    wait_for -t 30 prints 2 value 'hotgres_waiting_devices{type="a100"}'
-    prints 1 value 'hotgres_devices{state="busy"}'
+    wait_for prints 2 value 'hotgres_waiting_devices{type="a100"}'
+    wait_for prints 1 value 'hotgres_devices{state="busy"}'
     prints 1 value hotgres_attach_seconds_count
     metrics >"$HOTGRES_LAB/home/metrics"
     on ctl sh -c 'promtool check metrics </home/metrics'
@@ -74,9 +74,9 @@ start_prometheus() {
 
     prints '' firing
     lab fault pull device=gpu1
-    wait_for -t 30 prints 'HotgresDeviceFailed gpu1' firing
+    wait_for prints 'HotgresDeviceFailed gpu1' firing
     lab fault clear
-    wait_for -t 30 prints '' firing
+    wait_for prints '' firing
 }
 
 @test "after a failover, metrics, alerts, ping and check follow the broker" {
@@ -92,13 +92,13 @@ start_prometheus() {
     start_prometheus 'ctl:6831", "ctl2:6831'
     wait_for prints 2 value 'count(up)'
     wait_for prints ctl:6831 query 'up == 1' '.[].metric.instance'
-    wait_for -t 10 prints 'ctl true ctl2 true' pinged
+    wait_for prints 'ctl true ctl2 true' pinged
     wait_for as alice hotgres ping
     fits ping ping
 
     lab kill broker ctl
     wait_for prints ctl2:6831 query 'up == 1' '.[].metric.instance'
-    wait_for -t 10 prints 'ctl2 true ctl false' pinged
+    wait_for prints 'ctl2 true ctl false' pinged
     wait_for prints 0 value 'count(ALERTS{alertname="HotgresBrokerDown"}) or vector(0)'
     run on ctl2 hotgres check
     assert_contains "$output" 'it answers on ctl2'

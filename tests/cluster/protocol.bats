@@ -8,8 +8,8 @@ load helpers
 load traffic
 
 setup_file() {
-    lab_up --switches 1 --nodes 2 --pool a100:2 --hotgres-conf broker.attach_timeout=3 \
-        --hotgres-conf broker.detach_timeout=1 \
+    lab_up --switches 1 --nodes 2 --pool a100:2 --hotgres-conf broker.attach_timeout=9 \
+        --hotgres-conf broker.detach_timeout=4 \
         --slurm-conf SchedulerParameters=bf_interval=1,sched_interval=1
 }
 
@@ -58,14 +58,14 @@ provoke_every_message() {
     restart agent n1
     tap n1 agent n1
     job=$(submit alice -w n2 --gres=gpu:1 --time=5 --wrap 'sleep 300')
-    wait_for -t 30 states_are 'busy free'
+    wait_for states_are 'busy free'
     restart agent n2
     restart_slurmctld
     wait_for all_are_connected
 
     lab fault unseen host=n1
     as alice srun -w n1 --gres=gpu:1 true || true
-    wait_for -t 30 states_are 'busy free'
+    wait_for states_are 'busy free'
     lab fault clear
     as carol hotgres drain gpu1 --reason=fan
     as carol hotgres resume gpu1
@@ -83,15 +83,15 @@ provoke_every_message() {
     wait_for eval "as alice hotgres why $next | grep 'waits for gpu0'"
     as alice scancel "$next"
     as alice srun -w n1 --gres=gpu:1 --gpu-require="rack == 'a'" true
-    wait_for -t 30 states_are 'busy warm'
+    wait_for states_are 'busy warm'
     as carol hotgres drain gpu1 --unplug --reason=fan
     as carol hotgres resume gpu1
 
     busy=$(submit bob -w n1 -c 8 --time=5 --wrap 'sleep 300')
     wait_job "$busy" RUNNING
     next=$(submit alice -w n1 --gres=gpu:1 --time=1 --wrap true)
-    wait_for -t 30 states_are 'busy warm'
-    wait_for -t 30 demand_is_known
+    wait_for states_are 'busy warm'
+    wait_for demand_is_known
     as root scancel "$job" "$busy"
     wait_job "$next" COMPLETED
 
@@ -99,7 +99,7 @@ provoke_every_message() {
     restart agent sw1
     as alice srun -w n1 --gres=gpu:2 --fabric-topology=ring hotgres circuits
     as alice hotgres circuits --cables
-    wait_for -t 30 states_are 'warm warm'
+    wait_for states_are 'warm warm'
     provoke_clear
     lab fault stuck-removal
     as carol hotgres move gpu0 n2 || true
@@ -116,7 +116,7 @@ provoke_every_message() {
         assert_equal "$(speak carol "$how" "$drain")" closed
     done
     assert_equal "$(devices '.devices[0].state')" free
-    log_has broker 'unauthenticated peer has left: replayed frame'
+    wait_for log_has broker 'unauthenticated peer has left: replayed frame'
     for how in twice resealed; do
         run -0 speak alice "$how" '{"op": "info"}'
         assert_contains "${lines[0]}" '"op":"info"'

@@ -104,7 +104,7 @@ assert_both_go_to() {
     prints '' fences_of n2
     run -0 as carol hotgres fence n2
     assert_contains "$output" 'n2 is fenced'
-    prints "$(as carol id -u)" fences_of n2
+    wait_for prints "$(as carol id -u)" fences_of n2
     wait_for prints 1 job_field "$job" RestartCnt
     as alice scancel "$job"
     wait_for prints '' wired_to n2

@@ -11,6 +11,7 @@ load jobs
 
 types_for() {
     local uuids
+    wait_none_completing
     uuids=$(as alice srun --quiet "$@" gpus-open) && types_of "$(xargs <<<"$uuids")"
 }
 
@@ -54,6 +55,8 @@ types_for() {
     a=${bound[0]%% *} b=${bound[1]%% *}
     [[ $a == GPU-* && $b == GPU-* && $a != "$b" ]]
     assert_equal "${bound[*]}" "$a / $a $b / $b"
+    wait_pool_idle
+    wait_none_completing
     prints "$a $b / $a $b"$'\n'"$a $b / $a $b" \
         as alice srun -n2 --gpus-per-task=1 --gpu-bind=none sh -c "$script"
 }

@@ -125,10 +125,12 @@ at() {
     idle=$(hold bob)
     wait_started "$idle"
     prints 2 as alice sh -c 'srun -p urgent --gres=gpu:2 gpus-open | wc -l'
+    wait_none_completing
     prints 0 as root sh -c 'squeue -h -O RestartCnt: | sort -u'
     urgent=$(hold alice -p urgent --gres=gpu:5)
     wait_started "$urgent"
     assert_equal "$(gpus_of "$urgent" | wc -w)" 5
+    wait_none_completing
     prints 2 as root sh -c 'squeue -h -O RestartCnt: | grep -c 1'
     prints RUNNING job_state "$idle"
     assert_no_violation

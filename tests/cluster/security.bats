@@ -34,7 +34,7 @@ start_manager() {
     chown -R --reference="$1" "$1"
     start_as_bob manager openssl s_server -quiet -WWW -accept 127.0.0.1:8443 \
         -cert certificate -key key
-    wait_for -t 30 as bob curl --silent --noproxy '*' --cacert certificate \
+    wait_for as bob curl --silent --noproxy '*' --cacert certificate \
         --output /dev/null https://localhost:8443/certificate
 }
 
@@ -43,7 +43,7 @@ start_as_bob() {
     # shellcheck disable=SC2016 # for the inner shell
     as bob setsid --fork sh -c 'echo $$; exec "$@"' sh "${@:2}" </dev/null \
         >"$HOTGRES_LAB/log/$1.log" 2>&1
-    wait_for -t 20 log_has "$1" '^[0-9]+$'
+    wait_for log_has "$1" '^[0-9]+$'
     PID=$(head -n 1 "$HOTGRES_LAB/log/$1.log")
     echo "ctl $PID" >>"$BATS_TEST_TMPDIR/rogues"
 }
@@ -68,7 +68,7 @@ own_fabric_says() {
 # broker's account and port, and the stand-in comes to log the sign.
 withstands() {
     rogue stand-in hotgres ctl listen 6830 4 "${@:2}"
-    wait_for -t 30 log_has stand-in '^greeted'
+    wait_for log_has stand-in '^greeted'
     COMMAND_TIMEOUT=30 as alice srun true
     wait_for log_has stand-in "^$1"
     stop_rogues
@@ -128,7 +128,7 @@ withstands() {
     script list '[range(3) | {op: "list"}]'
     rogue deaf alice ctl localhost 7003 30 idle /home/list.json
     wait_for log_has broker7003 'too many answers are unread'
-    own_fabric_says 7003 'true null'
+    wait_for own_fabric_says 7003 'true null'
 }
 
 @test "a user who takes the broker's port is believed by nobody" {

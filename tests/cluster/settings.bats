@@ -79,7 +79,7 @@ END
     lab_up --nodes 1
     : >"$HOTGRES_LAB/etc/slurm/plugstack.conf"
     no_task_runs
-    log_has slurmd-n1 'plugstack.conf needs the line: required spank_hotgres.so'
+    wait_for log_has slurmd-n1 'plugstack.conf needs the line: required spank_hotgres.so'
 }
 
 @test "no task runs where its confinement cannot be set up" {

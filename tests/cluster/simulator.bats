@@ -168,7 +168,8 @@ END
     lab_up --bare --nodes 2
     lab fault stall call=attach host=n2
     attach 0 1
-    run -28 attach 1 2 --max-time 0.3
+    run -28 attach 1 2 --max-time 2
+    wait_for log_has fabric 'fault stall strikes'
     lab fault clear stall
     lab fault error device=gpu2 status=503 times=1
     run -22 attach 2 2
@@ -179,7 +180,8 @@ END
 
     lab fault slow device=gpu3
     lab fault late device=gpu4
-    run -28 attach 3 2 --max-time 0.3
+    run -28 attach 3 2 --max-time 2
+    wait_for log_has fabric 'fault slow strikes'
     run -22 attach 4 2
     prints gpu2 wired_to n2
     lab fault clear

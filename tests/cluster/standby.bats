@@ -33,6 +33,11 @@ assert_job_runs_on() {
     assert_equal "$(as alice srun -w "$1" --gres=gpu:3 gpus-open | wc -l)" 3
 }
 
+# Prints the host of the acting broker, once there is one.
+wait_acting() {
+    wait_for eval "acting >'$BATS_TEST_TMPDIR/acting'" && cat "$BATS_TEST_TMPDIR/acting"
+}
+
 other_than() {
     [[ $1 == ctl ]] && echo ctl2 || echo ctl
 }
@@ -79,6 +84,9 @@ other_than() {
 
 @test "backup and restore carry the site to PostgreSQL" {
     local before
+    wait_for prints '[]' devices \
+        "[.devices[] | select(.jobs != [$WITNESS] and .jobs != [] or
+            (.state | IN(\"attaching\", \"detaching\")))]"
     before=$(devices '[.devices[] | [.name, .uuid, .state, .host, .jobs]]')
     lab kill broker
     as root hotgres backup /root/site.json
@@ -103,8 +111,7 @@ other_than() {
 
 @test "the standby takes over from a killed broker" {
     local old
-    wait_for acting
-    old=$(acting)
+    old=$(wait_acting)
     lab kill broker "$old"
     assert_job_runs_on n2
     lab start broker "$old"
@@ -114,8 +121,7 @@ other_than() {
 
 @test "a broker that wakes from a pause calls no fabric, and stands by" {
     local old pid trace=$HOTGRES_LAB/home/woken.trace
-    wait_for acting
-    old=$(acting)
+    old=$(wait_acting)
     pid=$(lab pid broker "$old")
     lab pause broker "$old"
     assert_job_runs_on n1
@@ -131,8 +137,7 @@ other_than() {
 
 @test "a broker that is cut off from the database gives way" {
     local old
-    wait_for acting
-    old=$(acting)
+    old=$(wait_acting)
     isolate "$old" db
     wait_for prints "$(other_than "$old")" acting
     assert_job_runs_on n2
@@ -141,16 +146,16 @@ other_than() {
 }
 
 @test "a broker that steps down does not read hotgres.conf again" {
-    local conf=$HOTGRES_LAB/etc/hotgres/hotgres.conf
-    wait_for acting
-    lab kill broker "$(other_than "$(acting)")"
+    local conf=$HOTGRES_LAB/etc/hotgres/hotgres.conf kept
+    kept=$(wait_acting)
+    lab kill broker "$(other_than "$kept")"
     echo 'a typo' >>"$conf"
     lab kill postgres
     wait_for prints '' eval 'acting || true'
     lab start postgres
-    wait_for -t 30 acting
+    wait_for acting
     sed -i '$d' "$conf"
-    lab start broker "$(other_than "$(acting)")"
+    lab start broker "$(other_than "$kept")"
     assert_witness_is_undisturbed
 }
 
@@ -159,7 +164,7 @@ other_than() {
     lab kill broker ctl2
     on ctl lab-daemon deposed root socat TCP-LISTEN:6830,reuseaddr,fork \
         EXEC:/mnt/checkout/tests/cluster/deposed </dev/null >/dev/null 2>&1
-    wait_for -t 30 log_has agent-n1 'it has been deposed: its term is 1, not'
+    wait_for log_has agent-n1 'it has been deposed: its term is 1, not'
     on ctl kill "$(on ctl cut -d' ' -f1 /run/lab/deposed.pid)"
     lab start broker ctl2
     assert_witness_is_undisturbed

@@ -76,7 +76,7 @@ install_smi() {
     on n1 touch /run/stubborn
     run ! as root hotgres move gpu3 n2
     assert_contains "$output" nvidia-persiste
-    prints '1 0 1' on n1 xargs -a /run/modes
+    wait_for prints '1 0 1' on n1 xargs -a /run/modes
     on n1 rm /run/stubborn
     on n1 nvidia-smi -i "$address" -pm 0
     wait_for prints null field gpu3 reason
