@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: sanitize
 #
 # Virtual circuits, with real frames through the kernel's bridges:
 #

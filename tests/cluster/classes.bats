@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: sanitize
 # tests/run: every-release
 # shellcheck disable=SC2016 # the jobs' variables
 #

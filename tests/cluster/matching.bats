@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: sanitize
 # tests/run: every-release
 #
 # Jobs with wishes wait for devices that match. Of four A100s, gpu2 and gpu3

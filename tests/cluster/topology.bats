@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
+# tests/run: sanitize
 #
 # Placement by topology. The tests share a lab, and each leaves the pool idle.
 # gpu0-3 are in the enclosure next to n2, and gpu4-7 in the one next to n1.
