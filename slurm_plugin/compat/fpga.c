@@ -2,8 +2,11 @@
 /* What a stock gres/fpga would be: a list of devices, and no variables. It
  * links to the stock gres/nic for the entry points that do nothing there
  * either, and in 22.05 for the functions on lists that every GRES plugin has a
- * copy of. */
+ * copy of. Slurm only counts a GRES that has no plugin, so a node without FPGA
+ * slots lists no device, and its own FPGAs stay unconfined as they were. */
 #include "slurm_plugin/compat/slurm.h"
+
+#include "slurm_plugin/gres/gres.h"
 
 #if !SLURM_SINCE(24, 11)
 #include "src/plugins/gres/common/gres_common.h"
@@ -28,8 +31,12 @@ static slurm_list *devices;
 int plain_gres_p_node_config_load(slurm_list *records,
                                   node_config_load_t *config)
 {
-    return devices ? SLURM_SUCCESS
-                   : gres_node_config_load(records, config, &devices);
+    bool slots = false;
+
+    FOR_EACH (const gres_slurmd_conf_t, record, records)
+        slots |= xstrcmp(record->name, "fpga") == 0 && is_slot(record->file);
+    return devices || !slots ? SLURM_SUCCESS
+                             : gres_node_config_load(records, config, &devices);
 }
 
 void plain_gres_p_send_stepd(buf_t *buffer)

@@ -51,11 +51,6 @@ struct gres_node *hotgres_gres_node(void)
     return configured ? &node : NULL;
 }
 
-static bool is_slot(const char *path)
-{
-    return path && strncmp(path, SLOT_PREFIX, strlen(SLOT_PREFIX)) == 0;
-}
-
 static void find_slots(void)
 {
     slurm_list *devices = STOCK(gres_p_get_devices)();

@@ -4,6 +4,14 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
+
+#include "common/paths.h"
+
+static inline bool is_slot(const char *path)
+{
+    return path && strncmp(path, SLOT_PREFIX, strlen(SLOT_PREFIX)) == 0;
+}
 
 struct gres_node {
     uint64_t slots;     /* which of the class's devices here are pool slots */
