@@ -55,9 +55,9 @@ static bool could_ever_run(const struct test *test)
     return search(test, &budget, test->nodes);
 }
 
-/* *blocked becomes the first pool type that only a limit keeps from the job. */
+/* Without `blocked`, limits do not count. */
 static bool try_kinds(const struct test *test, const struct kinds *kinds,
-                      int *blocked)
+                      struct blocked *blocked)
 {
     struct outlook outlook;
     bool found = false;
@@ -71,18 +71,15 @@ static bool try_kinds(const struct test *test, const struct kinds *kinds,
 
         found = test->candidates ? search(test, &budget, test->nodes)
                                  : steer_search(test, &budget);
-        if (!found || !blocked || limits_allow(test))
-            continue;
-        if (*blocked < 0 && slot_count(budget.kind.types) == 1)
-            *blocked = __builtin_ctzll(budget.kind.types);
-        found = false;
+        found = found && (!blocked || limits_allow(test, budget.kind, blocked));
     }
     plans_outlook_free(&outlook);
     return found;
 }
 
 static bool start_by_preempting(const struct test *test,
-                                const struct kinds *kinds, int *blocked)
+                                const struct kinds *kinds,
+                                struct blocked *blocked)
 {
     slurm_list *jobs = preempt_lift(test->job);
 
@@ -96,7 +93,7 @@ static bool start_by_preempting(const struct test *test,
 }
 
 static bool start_elsewhere(const struct test *test, const struct kinds *kinds,
-                            int *blocked)
+                            struct blocked *blocked)
 {
     struct test elsewhere = *test;
 
@@ -109,18 +106,18 @@ static bool start_elsewhere(const struct test *test, const struct kinds *kinds,
 static bool start_now(const struct test *test, const struct kinds *kinds)
 {
     struct test peaceful = *test;
-    int blocked = -1;
+    struct blocked blocked = {.type = -1};
 
     peaceful.candidates = NULL;
     if (start_elsewhere(&peaceful, kinds, &blocked) ||
         try_kinds(&peaceful, kinds, &blocked) ||
         start_by_preempting(test, kinds, &blocked))
         return true;
-    if (blocked >= 0) {
-        const struct kinds one = {{{.types = SLOT_BIT(blocked)}}, 1};
+    if (blocked.type >= 0) {
+        const struct kinds one = {{blocked.kind}, 1};
 
         if (try_kinds(&peaceful, &one, NULL)) {
-            limits_blame(test, blocked);
+            limits_blame(test, blocked.type);
             link_settle_soon();
             return true;
         }

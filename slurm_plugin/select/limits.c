@@ -21,40 +21,55 @@ static int tres_position(int type)
     return position;
 }
 
-bool limits_allow(const struct test *test)
+static bool may_have(job_record_t *job, int type, uint64_t count)
 {
-    job_record_t *job = test->job;
-    uint64_t counts[CONF_TYPES_MAX] = {0};
-    bool limited = false;
+    const int position = count ? tres_position(type) : -1;
 
-    if (!(accounting_enforce & ACCOUNTING_ENFORCE_LIMITS) ||
-        !test->request.untyped || test->request.shared || !job->tres_req_cnt)
+    if (position < 0 || position >= slurmctld_tres_cnt)
         return true;
     uint64_t *tres = xcalloc((size_t)slurmctld_tres_cnt, sizeof(*tres));
-    for (size_t i = 0; i < fit.claim.count; i++)
-        counts[fit.claim.shares[i].type] += (uint64_t)fit.claim.shares[i].count;
-    for (int type = 0; type < type_count(); type++) {
-        const int position = counts[type] ? tres_position(type) : -1;
-
-        if (position >= 0 && position < slurmctld_tres_cnt) {
-            tres[position] = counts[type];
-            limited = true;
-        }
-    }
-    const bool allowed =
-        !limited || acct_policy_job_runnable_post_select(job, tres, false);
+    tres[position] = count;
+    const bool allowed = acct_policy_job_runnable_post_select(job, tres, false);
     xfree(tres);
     return allowed;
 }
 
+bool limits_allow(const struct test *test, struct kind kind,
+                  struct blocked *blocked)
+{
+    uint64_t counts[CONF_TYPES_MAX] = {0};
+
+    if (!(accounting_enforce & ACCOUNTING_ENFORCE_LIMITS) ||
+        !test->request.untyped || test->request.shared ||
+        !test->job->tres_req_cnt)
+        return true;
+    for (size_t i = 0; i < fit.claim.count; i++)
+        counts[fit.claim.shares[i].type] += (uint64_t)fit.claim.shares[i].count;
+    for (int type = 0; type < type_count(); type++) {
+        if (may_have(test->job, type, counts[type]))
+            continue;
+        const uint64_t rivals =
+            kind.types & request_types_of((int)state.conf->types[type].class);
+        if (blocked->type < 0 && rivals == SLOT_BIT(type))
+            *blocked = (struct blocked){type, kind};
+        return false;
+    }
+    return true;
+}
+
 void limits_blame(const struct test *test, int type)
 {
-    gres_job_state_t *gres = test->request.asks[0].gres;
+    const struct conf_type *its = &state.conf->types[type];
 
     blamed_job = test->job->job_id;
-    if (!gres->type_name) {
-        gres->type_name = xstrdup(state.conf->types[type].section.name);
-        blamed_gres = gres;
+    for (size_t i = 0; i < test->request.count; i++) {
+        const struct ask *ask = &test->request.asks[i];
+
+        if (ask->class == its->class && !ask->gres->type_name) {
+            ask->gres->type_name = xstrdup(its->section.name);
+            blamed_gres = ask->gres;
+            return;
+        }
     }
 }
 

@@ -26,7 +26,7 @@ enum {
 enum reach {
     REACH_IDLE, /* that no job ahead has planned on */
     REACH_BUSY, /* the same, once their jobs have ended */
-    REACH_ALL,
+    REACH_ALL,  /* which sets none aside, so limits do not count */
 };
 
 struct quest {
@@ -34,8 +34,7 @@ struct quest {
     struct petition *petition;
     struct outlook outlook;
     int *room, *own;
-    int blocked; /* a type that only a limit keeps from the job, or -1 */
-    bool unlimited;
+    struct blocked blocked;
 };
 
 /* One entry of the supply. */
@@ -133,40 +132,40 @@ static bool try_sources(struct quest *q, enum reach reach, int group,
               ? steer_search(test, &budget)
               : search(test, &budget, test->nodes)))
         return false;
-    if (test->mode != SELECT_MODE_RUN_NOW || q->unlimited || limits_allow(test))
-        return true;
-    if (q->blocked < 0 && slot_count(budget.kind.types) == 1)
-        q->blocked = __builtin_ctzll(budget.kind.types);
-    return false;
+    return reach == REACH_ALL || limits_allow(test, budget.kind, &q->blocked);
 }
 
 /* The supply comes best first. A mixture of types is the last resort. */
 static bool try_reach(struct quest *q, enum reach reach)
 {
+    const struct request *request = &q->test->request;
+    const uint64_t others = request->types & ~request->lead_types;
     const size_t count =
-        q->test->request.count == 1 ? json_array_size(supply_of(q)) : 0;
+        request->lead_count == 1 ? json_array_size(supply_of(q)) : 0;
     uint64_t tried = 0;
     struct source s;
     int tries = 0;
 
-    for (size_t i = 0; state.conf->fabric_count > 1 && i < count; i++)
+    for (size_t i = 0; state.conf->fabric_count > 1 && !others && i < count;
+         i++)
         if (read_source(q, i, &s) && within_reach(q, &s, reach) > 0 &&
             tries++ < TRIES_MAX && try_sources(q, reach, s.group, UINT64_MAX))
             return true;
     for (size_t i = 0; i < count; i++) {
-        if (!read_source(q, i, &s) || (tried & SLOT_BIT(s.type)))
+        if (!read_source(q, i, &s) || ((tried | others) & SLOT_BIT(s.type)))
             continue;
         tried |= SLOT_BIT(s.type);
-        if (try_sources(q, reach, -1, SLOT_BIT(s.type)))
+        if (try_sources(q, reach, -1, SLOT_BIT(s.type) | others))
             return true;
     }
     return slot_count(tried) != 1 && try_sources(q, reach, -1, UINT64_MAX);
 }
 
-/* Whether the stock plugin can still choose just what has been asked for. */
-static bool try_demand(const struct quest *q, enum pool_view view)
+/* Whether the stock plugin can still choose just what has been asked for. A
+ * demand that a limit has come to forbid is given up. */
+static bool try_demand(struct quest *q, enum pool_view view)
 {
-    const struct petition *p = q->petition;
+    struct petition *p = q->petition;
     struct budget budget = empty_budget(q, view);
     bitstr_t *among = bit_alloc(node_record_count);
 
@@ -181,7 +180,10 @@ static bool try_demand(const struct quest *q, enum pool_view view)
     }
     const bool found = search(q->test, &budget, among) && asks_is_claim(p);
     FREE_NULL_BITMAP(among);
-    return found;
+    if (!found || limits_allow(q->test, budget.kind, &q->blocked))
+        return found;
+    asks_relax(p, q->test->job);
+    return false;
 }
 
 /* Tests in different partitions may disagree, and must not do so in a loop. */
@@ -204,11 +206,10 @@ static bool start_now(struct quest *q)
     if (may_demand(p) && (try_reach(q, REACH_IDLE) ||
                           (!asks_is_promised(p) && try_reach(q, REACH_BUSY)))) {
         asks_demand(p, test->job, 0);
-    } else if (q->blocked >= 0) {
+    } else if (q->blocked.type >= 0) {
         /* Slurm gives the limit as the reason, and the job does not start. */
-        q->unlimited = true;
-        if (try_sources(q, REACH_ALL, -1, SLOT_BIT(q->blocked))) {
-            limits_blame(test, q->blocked);
+        if (try_sources(q, REACH_ALL, -1, q->blocked.kind.types)) {
+            limits_blame(test, q->blocked.type);
             link_settle_soon();
             return true;
         }
@@ -277,7 +278,7 @@ static bool start_some_time(struct quest *q)
 
 static bool pursue(const struct test *test, struct petition *p)
 {
-    struct quest q = {.test = test, .petition = p, .blocked = -1};
+    struct quest q = {.test = test, .petition = p, .blocked.type = -1};
     const time_t before = test->job->start_time;
 
     q.room = group_array();

@@ -32,7 +32,7 @@ static void count_devices(struct ask *ask, const job_record_t *job,
         MAX(MAX(gres->gres_per_job, node_least * nodes), per_task * tasks));
 }
 
-static uint64_t types_of(int class)
+uint64_t request_types_of(int class)
 {
     uint64_t types = 0;
 
@@ -47,10 +47,11 @@ static void choose_lead(struct request *request)
     request->lead = request->count ? DEVICE_NIC : DEVICE_GPU;
     request->lead_count = 0;
     for (size_t i = 0; i < request->count; i++)
-        request->lead = MIN(request->lead, request->asks[i].class);
+        if (request->asks[i].type != ASK_LOCAL || !request->types)
+            request->lead = MIN(request->lead, request->asks[i].class);
     for (size_t i = 0; i < request->count; i++)
         request->lead_count += request->asks[i].class == request->lead;
-    request->lead_types = request->types & types_of(request->lead);
+    request->lead_types = request->types & request_types_of(request->lead);
 }
 
 void request_read(struct request *request, const job_record_t *job,
@@ -60,7 +61,7 @@ void request_read(struct request *request, const job_record_t *job,
     request->types = 0;
     request->untyped = request->shared = false;
     FOR_EACH (const gres_state_t, gres, job->gres_list_req) {
-        const uint64_t types = types_of(gres_class(gres));
+        const uint64_t types = request_types_of(gres_class(gres));
 
         if (!types || request->count == ASKS_MAX)
             continue;

@@ -28,11 +28,15 @@ struct request {
     uint64_t types; /* the pool types that could serve it */
     bool untyped, shared;
 
-    /* The first class that it asks for, which gets the choice of its type. */
+    /* The first class that the pool could serve it, or else that it asks for.
+     * That one gets the choice of its type. */
     enum device_class lead;
     size_t lead_count;   /* of the asks */
     uint64_t lead_types; /* of the types */
 };
+
+/* The pool's types of a class; none for -1. */
+uint64_t request_types_of(int class);
 
 void request_read(struct request *request, const job_record_t *job,
                   uint32_t min_nodes);

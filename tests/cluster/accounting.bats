@@ -2,13 +2,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # tests/run: every-release
 #
-# Pool GPUs in slurmdbd's records and limits.
+# Pool devices in slurmdbd's records and limits.
 
 load helpers
 load jobs
 
 setup_file() {
-    lab_up --nodes 2 --pool a100:4,h100:4 --accounting \
+    lab_up --nodes 2 --pool a100:4,h100:4,u280:2 --accounting \
         --slurm-conf PreemptType=preempt/qos --slurm-conf PreemptMode=REQUEUE
 }
 
@@ -27,6 +27,7 @@ limit() {
     for case in '--gres=gpu:h100:2|gres/gpu:h100=2 gres/gpu=2' \
         '--gpus=3|gres/gpu:a100=3 gres/gpu=3' \
         '--gres=gpu:8|gres/gpu:a100=4 gres/gpu:h100=4 gres/gpu=8' \
+        '--exclusive --gres=fpga:1|gres/fpga:u280=1' \
         '--exclusive --gres=gpu:1|gres/gpu:a100=1 gres/gpu=1' '--exclusive|'; do
         # shellcheck disable=SC2086 # options
         job=$(submit carol ${case%|*} --wrap true)
@@ -59,6 +60,25 @@ limit() {
     wait_started "$second"
     prints 'h100 h100 h100' types_of "$(gpus_of "$second")"
     finish "$second"
+}
+
+@test "a limit on one type holds beside another class, and for a job with wishes" {
+    limit bob GrpTRES=gres/gpu:a100=2
+    first=$(hold carol -t 10 --gres=gpu:h100:4)
+    wait_started "$first"
+    mixed=$(hold bob --gres=fpga:1,gpu:3)
+    wait_for prints AssocGrpGRES job_field "$mixed" Reason
+    as bob scancel "$mixed"
+    picky=$(hold bob --gres=fpga:1,gpu:3 --gpu-require=true)
+    # Once a later job has a plan, the backfill scheduler has seen this one.
+    later=$(hold carol -t 1 --gres=gpu:h100:1)
+    wait_for eval "[[ \$(job_field $later StartTime) != N/A ]]"
+    prints PENDING job_state "$picky"
+    as carol scancel "$later"
+    finish "$first"
+    wait_started "$picky"
+    prints 'h100 h100 h100' types_of "$(gpus_of "$picky")"
+    finish "$picky"
 }
 
 @test "a QOS that may preempt does so, whatever else is pending" {
