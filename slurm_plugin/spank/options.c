@@ -101,11 +101,11 @@ static bool collect(json_t *wishes, struct err *err)
            err_set(err, "a job's wishes may take %d bytes", WISHES_MAX);
 }
 
-/* The broker's answer, or NULL. */
-static json_t *ask_broker(json_t *request, struct err *err)
+/* The broker's answer, or NULL. Without `conf`, err has the cause already. */
+static json_t *ask_broker(const struct conf *conf, json_t *request,
+                          struct err *err)
 {
     const int64_t deadline = net_now() + PATIENCE_MS;
-    struct conf *conf = conf_load(NULL, err);
     struct wire *wire = NULL;
     json_t *answer = NULL;
 
@@ -125,15 +125,15 @@ static json_t *ask_broker(json_t *request, struct err *err)
         answer = NULL;
     }
     wire_free(wire);
-    conf_free(conf);
     return answer;
 }
 
 /* The broker's refusals of wishes begin with the option. Any other, such as of
  * a user who asks too often, says nothing about the job. */
-static bool is_possible(json_t *request, struct err *err)
+static bool is_possible(const struct conf *conf, json_t *request,
+                        struct err *err)
 {
-    json_t *answer = ask_broker(request, err);
+    json_t *answer = ask_broker(conf, request, err);
     const char *refusal = json_string_value(json_object_get(answer, "message"));
     const bool refused = refusal && strncmp(refusal, "--", 2) == 0;
 
@@ -147,14 +147,15 @@ static bool is_possible(json_t *request, struct err *err)
     return !refused;
 }
 
-static bool attach(spank_t spank, json_t *request, struct err *err)
+static bool attach(spank_t spank, const struct conf *conf, json_t *request,
+                   struct err *err)
 {
     json_t *wishes = json_object();
     char *text = NULL;
     bool ok = collect(wishes, err);
 
     json_object_set_new(request, "wishes", wishes);
-    ok = ok && is_possible(request, err);
+    ok = ok && is_possible(conf, request, err);
     if (ok && (!(text = json_dumps(wishes, JSON_COMPACT)) ||
                spank_job_control_setenv(spank, WISHES_VARIABLE, text, 1) !=
                    ESPANK_SUCCESS))
@@ -173,16 +174,18 @@ bool options_submit(spank_t spank)
     spank_job_control_unsetenv(spank, WISHES_VARIABLE);
     for (int wish = 0; wish < WISHES; wish++)
         any |= texts[wish] != NULL;
-    json_t *request = any ? size_of_job() : NULL;
-    const char *class = request ? size_lead_class() : NULL;
+    struct conf *conf = any ? conf_load(NULL, &err) : NULL;
+    json_t *request = any ? size_of_job(conf) : NULL;
+    const char *class = request ? size_lead_class(conf) : NULL;
 
     if (class)
         take(WISH_CLASS, class, false);
-    const bool ok = !request || attach(spank, request, &err);
+    const bool ok = !request || attach(spank, conf, request, &err);
 
     if (!ok)
         slurm_error("hotgres: %s", err.text);
     json_decref(request);
+    conf_free(conf);
     for (int wish = 0; wish < WISHES; wish++) {
         free(texts[wish]);
         texts[wish] = NULL;

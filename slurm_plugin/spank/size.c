@@ -9,7 +9,6 @@
 
 #include "src/common/slurm_opt.h"
 
-#include "common/conf.h"
 #include "slurm_plugin/spank/size.h"
 
 enum {
@@ -38,36 +37,49 @@ static void add_entry(struct sum *sum, char *words)
     sum->entries++;
 }
 
-/* In --gres, only entries that begin with a class of pool devices count. */
-static struct sum add_up(const char *list, bool classes)
+/* An empty type stands for any. */
+static bool is_pooled(const struct conf *conf, int class, const char *type)
+{
+    if (class < 0 || !conf)
+        return class >= 0;
+    if (*type)
+        return conf_find_type_of(conf, class, type) >= 0;
+    for (size_t i = 0; i < conf->type_count; i++)
+        if ((int)conf->types[i].class == class)
+            return true;
+    return false;
+}
+
+/* Only entries that the pool could serve count. Those of --gres begin with
+ * their class, and the others' are GPUs. */
+static struct sum add_up(const struct conf *conf, const char *list, bool gres)
 {
     struct sum sum = {0};
     char *copy = list ? strdup(list) : NULL;
     char *rest = copy;
 
     for (char *entry = NULL; (entry = strsep(&rest, ","));) {
-        if (!classes) {
-            add_entry(&sum, entry);
+        struct sum more = sum;
+
+        entry += gres && strncmp(entry, "gres", 4) == 0 && entry[4] ? 5 : 0;
+        const int class = gres ? class_find(strsep(&entry, ":=")) : DEVICE_GPU;
+        add_entry(&more, entry);
+        if (!is_pooled(conf, class, more.type))
             continue;
-        }
-        entry += strncmp(entry, "gres", 4) == 0 && entry[4] ? 5 : 0;
-        const char *class = strsep(&entry, ":=");
-        if (class_find(class) < 0)
-            continue;
-        sum.classes |= UINT64_C(1) << class_find(class);
-        add_entry(&sum, entry);
+        sum = more;
+        sum.classes |= UINT64_C(1) << class;
     }
     free(copy);
     return sum;
 }
 
-static json_t *describe(const slurm_opt_t *opt)
+static json_t *describe(const struct conf *conf, const slurm_opt_t *opt)
 {
-    const struct sum gres = add_up(opt->gres, true);
+    const struct sum gres = add_up(conf, opt->gres, true);
     const struct sum node =
-        gres.entries ? gres : add_up(opt->gpus_per_node, false);
-    const struct sum job = add_up(opt->gpus, false);
-    const struct sum task = add_up(opt->gpus_per_task, false);
+        gres.entries ? gres : add_up(conf, opt->gpus_per_node, false);
+    const struct sum job = add_up(conf, opt->gpus, false);
+    const struct sum task = add_up(conf, opt->gpus_per_task, false);
     const int nodes =
         opt->nodes_set ? MIN(MAX(opt->min_nodes, 1), COUNT_MAX) : 1;
     const int tasks = opt->ntasks_set ? MIN(opt->ntasks, COUNT_MAX) : 1;
@@ -94,17 +106,17 @@ static json_t *describe(const slurm_opt_t *opt)
         "type", single && *only->type ? only->type : NULL);
 }
 
-json_t *size_of_job(void)
+json_t *size_of_job(const struct conf *conf)
 {
     const slurm_opt_t *opt = dlsym(RTLD_DEFAULT, "opt");
 
     if (opt && opt->srun_opt && opt->srun_opt->jobid != NO_VAL)
         return NULL;
-    json_t *request = opt ? describe(opt) : NULL;
+    json_t *request = opt ? describe(conf, opt) : NULL;
     return request ? request : json_pack("{s:s}", "op", "possible");
 }
 
-const char *size_lead_class(void)
+const char *size_lead_class(const struct conf *conf)
 {
     const slurm_opt_t *opt = dlsym(RTLD_DEFAULT, "opt");
 
@@ -113,7 +125,7 @@ const char *size_lead_class(void)
     const bool gpus = opt->gpus || opt->gpus_per_node || opt->gpus_per_socket ||
                       opt->gpus_per_task || opt->ntasks_per_gpu != (int)NO_VAL;
     const uint64_t classes =
-        add_up(opt->gres, true).classes | (uint64_t)gpus << DEVICE_GPU;
+        add_up(conf, opt->gres, true).classes | (uint64_t)gpus << DEVICE_GPU;
     return __builtin_popcountll(classes) > 1
                ? class_names[__builtin_ctzll(classes)]
                : NULL;

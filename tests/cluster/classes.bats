@@ -17,7 +17,9 @@ COUNT='for kind in nvidia uio infiniband/uverbs infiniband/umad; do
 done | xargs'
 
 setup_file() {
-    lab_up --nodes 2 --slots 4 --pool a100:2,h100:2,u280:4,cx6:1 --local n2:t4:1
+    lab_up --nodes 3 --reach n1,n2 --slots 4 --pool a100:2,h100:2,u280:4,cx6:1 \
+        --local n2:t4:1 --node-conf n3:Gres=fpga:1 \
+        --gres-conf 'NodeName=n3 Name=fpga File=/dev/full'
 }
 
 # opens COUNTS SRUN-OPTION...
@@ -88,6 +90,15 @@ busy() {
     prints fpga3 jq -r '.devices[].name' <<<"$output"
     run -1 submit alice --gres=gpu:1,nic:1 --gpu-require="type == 'cx6'" --wrap true
     assert_contains "$output" 'no device of the pool meets it'
+}
+
+@test "a wish neither counts nor judges a device of a local type" {
+    opens '1 4 0 0' -w n2 --gres=gpu:t4:1,fpga:4 --gpu-require="class == 'fpga'"
+}
+
+@test "on a node without FPGA slots, Slurm only counts FPGAs, as without hotgres" {
+    as alice srun -w n3 --gres=fpga:1 head -c1 /dev/full >/dev/null
+    as alice srun -w n3 head -c1 /dev/full >/dev/null
 }
 
 @test "more than the pool has of a class is refused" {

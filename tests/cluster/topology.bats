@@ -23,7 +23,9 @@ west = left/p1 40G
 east = right 40G
 left = right 2.5G
 END
-    lab_up --nodes 2 --enclosure-size 4 --hotgres-file "$BATS_FILE_TMPDIR/graph"
+    lab_up --nodes 2 --enclosure-size 4 --hotgres-file "$BATS_FILE_TMPDIR/graph" \
+        --slurm-conf GresTypes=gpu,nic --gres-conf 'NodeName=n1 Name=nic Count=1' \
+        --slurm-conf 'NodeName=n1 Gres=gpu:a100:8,nic:1'
 }
 
 # refused CAUSE SBATCH-ARGUMENT...
@@ -131,6 +133,11 @@ scatter() {
     refused 'needs 3 uplinks, and the devices that it can have are behind 2' \
         --gres=gpu:3 --gpu-peer=spread
     refused 'give required, node or spread' --gres=gpu:1 --gpu-peer=maybe
+}
+
+@test "a GRES that the pool does not serve takes no place in a peer group" {
+    as alice srun --gres=gpu:4,nic:1 --gpu-peer=required true
+    wait_pool_idle
 }
 
 @test "hotgres topology shows the enclosures, the peer groups and the links" {
