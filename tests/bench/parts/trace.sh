@@ -49,11 +49,13 @@ rows() {
     row "$1: GPU use" % "$1-5-2" '' 'fixed GPUs' "$1-5-1"
     row "$1: attaches avoided" % "$1-7-2" 'median >= 90' 'no steering' "$1-7-3"
     row "$1: attaches" calls "$1-6-2" 'ratio <= 0.5' 'no steering' "$1-6-3"
+    (($(jq '.events | length' "$WORK/$1/history.json") < 10000)) ||
+        { say "$1: the history is cut short, so causes are left out" && return; }
     { read -r first && read -r scattered && read -r elsewhere; } \
         < <(jq -f "$BENCH/attaches.jq" "$WORK/$1/history.json")
     cause "$1" "a GPU's first" "$first"
     cause "$1" 'no node had enough idle GPUs' "$scattered"
-    cause "$1" 'the node with most could not take the job' "$elsewhere"
+    cause "$1" 'the job did not start on the node with most' "$elsewhere"
 }
 
 "$CHECKOUT/contrib/replay/from-alibaba" "$source" >"$WORK/trace.csv"
