@@ -212,6 +212,8 @@ static bool read_facts(struct device *device, struct err *err)
         memcpy(facts.uuid, device->facts.uuid, sizeof(facts.uuid));
         facts.needs_prepare &= !device->prepared;
     }
+    if (!facts.vram_gb)
+        facts.vram_gb = device->facts.vram_gb;
     if (facts.own.count > device->facts.own.count && device->pooled &&
         !device->owned && !is_granted(device))
         want_search(device);
@@ -480,15 +482,21 @@ static void on_prepared(void *owner, const void *block, const char *failure)
 
 static bool overwrite(void *block, struct err *err)
 {
-    const struct errand *errand = block;
+    struct errand *errand = block;
+    const struct vendor *vendor = errand->vendor;
 
-    return errand->vendor->overwrite(&errand->pci, err);
+    if (!vendor->overwrite(&errand->pci, err))
+        return false;
+    if (!errand->facts.vram_gb && vendor->memory_size)
+        errand->facts.vram_gb = vendor->memory_size(&errand->pci);
+    return true;
 }
 
-static void on_cleared(void *owner, G_GNUC_UNUSED const void *block,
-                       const char *failure)
+/* The block is NULL if no overwrite was needed. */
+static void on_cleared(void *owner, const void *block, const char *failure)
 {
     struct device *device = owner;
+    const struct errand *errand = block;
 
     device->work = NULL;
     inventory_touch(device->inventory);
@@ -496,6 +504,8 @@ static void on_cleared(void *owner, G_GNUC_UNUSED const void *block,
         device_fail(device, "it cannot be cleared: %s", failure);
         return;
     }
+    if (errand)
+        device->facts.vram_gb = errand->facts.vram_gb;
     device->flushed = true;
     device->clean = !device->clear_wanted && !device->fault;
     device->borrowed = device->borrowed && !device->clean;

@@ -28,8 +28,7 @@ static void add_shared_nodes(const char *root, struct facts *facts)
     devnodes_add(&facts->shared, "nvidia-uvm-tools", makedev(uvm, 1));
 }
 
-/* Of a name such as A100-SXM4-40GB. NVML would tell for every model, but only
- * by holding up the job that waits for the device. */
+/* Of a name such as A100-SXM4-40GB. For other models NVML has to be asked. */
 static unsigned size_in_name(const char *model)
 {
     const char *end = model ? strstr(model, "GB") : NULL;
@@ -211,6 +210,7 @@ const struct vendor vendor_nvidia = {
     .memory_used = vram_nvidia,
     .scrubs = scrubs,
     .overwrite = nvlibs_overwrite,
+    .memory_size = nvlibs_ask_size,
     .quiesce = quiesce,
     .resume = resume,
     .peers = nvlibs_ask_peers,

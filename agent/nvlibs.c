@@ -58,6 +58,23 @@ bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err)
            err_set(err, "ask NVML for its UUID: %s", nvml.explain(status));
 }
 
+unsigned nvlibs_ask_size(const struct pci *pci)
+{
+    struct nvml_sizes {
+        unsigned long long total, free, used;
+    } sizes = {0};
+    struct nvml nvml;
+    struct err ignored;
+    void *gpu = NULL;
+    int (*get)(void *, struct nvml_sizes *) =
+        nvlibs_load(&nvml, "nvmlDeviceGetMemoryInfo", &ignored);
+
+    if (!get || nvml.start() != 0 || nvml.find(pci->address, &gpu) != 0 ||
+        get(gpu, &sizes) != 0)
+        return 0;
+    return (unsigned)((sizes.total + (1U << 30) - 1) >> 30);
+}
+
 static bool load_cuda(struct cuda *cuda)
 {
     void *library = dlopen(CUDA_LIBRARY, RTLD_NOW);

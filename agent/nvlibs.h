@@ -18,6 +18,9 @@ void *nvlibs_load(struct nvml *nvml, const char *name, struct err *err);
 /* Fills VENDOR_UUID_SIZE bytes at most. */
 bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err);
 
+/* In GiB, rounded up; 0 if NVML cannot tell. */
+unsigned nvlibs_ask_size(const struct pci *pci);
+
 /* For SLOT_MAX devices at most. */
 bool nvlibs_ask_peers(const struct pci *devices, size_t count,
                       struct vendor_peers *answer, struct err *err);

@@ -59,6 +59,9 @@ struct vendor {
     /* Slow. Wipes all that a user can reach. Needed after each user unless the
      * driver scrubs, and when the device comes from a host that crashed. */
     bool (*overwrite)(const struct pci *pci, struct err *err);
+    /* Slow. The vram_gb that read() missed, or 0. It is asked after an
+     * overwrite, which every device has once, so no other job waits for it. */
+    unsigned (*memory_size)(const struct pci *pci);
 
     /* For hotgres-sensor. The bytes of its memory that are in use, but not by
      * these processes, an array of int. Without it nothing can be lent. */

@@ -46,6 +46,7 @@ void *__wrap_dlopen(const char *name, int flags)
 int nvmlInit_v2(void);
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **gpu);
 int nvmlDeviceGetUUID(void *gpu, char *uuid, unsigned size);
+int nvmlDeviceGetMemoryInfo(void *gpu, unsigned long long sizes[3]);
 const char *nvmlErrorString(int status);
 
 int nvmlInit_v2(void)
@@ -62,6 +63,13 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **gpu)
 int nvmlDeviceGetUUID(void *gpu, char *uuid, unsigned size)
 {
     g_snprintf(uuid, size, "GPU-at-%s", (const char *)gpu);
+    return 0;
+}
+
+int nvmlDeviceGetMemoryInfo(G_GNUC_UNUSED void *gpu,
+                            unsigned long long sizes[3])
+{
+    sizes[0] = 24564ULL << 20;
     return 0;
 }
 
@@ -264,6 +272,23 @@ START_TEST(a_gpu_is_overwritten_once_before_it_is_called_clean)
     mock_remove("zeroed");
     run_job();
     ck_assert_str_eq(mock_get("zeroed"), "(none)");
+}
+END_TEST
+
+START_TEST(nvml_gives_a_size_that_the_name_lacks_if_it_can)
+{
+    add_gpu_with_cuda("0");
+    mock_put("usr/lib/libnvidia-ml.so.1", _i ? "18" : "0");
+    mock_put("proc/driver/nvidia/gpus/" GPU "/information",
+             "Model: NVIDIA GeForce RTX 4090\nGPU UUID: GPU-0\n"
+             "Device Minor: 0\n");
+    mock_stop();
+    mock_start();
+    mock_expect("{'state': 'ready'}");
+    mock_order(CLEAR);
+    const json_t *size =
+        json_object_get(mock_expect("{'clean': true}"), "vram_gb");
+    ck_assert_int_eq(json_integer_value(size), _i ? 0 : 24);
 }
 END_TEST
 
@@ -500,6 +525,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_gpu_whose_memory_is_in_use_is_never_called_clean);
     tcase_add_loop_test(tests, nvml_gives_a_uuid_that_procfs_lacks, 0, 2);
+    tcase_add_loop_test(tests, nvml_gives_a_size_that_the_name_lacks_if_it_can,
+                        0, 2);
     tcase_add_loop_test(tests, a_missing_or_failing_nvml_is_an_error, 0, 2);
     tcase_add_loop_test(
         tests, the_first_gpu_loads_the_module_for_the_shared_nodes, 0, 2);

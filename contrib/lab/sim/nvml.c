@@ -25,6 +25,10 @@ struct memory {
     unsigned long long total, reserved, free, used;
 };
 
+struct sizes {
+    unsigned long long total, free, used;
+};
+
 struct process {
     unsigned pid;
     unsigned long long used;
@@ -35,6 +39,7 @@ int nvmlInit_v2(void);
 int nvmlShutdown(void);
 const char *nvmlErrorString(int status);
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **gpu);
+int nvmlDeviceGetMemoryInfo(void *gpu, struct sizes *sizes);
 int nvmlDeviceGetMemoryInfo_v2(void *gpu, struct memory *memory);
 int nvmlDeviceGetComputeRunningProcesses_v2(void *gpu, unsigned *count,
                                             struct process *list);
@@ -117,5 +122,14 @@ int nvmlDeviceGetMemoryInfo_v2(void *gpu, struct memory *memory)
     for (unsigned i = 0; i < count; i++)
         memory->used += list[i].used;
     memory->free = memory->total - memory->used;
+    return status;
+}
+
+int nvmlDeviceGetMemoryInfo(void *gpu, struct sizes *sizes)
+{
+    struct memory memory = {.version = sizeof memory | 2U << 24};
+    const int status = nvmlDeviceGetMemoryInfo_v2(gpu, &memory);
+
+    *sizes = (struct sizes){memory.total, memory.free, memory.used};
     return status;
 }
