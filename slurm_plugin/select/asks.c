@@ -73,12 +73,26 @@ static struct petition *find(json_int_t job_id)
     return NULL;
 }
 
+static void count_kin(uint32_t uid)
+{
+    int kin = 0;
+
+    FOR_PETITIONS (p)
+        kin += p->uid == uid;
+    FOR_PETITIONS (p)
+        if (p->uid == uid)
+            p->kin = kin;
+}
+
 static void forget(struct petition *p)
 {
+    const uint32_t uid = p->uid;
+
     json_decref(p->wishes);
     json_decref(p->answer);
     xfree(p->shares);
     *p = petitions[--count];
+    count_kin(uid);
 }
 
 static void withdraw(struct petition *p)
@@ -113,13 +127,33 @@ static void send_ask(const struct petition *p, const job_record_t *job)
                   "demand", plans_describe(p->shares, p->share_count)));
 }
 
-/* The one to go is held or waits for something else, or else is the last. */
+/* Whether the first has less claim to a place, were the newcomer let in. The
+ * user with the most comes last, so jobs that wait for ever, for a drained or
+ * an owned device, keep no other user's out. */
+static bool has_less_claim(const struct petition *a, const struct petition *b,
+                           const struct petition *newcomer)
+{
+    const int more = (a->kin + (a->uid == newcomer->uid)) -
+                     (b->kin + (b->uid == newcomer->uid));
+
+    if (more != 0)
+        return more > 0;
+    return a->priority != b->priority ? a->priority < b->priority
+                                      : a->job_id > b->job_id;
+}
+
+/* The one to go is held or waits for something else, or has the least claim. */
 static bool make_room(const job_record_t *job)
 {
-    struct petition *last = petitions;
+    struct petition newcomer = {.job_id = job->job_id,
+                                .uid = job->user_id,
+                                .priority = priority_of(job)};
+    struct petition *last = &newcomer;
 
     if (count < WISH_JOBS_MAX)
         return true;
+    FOR_PETITIONS (p)
+        newcomer.kin += p->uid == newcomer.uid;
     FOR_PETITIONS (p) {
         const job_record_t *other = find_job_record(p->job_id);
 
@@ -127,12 +161,10 @@ static bool make_room(const job_record_t *job)
             withdraw(p);
             return true;
         }
-        if (p->priority < last->priority ||
-            (p->priority == last->priority && p->job_id > last->job_id))
+        if (has_less_claim(p, last, &newcomer))
             last = p;
     }
-    if (last->priority > priority_of(job) ||
-        (last->priority == priority_of(job) && last->job_id < job->job_id))
+    if (last == &newcomer)
         return false;
     withdraw(last);
     return true;
@@ -148,9 +180,11 @@ struct petition *asks_open(const struct test *test)
     if (!p) {
         p = &petitions[count++];
         *p = (struct petition){.job_id = job->job_id,
+                               .uid = job->user_id,
                                .serial = ++last_serial,
                                .priority = -1,
                                .wishes = parse(test->wishes)};
+        count_kin(p->uid);
     }
     p->tested = net_now();
     if (p->priority != priority_of(job)) {

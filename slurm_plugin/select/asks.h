@@ -6,7 +6,8 @@
 #include "slurm_plugin/select/search.h"
 
 struct petition {
-    uint32_t job_id;
+    uint32_t job_id, uid;
+    int kin; /* its user's petitions, itself included */
     json_int_t serial, priority;
     json_t *wishes;
     json_t *answer; /* the last `offer`, or NULL */
@@ -35,7 +36,7 @@ bool asks_borrows(const job_record_t *job);
 bool asks_only_widen(const char *wishes);
 
 /* Finds or opens the job's petition. NULL while the broker has too many that
- * are ahead of it. */
+ * have more claim. */
 struct petition *asks_open(const struct test *test);
 
 /* Whether the answer is to the present demand, and whether it is a promise. */

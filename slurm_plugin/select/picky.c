@@ -200,8 +200,13 @@ static bool start_now(struct quest *q)
     const struct test *test = q->test;
 
     if (asks_is_promised(p) && try_demand(q, POOL_NOW)) {
-        asks_accept(p);
-        return true;
+        if (limits_allow(test, (struct kind){0}, &(struct blocked){0})) {
+            asks_accept(p);
+            return true;
+        }
+        /* Another job has used up the limit since this one asked. */
+        asks_relax(p, test->job);
+        p->missed = true;
     }
     if (may_demand(p) && (try_reach(q, REACH_IDLE) ||
                           (!asks_is_promised(p) && try_reach(q, REACH_BUSY)))) {
@@ -335,6 +340,11 @@ bool picky_admit(const struct test *test,
         return pursue(test, p) || (widens && planning && by_counts(test));
     if (p)
         p->missed = true;
+    /* Without a place it cannot start, so a plan would keep devices idle. */
+    if (!p && planning && !widens) {
+        plans_give_up(job);
+        return false;
+    }
     if (starts || !by_counts(test))
         return false;
     /* Until the broker answers, it keeps its place by counts. */

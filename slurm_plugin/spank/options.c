@@ -178,6 +178,9 @@ bool options_submit(spank_t spank)
     json_t *request = any ? size_of_job(conf) : NULL;
     const char *class = request ? size_lead_class(conf) : NULL;
 
+    if (any && !request)
+        slurm_info("hotgres: a step has its job's devices, so its own wishes "
+                   "are ignored: give them to sbatch or salloc");
     if (class)
         take(WISH_CLASS, class, false);
     const bool ok = !request || attach(spank, conf, request, &err);

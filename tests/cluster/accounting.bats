@@ -81,6 +81,23 @@ limit() {
     finish "$picky"
 }
 
+@test "a limit on one type holds for jobs with wishes that ask at once" {
+    limit bob GrpTRES=gres/gpu:a100=2
+    first=$(hold bob --hold --gres=gpu:2 --gpu-require='vram_gb == 40')
+    second=$(hold bob --hold --gres=gpu:2 --gpu-require='vram_gb == 40')
+    as bob scontrol release "$first,$second"
+    wait_for prints $'AssocGrpGRES\nNone' eval \
+        "job_field $first,$second Reason | sort"
+    ranked=$(hold bob --gres=gpu:1 --gpu-rank=-vram_gb)
+    wait_started "$ranked"
+    prints h100 types_of "$(gpus_of "$ranked")"
+    as carol srun --gres=gpu:a100:2 true
+    release "$first" "$second" "$ranked"
+    wait_job "$first" COMPLETED
+    wait_job "$second" COMPLETED
+    wait_job "$ranked" COMPLETED
+}
+
 @test "a QOS that may preempt does so, whatever else is pending" {
     as root sacctmgr -i add qos high preempt=normal
     as root sacctmgr -i modify user carol set qos+=high

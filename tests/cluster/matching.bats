@@ -4,7 +4,7 @@
 # tests/run: every-release
 #
 # Jobs with wishes wait for devices that match. Of four A100s, gpu2 and gpu3
-# have fast links; gpu4 and gpu5 are H100s.
+# have fast links; gpu4 and gpu5 are H100s. Only NVML tells an A100's vram_gb.
 
 load helpers
 load jobs
@@ -13,6 +13,7 @@ FAST='--gpu-require=h2d_gbs > 3'
 
 setup_file() {
     lab_up --nodes 3 --pool a100:4,h100:2 \
+        --hotgres-conf 'type a100.attributes=' \
         --slurm-conf 'PartitionName=main Nodes=n[1-2] Default=YES' \
         --slurm-conf 'PartitionName=other Nodes=n3' \
         --slurm-conf SchedulerParameters=bf_interval=1,batch_sched_delay=0
@@ -69,6 +70,8 @@ refused() {
     gets 'gpu2 gpu3' -N2 --gres=gpu:1 "$FAST"
     prints gpu0 names_of "$(as alice salloc -Q --gpus=1 \
         --gpu-require="name == 'gpu0'" srun gpus-open)"
+    run -0 as alice salloc --gpus=1 --gpu-require="name == 'gpu0'" srun "$FAST" true
+    assert_contains "$output" 'its own wishes are ignored'
 
     cat >"$HOTGRES_LAB/home/script" <<END
 #!/bin/sh
@@ -76,6 +79,7 @@ refused() {
 #SBATCH --gpu-require="vram_gb >= 40 and (h2d_gbs > 3 or type == 'h100')"
 $HOLD_SCRIPT
 END
+    wait_pool_idle # a rank chooses only among idle devices
     first=$(submit alice /home/script)
     wait_on "$first" 'gpu2 gpu3'
     wait_on "$(submit alice /home/script)" 'gpu4 gpu5'
@@ -143,6 +147,7 @@ END
     for task in 1 2 3 4 5; do
         [[ $(names_of "$(<"$HOTGRES_LAB/home/alice/array.$task")") == gpu[23] ]]
     done
+    wait_pool_idle
     gets 'gpu1 gpu3' --gres=gpu:1 --gpu-require="name == 'gpu1'" \
         : --gres=gpu:1 --gpu-rank=h2d_gbs
 }
@@ -160,6 +165,18 @@ END
         prints $((n % 3 + 1)) grep -c ^GPU- "$HOTGRES_LAB/home/alice/stream.any.$n"
     done
     run ! log_has slurmctld 'hotgres: job'
+}
+
+@test "one user's many jobs that cannot start keep no other user's waiting" {
+    as root hotgres drain gpu3 --reason=test
+    # shellcheck disable=SC2016 # for the inner shell
+    as alice bash -c 'for _ in $(seq 130); do
+        sbatch -Q -t 1 --gres=gpu:1 "$1" --wrap true || exit
+    done' - '--gpu-require=h2d_gbs > 10'
+    wait_on "$(hold bob -t 5 --gres=gpu:1 "$FAST")" gpu2
+    wait_on "$(hold bob -t 5 --gres=gpu:4)" 'gpu0 gpu1 gpu4 gpu5'
+    as root scancel --user=alice
+    as root hotgres resume gpu3
 }
 
 @test "wishes outlast a drain, a requeue, and restarts of both daemons" {
