@@ -59,6 +59,11 @@ start_prometheus() {
     wait_for prints 2 value 'hotgres_waiting_devices{type="a100"}'
     wait_for prints 1 value 'hotgres_devices{state="busy"}'
     prints 1 value hotgres_attach_seconds_count
+    # Only a measured device has hotgres_device_degraded.
+    as carol /mnt/checkout/tests/cluster/speak sealed "$(devices '.devices[0] |
+        {op: "bench", device: .name, uuid, by: "a test", afresh: true, figures:
+        {gflops: 1, mem_gbs: 1, h2d_gbs: 1, d2h_gbs: 1, h2d_us: 1, d2h_us: 1}}')"
+    wait_for prints 0 value hotgres_device_degraded
     metrics >"$HOTGRES_LAB/home/metrics"
     on ctl sh -c 'promtool check metrics </home/metrics'
     run -7 on n1 curl -sS http://ctl:6831/metrics
