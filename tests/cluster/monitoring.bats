@@ -72,7 +72,7 @@ start_prometheus() {
     # The rules and the dashboard ask only for what exists.
     grep -ohE 'hotgres_[a-z_]+' "$CHECKOUT"/contrib/monitoring/* | sort -u |
         while read -r name; do
-            grep -q "^${name}[ {]" "$HOTGRES_LAB/home/metrics"
+            grep -Eq "^(# TYPE )?${name}[ {]" "$HOTGRES_LAB/home/metrics"
         done
     value "$(jq -r '[.panels[].targets[].expr | "count(\(.))"] | join(" or ")' \
         "$CHECKOUT/contrib/monitoring/dashboard.json")"

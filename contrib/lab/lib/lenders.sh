@@ -40,7 +40,7 @@ first_gpu_id() {
 lenders_settings() {
     local node address
     for node in $DESKTOP $WORKSTATION; do
-        printf "lender $node.%s\n" owner=alice settle=1 grace=2
+        printf "lender $node.%s\n" owner=alice settle=1 grace=4
     done
     if [[ $DESKTOP ]]; then
         echo "device gpu0.home=$DESKTOP"
