@@ -47,7 +47,7 @@ tests_unit_expether_test_LDADD = $(TEST_LIBS) broker/fabric/libfabric.la \
 RIG_FILES = tests/unit/rig.c tests/unit/rig.h tests/unit/rig_libvirt.c
 RIG_CPPFLAGS = $(broker_fabric_libfabric_la_CPPFLAGS) \
 	-DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
-RIG_LDFLAGS = -Wl,--wrap=virConnectOpen,--wrap=virConnectIsAlive \
+RIG_LINK = -Wl,--wrap=virConnectOpen,--wrap=virConnectIsAlive \
 	-Wl,--wrap=virDomainGetXMLDesc,--wrap=virDomainAttachDeviceFlags \
 	-Wl,--wrap=virDomainDetachDeviceAlias
 FABRIC_TEST_LIBS = $(TEST_LIBS) broker/fabric/libfabric.la common/libcommon.la
@@ -57,11 +57,11 @@ check_PROGRAMS += $(FABRIC_TESTS)
 TESTS += $(FABRIC_TESTS)
 tests_unit_conformance_test_SOURCES = tests/unit/conformance.c $(RIG_FILES)
 tests_unit_conformance_test_CPPFLAGS = $(RIG_CPPFLAGS)
-tests_unit_conformance_test_LDFLAGS = $(RIG_LDFLAGS)
+tests_unit_conformance_test_LDFLAGS = $(RIG_LINK)
 tests_unit_conformance_test_LDADD = $(FABRIC_TEST_LIBS)
 tests_unit_vendors_test_SOURCES = tests/unit/vendors.c $(RIG_FILES)
 tests_unit_vendors_test_CPPFLAGS = $(RIG_CPPFLAGS)
-tests_unit_vendors_test_LDFLAGS = $(RIG_LDFLAGS)
+tests_unit_vendors_test_LDFLAGS = $(RIG_LINK)
 tests_unit_vendors_test_LDADD = $(FABRIC_TEST_LIBS)
 tests_unit_replies_test_SOURCES = tests/unit/replies.c \
 	tests/unit/canned.c tests/unit/canned.h
