@@ -168,6 +168,8 @@ static bool on_synced(struct core *core, G_GNUC_UNUSED struct peer *peer,
     ask_forget_stale(core);
     g_hash_table_iter_init(&iter, core->runs);
     while (g_hash_table_iter_next(&iter, NULL, (void **)&run)) {
+        FOR_EACH (struct hold, hold, run->holds)
+            task_wake(core, &hold->node->task);
         if (run->session != core->session)
             run_end(core, run);
         task_wake(core, &run->task);

@@ -45,10 +45,12 @@ struct want *hold_want(struct hold *hold, int slot, int type, struct host *host)
     return hold_at(hold, hold->wants->len - 1);
 }
 
+/* A run that slurmctld has not named since it last connected may be over. */
 bool hold_may_share(const struct hold *hold, const struct hold *other)
 {
     return other->run->job == hold->run->job ||
-           (!other->ending && !other->run->failure);
+           (!other->ending && !other->run->failure &&
+            other->run->session >= hold->run->session);
 }
 
 void hold_leave_leases(struct core *core, struct hold *hold)

@@ -90,6 +90,24 @@ START_TEST(a_run_waits_for_a_device_that_is_being_released)
 }
 END_TEST
 
+START_TEST(a_slot_is_not_shared_with_a_run_that_may_be_over)
+{
+    begin(1, 8);
+    run_job(1, 1, 0, 0);
+    link_open(&world.controller);
+    json_object_del(world.runs, "r1");
+    link_say(&world.controller,
+             json_of("{'op': 'hello', 'role': 'controller'}"));
+    slurm_start(2, 1, 0, 0);
+    world_run(0);
+    ck_assert_int_eq(granted_unit(2, 0, 0), NOWHERE);
+    link_say(&world.controller, json_of("{'op': 'synced'}"));
+    world_run(0);
+    ck_assert_int_eq(granted_unit(1, 0, 0), NOWHERE);
+    ck_assert_int_eq(granted_unit(2, 0, 0), 0);
+}
+END_TEST
+
 START_TEST(a_live_slot_is_shared_and_an_ending_one_is_awaited)
 {
     begin(2, 8);
@@ -340,6 +358,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_repeat_with_fewer_nodes_releases_the_others);
     tcase_add_loop_test(
         tests, a_running_job_outlives_the_broker_and_even_its_store, 0, 2);
+    tcase_add_test(tests, a_slot_is_not_shared_with_a_run_that_may_be_over);
     tcase_add_test(tests, a_full_disk_refuses_new_runs_and_loses_none);
     tcase_add_test(tests,
                    a_drained_device_serves_only_runs_admitted_before_the_drain);
