@@ -251,6 +251,8 @@ int64_t core_settle(struct core *core)
         peer_flush(core, core->controller);
     if (!durable)
         return MIN(next, core->save_after);
+    if (was_failing)
+        fence_doubt(core);
     for (guint i = 0; i < core->calls->len; i++)
         core->effects->call(core->data,
                             &g_array_index(core->calls, struct core_call, i));

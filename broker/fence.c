@@ -90,6 +90,19 @@ void fence_step(struct core *core, struct node *node)
                 device_set_wiring(core, device, WIRING_LEAVING, device->host);
 }
 
+/* A node that had no device and none on its way may have been switched on. */
+void fence_doubt(struct core *core)
+{
+    for (size_t n = 0; n < core->conf->node_count; n++) {
+        struct node *node = &core->nodes[n];
+
+        for (size_t i = 0; node->fenced && i < node->host_count; i++)
+            FOR_EACH (struct device, device, node->hosts[i].wired)
+                node->fenced &= device->wiring != WIRING_ATTACHING;
+        task_wake(core, &node->task);
+    }
+}
+
 void fence_lift(struct node *node)
 {
     node->away = 0;

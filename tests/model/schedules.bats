@@ -18,7 +18,7 @@ compile() {
 link_model() {
     compile -o "$@" "$BATS_FILE_TMPDIR"/*.o "$BUILD"/broker/.libs/libcore.a \
         "$BUILD"/broker/fabric/.libs/libfabric.a "$BUILD"/common/.libs/libcommon.a \
-        -lcurl -lvirt -lxml2
+        -lcurl -lvirt -lxml2 -lsqlite3 -lm
 }
 
 setup_file() {
@@ -51,7 +51,7 @@ catches() {
 
 @test "it catches a restart that forgets the calls in flight" {
     catches persist.c 's/device->doubts = .*number_of.*/device->doubts = 0;/' \
-        'a rescan brought|a late detach|a second host|pulled from a host|one too many'
+        'a rescan brought|a late detach|a second host|pulled from a host|one too many|is not there'
 }
 
 @test "it catches silence taken for consent" {
