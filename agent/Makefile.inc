@@ -25,7 +25,7 @@ agent_libagent_la_SOURCES += \
 	agent/lender.c agent/lender.h agent/policy.c agent/policy.h \
 	agent/recall.c agent/recall.h agent/sensor.c agent/sensor.h \
 	agent/usage.c agent/usage.h agent/vram.c agent/vram.h
-AM_CPPFLAGS += -DSENSOR_PROGRAM='"$(libexecdir)/hotgres-sensor"'
+AM_CPPFLAGS += -DSENSOR_PROGRAM='"$(pkglibexecdir)/hotgres-sensor"'
 agent_libagent_la_LIBADD = daemon/libdaemon.la $(ACL_LIBS)
 
 dist_man_MANS += man/hotgres-agent.8
@@ -37,7 +37,7 @@ agent_hotgres_agent_LDADD = agent/libagent.la $(UDEV_LIBS)
 # GIO, which it does not use, would add megabytes to every node's agent.
 agent_hotgres_agent_LDFLAGS = -Wl,--as-needed
 
-libexec_PROGRAMS = agent/hotgres-sensor
+pkglibexec_PROGRAMS += agent/hotgres-sensor
 agent_hotgres_sensor_SOURCES = agent/sense/logins.c agent/sense/logins.h \
 	agent/sense/main.c
 agent_hotgres_sensor_LDADD = agent/libagent.la $(GLIB_LIBS)

@@ -183,8 +183,8 @@ static const char *why_not_move(const struct device *device,
     if (host->node->fencing)
         return "fence_command is running for that node";
     if (!host_is_up(host))
-        return host_problem(host) ? host_problem(host)
-                                  : "that node's agent is away";
+        return host_problem(host, true) ? host_problem(host, true)
+                                        : "that node's agent is away";
     if (device->host != host && count_immovable(host) >= host->capacity)
         return "that node is full of devices that are in use";
     return device_block(device, &reason) > BLOCK_DRAINED ? reason : NULL;

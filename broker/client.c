@@ -106,11 +106,8 @@ static json_t *list_stale(const struct core *core, struct peer *peer)
 
         if (!node->stale)
             continue;
-        /* The agent's words name the user and the command. */
         const char *reason =
-            privacy_allows(core, peer, SECRET_JOBS, -1)
-                ? node->stale
-                : "a device has vanished, and may still be mapped";
+            node_staleness(node, privacy_allows(core, peer, SECRET_JOBS, -1));
         json_array_append_new(list, json_pack("{s:s, s:s}", "node", node->name,
                                               "reason", reason));
     }

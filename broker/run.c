@@ -133,8 +133,8 @@ static const char *obstacle(const struct hold *hold, const struct want *want)
         return "an earlier job has not released the slot";
     if (lease->device)
         return device_obstacle(lease, hold);
-    if (host_problem(lease->host))
-        return host_problem(lease->host);
+    if (host_problem(lease->host, false))
+        return host_problem(lease->host, false);
     return lease->trouble ? lease->trouble : "none is free";
 }
 

@@ -543,7 +543,9 @@ void device_drop_aim(struct core *core, struct device *device,
 /* status.c */
 bool host_is_up(const struct host *host);
 /* Why it is not up, if its fabric or its agent has said; else NULL. */
-const char *host_problem(const struct host *host);
+/* NULL if there is none. `named` lets the text name a user and a command. */
+const char *node_staleness(const struct node *node, bool named);
+const char *host_problem(const struct host *host, bool named);
 bool device_in_doubt(const struct device *device);
 /* Why its host cannot be made to give it up, or NULL. */
 const char *device_anchor(const struct device *device);
@@ -591,6 +593,8 @@ void node_step(struct core *core, struct node *node);
 /* For a node whose agent has not synced. */
 void fence_step(struct core *core, struct node *node);
 /* Its agent has connected. */
+/* Calls that a failing store has held back are about to be made. */
+void fence_doubt(struct core *core);
 void fence_lift(struct node *node);
 /* The peer is the administrator who says so, or NULL for fence_command. */
 void fence_node(struct core *core, struct node *node, const struct peer *peer);

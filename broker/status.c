@@ -4,15 +4,22 @@
 #include "broker/site.h"
 #include "broker/lend.h"
 
-const char *host_problem(const struct host *host)
+const char *node_staleness(const struct node *node, bool named)
 {
-    return host->problem ? host->problem : host->node->stale;
+    return named || !node->stale
+               ? node->stale
+               : "a device has vanished, and may still be mapped";
+}
+
+const char *host_problem(const struct host *host, bool named)
+{
+    return host->problem ? host->problem : node_staleness(host->node, named);
 }
 
 bool host_is_up(const struct host *host)
 {
     return host->node->synced && !host->node->fencing && host->capacity > 0 &&
-           !host_problem(host);
+           !host_problem(host, false);
 }
 
 bool device_in_doubt(const struct device *device)

@@ -138,8 +138,8 @@ fi
 
 %files agent
 %{_sbindir}/hotgres-agent
-%{_libexecdir}/hotgres-sensor
 %dir %{_libexecdir}/hotgres
+%{_libexecdir}/hotgres/hotgres-sensor
 %{_libexecdir}/hotgres/hotgres-gauge
 %{_unitdir}/hotgres-agent.service
 %{_mandir}/man8/hotgres-agent.8*

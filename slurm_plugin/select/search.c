@@ -127,9 +127,9 @@ static int pool_supply(const struct search *s, const struct ask *ask)
     int64_t supply = 0;
 
     for (size_t group = 0; group < pool_group_count(state.pool); group++) {
-        const int type = (int)group % type_count();
+        const int type = (int)(group % (size_t)type_count());
 
-        if (serves(ask, type) && (s->budget->kind.types & SLOT_BIT(type)))
+        if ((s->budget->kind.types & SLOT_BIT(type)) && serves(ask, type))
             supply += MAX(s->budget->room[group], 0) +
                       pool_pinned(state.pool, (int)group);
     }

@@ -81,6 +81,11 @@ START_TEST(the_owner_of_a_stale_mapping_is_named_only_to_admins)
     ck_assert_str_eq(stale_reason(ask(json_of("{'op': 'ping'}"))), words);
     ck_assert_str_eq(stale_reason(ask_as(102, json_of("{'op': 'ping'}"))),
                      "a device has vanished, and may still be mapped");
+    slurm_start(1, 1, 0, 0);
+    world_run(2 * ATTACH_TIMEOUT);
+    g_autofree char *failure = json_dumps(world.failures, 0);
+    ck_assert_ptr_nonnull(strstr(failure, "may still be mapped"));
+    ck_assert_ptr_null(strstr(failure, "alice"));
 }
 END_TEST
 
