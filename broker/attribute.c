@@ -8,7 +8,8 @@
 #include "common/attribute.h"
 
 enum {
-    NAMES_MAX = 256
+    NAMES_MAX = 256,
+    SHARED_MAX = 256,
 };
 
 static const char *const usual[] = {
@@ -101,6 +102,7 @@ void attributes_init(struct core *core)
     const struct conf *conf = core->conf;
 
     core->attribute_uses = json_object();
+    core->attribute_sets = json_object();
     core->configured = g_hash_table_new_full(NULL, NULL, NULL, free_object);
     for (const char *const *name = usual; *name; name++)
         count_use(core, *name, 1);
@@ -113,6 +115,7 @@ void attributes_init(struct core *core)
 void attributes_clear(struct core *core)
 {
     json_decref(core->attribute_uses);
+    json_decref(core->attribute_sets);
     g_hash_table_unref(core->configured);
 }
 
@@ -194,12 +197,32 @@ bool attribute_check(const struct core *core, const struct device *device,
                    device->name, ATTRIBUTES_SIZE_MAX);
 }
 
+/* Most devices have only what was discovered, the same as many others. */
+static void share(struct core *core, struct device *device)
+{
+    if (json_array_size(device->attributes) != ATTRIBUTE_DISCOVERED + 1)
+        return;
+    g_autofree char *text = attribute_dump(device);
+    json_t *equal = json_incref(json_object_get(core->attribute_sets, text));
+
+    if (equal) {
+        json_decref(device->attributes);
+        device->attributes = equal;
+    } else if (json_object_size(core->attribute_sets) < SHARED_MAX) {
+        json_object_set(core->attribute_sets, text, device->attributes);
+    }
+}
+
 /* A source that has set nothing costs only a null. */
 static void put(struct core *core, struct device *device,
                 enum attribute_source source, const char *name, json_t *value)
 {
-    if (!device->attributes)
-        device->attributes = json_array();
+    json_t *old = device->attributes;
+
+    if (!old || old->refcount > 1) {
+        device->attributes = old ? json_deep_copy(old) : json_array();
+        json_decref(old);
+    }
     while (json_array_size(device->attributes) <= source)
         json_array_append_new(device->attributes, json_null());
     if (!json_is_object(json_array_get(device->attributes, source)))
@@ -220,6 +243,7 @@ void attribute_change(struct core *core, struct device *device,
 
     json_object_foreach (changes, name, value)
         put(core, device, source, name, json_is_null(value) ? NULL : value);
+    share(core, device);
     persist_device(core, device);
     wish_redescribe(core);
 }
@@ -287,5 +311,6 @@ void attribute_restore(struct core *core, struct device *device,
         json_object_foreach (json_array_get(sources, source), name, value)
             if (attribute_is_valid(name, value, &err))
                 put(core, device, source, name, value);
+    share(core, device);
     json_decref(sources);
 }

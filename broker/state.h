@@ -443,6 +443,7 @@ struct core {
     GHashTable *wishes;     /* by their key */
     int64_t described;      /* rises when an attribute changes */
     json_t *attribute_uses; /* a count for each name */
+    json_t *attribute_sets; /* that devices share, by their text */
     GHashTable *configured; /* attributes, by [type] or [device] section */
 
     json_t *waiting; /* slurmctld's last word on pending jobs, or NULL */
