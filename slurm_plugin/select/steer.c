@@ -109,6 +109,10 @@ bool steer_search(const struct test *test, const struct budget *budget)
 
     if (!may_steer(test, budget))
         return search(test, budget, test->nodes);
+    /* A job that had no room probably has none still, and one search tells. */
+    if (test->job->state_reason == WAIT_RESOURCES &&
+        !search(test, budget, test->nodes))
+        return false;
     weigh(test->nodes, &first, &highest);
     if (try_warm(test, budget, first, &searched))
         return true;
