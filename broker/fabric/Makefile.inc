@@ -5,7 +5,8 @@ broker_fabric_libfabric_la_SOURCES = \
 	broker/fabric/driver.h broker/fabric/drivers.c \
 	broker/fabric/http.c broker/fabric/http.h \
 	broker/fabric/exchange.c broker/fabric/exchange.h \
-	broker/fabric/transaction.c broker/fabric/cdim.c broker/fabric/liqid.c \
+	broker/fabric/merge.c broker/fabric/transaction.c \
+	broker/fabric/cdim.c broker/fabric/liqid.c \
 	broker/fabric/redfish.c broker/fabric/redfish.h \
 	broker/fabric/redfish_list.c broker/fabric/script.c \
 	broker/fabric/program.c broker/fabric/program.h broker/fabric/password.c \

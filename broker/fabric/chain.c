@@ -311,6 +311,9 @@ static void add_guests(const struct station *station, const view *v,
         if (board->problem || failure)
             host->problem =
                 g_strdup(failure ? failure->message : board->problem);
+        else if (inventory->portless)
+            host->problem = g_strdup("the fabric names no ports, by which a "
+                                     "hypervisor could find a device");
         else
             host->problem = virt_guest_problem(guest);
     }

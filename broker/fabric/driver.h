@@ -69,6 +69,7 @@ struct fabric {
     bool (*permit)(void *data);
     void *permit_data;
     bool in_charge;
+    char *password; /* or NULL */
     void *state;
     struct chain *chain; /* NULL unless some hosts are guests behind it */
 };
@@ -101,7 +102,10 @@ bool fabric_attach_own(const struct fabric *fabric, const char *device,
 bool fabric_detach_own(const struct fabric *fabric, const char *device,
                        const char *host, GError **error);
 
-/* For a driver with send(). */
+/* For a driver with send(). Any number of threads may call the first, which
+ * alone calls the second. */
+void merge_run(const struct fabric *fabric,
+               struct fabric_change *const *changes, size_t count);
 void transaction_run(const struct fabric *fabric,
                      struct fabric_change *const *changes, size_t count);
 
@@ -131,13 +135,17 @@ char *fabric_quote(const char *text);
 /* What stands for a text that has a credential. */
 #define FABRIC_WITHHELD "(withheld: it quotes a credential)"
 
-/* The first line of the section's password_file, which is the caller's. */
-char *fabric_read_password(const struct fabric *fabric, GError **error);
+/* Takes the first line of the section's password_file, if it has one. */
+bool fabric_read_password(struct fabric *fabric, GError **error);
 
-/* Whether the text has the password, which may be NULL: plain, or as JSON, a
- * URL or Basic would spell it. */
-bool fabric_reveals(const struct fabric *fabric, const char *password,
-                    const char *text);
+/* Whether the text has the password: plain, or as JSON, a URL or Basic would
+ * spell it. */
+bool fabric_reveals(const struct fabric *fabric, const char *text);
+
+/* Withholds each of a sorted listing's texts that has it, unless that is an id.
+ */
+void fabric_censor(const struct fabric *fabric,
+                   const struct fabric_inventory *inventory);
 
 /* The section's timeout from now, as a value of g_get_monotonic_time(). */
 int64_t fabric_deadline(const struct fabric *fabric);

@@ -206,7 +206,8 @@ static bool open_driver(struct fabric *fabric, GError **error)
                                "the %s driver takes no %s",
                                fabric->driver->name, keys[i].name);
     fabric->state = fabric->driver->open(fabric, error);
-    return fabric->state && chain_open(fabric, error);
+    return fabric->state && fabric_read_password(fabric, error) &&
+           chain_open(fabric, error);
 }
 
 struct fabric *fabric_new(const struct conf *conf, int index, GError **error)
@@ -236,6 +237,7 @@ void fabric_free(struct fabric *fabric)
     if (fabric->state)
         fabric->driver->close(fabric->state);
     g_object_unref(fabric->cancel);
+    g_free(fabric->password);
     g_free(fabric);
 }
 
@@ -325,8 +327,10 @@ static struct fabric_inventory *list(const struct fabric *fabric, bool glance,
     inventory->devices = g_ptr_array_new_with_free_func(free_device);
     if (fabric->driver->list(fabric->state, inventory, &failure) &&
         sort_records(inventory->hosts, &failure) &&
-        sort_records(inventory->devices, &failure))
+        sort_records(inventory->devices, &failure)) {
+        fabric_censor(fabric, inventory);
         return inventory;
+    }
     failure->code = FABRIC_ERROR_DOWN;
     g_propagate_error(error, failure);
     fabric_inventory_free(inventory);
@@ -357,7 +361,7 @@ struct fabric_inventory *fabric_list(struct fabric *fabric, GError **error)
 static bool transact(const struct fabric *fabric, struct fabric_change *change,
                      GError **error)
 {
-    transaction_run(fabric, &change, 1);
+    merge_run(fabric, &change, 1);
     if (change->error)
         g_propagate_error(error, change->error);
     return !change->error;
@@ -412,7 +416,7 @@ void fabric_apply(struct fabric *fabric, struct fabric_change *const *changes,
                   size_t count)
 {
     if (fabric_merges(fabric)) {
-        transaction_run(fabric, changes, count);
+        merge_run(fabric, changes, count);
         return;
     }
     for (size_t i = 0; i < count; i++) {

@@ -18,7 +18,6 @@ struct http {
     struct courier *courier;
     GUri *origin;
     char *base;
-    char *password;
 
     GMutex logging_in; /* held for a whole login, and before `lock` */
     GMutex lock;
@@ -44,17 +43,11 @@ static bool check_url(const char *key, const char *url, GError **error)
     return true;
 }
 
-static bool read_password(struct http *http, GError **error)
+static bool check_login(const struct conf_fabric *section, GError **error)
 {
-    const struct conf_fabric *section = http->fabric->section;
-
-    if (!section->user != !section->password_file)
-        return fabric_fail(error, FABRIC_ERROR_CONFIG,
-                           "user and password_file go together");
-    if (!section->user)
-        return true;
-    http->password = fabric_read_password(http->fabric, error);
-    return http->password != NULL;
+    return !section->user == !section->password_file ||
+           fabric_fail(error, FABRIC_ERROR_CONFIG,
+                       "user and password_file go together");
 }
 
 static bool check_ca_file(const struct conf_fabric *section, const char *url,
@@ -82,7 +75,7 @@ struct http *http_new(const struct fabric *fabric, const char *key,
     g_mutex_init(&http->lock);
     if (!check_url(key, url, error) ||
         !check_ca_file(fabric->section, url, error) ||
-        !read_password(http, error)) {
+        !check_login(fabric->section, error)) {
         http_free(http);
         return NULL;
     }
@@ -109,7 +102,6 @@ void http_free(struct http *http)
     g_mutex_clear(&http->logging_in);
     g_mutex_clear(&http->lock);
     g_free(http->base);
-    g_free(http->password);
     g_free(http->token);
     g_free(http->session);
     g_free(http);
@@ -142,7 +134,7 @@ char *http_quote(struct http *http, const char *text)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->lock);
 
-    if (fabric_reveals(http->fabric, http->password, text) ||
+    if (fabric_reveals(http->fabric, text) ||
         (http->token && strstr(text, http->token)))
         return g_strdup(FABRIC_WITHHELD);
     return fabric_quote(text);
@@ -243,8 +235,9 @@ static bool send_once(struct http *http, http_call *call, const char *url,
         .body = body,
         .if_match = call->if_match,
         .token = token,
-        .password =
-            token || call->login == HTTP_LOGIN_NONE ? NULL : http->password,
+        .password = token || call->login == HTTP_LOGIN_NONE
+                        ? NULL
+                        : http->fabric->password,
         .text = text,
         .headers = &call->headers,
     };
@@ -260,8 +253,9 @@ static bool log_in(struct http *http, GError **error)
 {
     g_auto(http_call) call = {0};
     g_autoptr(GError) failure = NULL;
-    const bool ok = http->vendor->log_in(http, http->fabric->section->user,
-                                         http->password, &call, &failure);
+    const bool ok =
+        http->vendor->log_in(http, http->fabric->section->user,
+                             http->fabric->password, &call, &failure);
 
     if (!ok && (call.status == 0 || call.status == 401))
         return fabric_fail(error, FABRIC_ERROR_DOWN, "login: %s",
@@ -285,7 +279,7 @@ static bool copy_token(struct http *http, char **token)
 
 static bool keeps_session(const struct http *http, const http_call *call)
 {
-    return http->password && http->vendor->log_in &&
+    return http->fabric->password && http->vendor->log_in &&
            call->login == HTTP_LOGIN_KEPT;
 }
 

@@ -11,30 +11,32 @@ enum {
     PASSWORD_MAX = 4096
 };
 
-char *fabric_read_password(const struct fabric *fabric, GError **error)
+bool fabric_read_password(struct fabric *fabric, GError **error)
 {
     const char *path = fabric->section->password_file;
     char line[PASSWORD_MAX] = "";
-    FILE *file = fopen(path, "re");
 
-    if (!file) {
-        fabric_fail(error, FABRIC_ERROR_CONFIG, "password_file %s: %s", path,
-                    g_strerror(errno));
-        return NULL;
-    }
+    if (!path)
+        return true;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fabric_fail(error, FABRIC_ERROR_CONFIG, "password_file %s: %s",
+                           path, g_strerror(errno));
     if (fgets(line, sizeof(line), file))
         line[strcspn(line, "\r\n")] = '\0';
     fclose(file);
-    if (*line)
-        return g_strdup(line);
-    fabric_fail(error, FABRIC_ERROR_CONFIG,
-                "password_file %s has no password on its first line", path);
-    return NULL;
+    if (!*line)
+        return fabric_fail(error, FABRIC_ERROR_CONFIG,
+                           "password_file %s has no password on its first line",
+                           path);
+    fabric->password = g_strdup(line);
+    return true;
 }
 
-bool fabric_reveals(const struct fabric *fabric, const char *password,
-                    const char *text)
+bool fabric_reveals(const struct fabric *fabric, const char *text)
 {
+    const char *password = fabric->password;
+
     if (!password)
         return false;
     const char *user = fabric->section->user;
@@ -49,4 +51,31 @@ bool fabric_reveals(const struct fabric *fabric, const char *password,
         in_json[strlen(in_json) - 1] = '\0';
     return strstr(text, password) || strstr(text, basic) ||
            strstr(text, in_url) || (in_json && strstr(text, in_json + 1));
+}
+
+static void withhold(const struct fabric *fabric, char **text)
+{
+    if (!*text || !fabric_reveals(fabric, *text))
+        return;
+    g_free(*text);
+    *text = g_strdup(FABRIC_WITHHELD);
+}
+
+void fabric_censor(const struct fabric *fabric,
+                   const struct fabric_inventory *inventory)
+{
+    for (unsigned i = 0; i < inventory->hosts->len; i++) {
+        struct fabric_host *host = inventory->hosts->pdata[i];
+
+        withhold(fabric, &host->problem);
+    }
+    for (unsigned i = 0; i < inventory->devices->len; i++) {
+        struct fabric_device *device = inventory->devices->pdata[i];
+
+        if (device->host && !fabric_find_host(inventory, device->host))
+            withhold(fabric, &device->host);
+        withhold(fabric, &device->port);
+        withhold(fabric, &device->enclosure);
+        withhold(fabric, &device->problem);
+    }
 }

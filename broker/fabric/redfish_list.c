@@ -25,7 +25,8 @@ struct walk {
 /* What a fabric's endpoints are, by their links. */
 struct roles {
     GHashTable *hosts, *devices;
-    GHashTable *all; /* that say what they are */
+    GHashTable *all;   /* that say what they are */
+    GHashTable *peers; /* others that can initiate */
 };
 
 const char *redfish_link(const json_t *link)
@@ -232,6 +233,26 @@ static bool is_initiator(const json_t *endpoint)
     return false;
 }
 
+/* Its first entity that is initiator and target at once, or NULL. */
+static const json_t *dual_entity(const json_t *endpoint)
+{
+    REPLY_EACH (entity, json_object_get(endpoint, "ConnectedEntities"))
+        if (reply_is(entity, "EntityRole", "Both"))
+            return entity;
+    return NULL;
+}
+
+/* Such an entity is a host unless it is known to be something else. */
+static bool is_dual_host(struct walk *walk, const json_t *entity)
+{
+    if (!reply_is(entity, "EntityType", "Processor"))
+        return entity && !reply_text(entity, "EntityType");
+    const json_t *processor = follow(walk, entity, "EntityLink");
+
+    return !reply_text(processor, "ProcessorType") ||
+           reply_is(processor, "ProcessorType", "CPU");
+}
+
 static bool is_blank(const json_t *endpoint)
 {
     REPLY_EACH (entity, json_object_get(endpoint, "ConnectedEntities"))
@@ -279,21 +300,22 @@ static void read_endpoints(struct walk *walk, const json_t *fabric,
     REPLY_EACH (link, links) {
         const json_t *endpoint = fetch(walk, redfish_link(link));
         g_autofree char *id = id_of(redfish_link(link));
+        struct fabric_device *device =
+            is_initiator(endpoint) ? NULL : add_endpoint(walk, id, endpoint);
 
-        if (!is_blank(endpoint))
+        if (device || !is_blank(endpoint))
             g_hash_table_add(roles->all, g_strdup(id));
-        if (is_initiator(endpoint)) {
+        if (device) {
+            g_hash_table_insert(roles->devices, device->id, device);
+        } else if (is_initiator(endpoint) ||
+                   is_dual_host(walk, dual_entity(endpoint))) {
             struct fabric_host *host = fabric_add_host(walk->inventory, id);
 
             host->problem = problem_of(endpoint);
             g_hash_table_insert(roles->hosts, host->id, host);
-            continue;
+        } else if (dual_entity(endpoint)) {
+            g_hash_table_add(roles->peers, g_strdup(id));
         }
-        struct fabric_device *device = add_endpoint(walk, id, endpoint);
-        if (!device)
-            continue;
-        g_hash_table_insert(roles->devices, device->id, device);
-        g_hash_table_add(roles->all, g_strdup(id));
     }
 }
 
@@ -317,11 +339,12 @@ static void plug(struct fabric_device *device, const char *holder,
     device->note = json_string(container);
 }
 
-/* A zone without an initiator connects nothing. */
+/* A zone in which nothing else can initiate connects no GPU. */
 static void read_zone(struct walk *walk, const char *link,
                       const json_t *endpoints, const struct roles *roles)
 {
     struct fabric_host *owner = NULL;
+    const char *peer = NULL;
     bool whole = true;
     int hosts = 0;
 
@@ -329,6 +352,7 @@ static void read_zone(struct walk *walk, const char *link,
         struct fabric_host *host = role_of(roles->hosts, endpoint);
 
         whole = whole && role_of(roles->all, endpoint);
+        peer = peer ? peer : role_of(roles->peers, endpoint);
         hosts += host && host != owner;
         owner = host ? host : owner;
     }
@@ -339,6 +363,8 @@ static void read_zone(struct walk *walk, const char *link,
 
         if (device && hosts > 0)
             plug(device, hosts == 1 ? owner->id : NULL, link);
+        else if (device && peer)
+            plug(device, peer, link);
         else if (device && !whole)
             give_up(walk, link,
                     "has a GPU and an endpoint that is missing or blank");
@@ -373,7 +399,9 @@ static void read_fabric(struct walk *walk, const json_t *fabric)
     g_autoptr(GHashTable) devices = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) all =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    const struct roles roles = {hosts, devices, all};
+    g_autoptr(GHashTable) peers =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const struct roles roles = {hosts, devices, all, peers};
     struct fabric_host *host = NULL;
     GHashTableIter iter;
 

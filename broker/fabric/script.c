@@ -13,15 +13,9 @@ enum {
     CONTRACT = 1
 };
 
-struct script {
-    const struct fabric *fabric;
-    char *password; /* only to keep it out of what is shown; or NULL */
-};
-
 static void *open_script(struct fabric *fabric, GError **error)
 {
     const struct conf_fabric *section = fabric->section;
-    struct script script = {fabric, NULL};
 
     if (!section->command || !g_path_is_absolute(section->command))
         fabric_fail(error, FABRIC_ERROR_CONFIG,
@@ -29,29 +23,23 @@ static void *open_script(struct fabric *fabric, GError **error)
     else if (access(section->command, X_OK) != 0)
         fabric_fail(error, FABRIC_ERROR_CONFIG, "command %s: %s",
                     section->command, g_strerror(errno));
-    else if (!section->password_file ||
-             (script.password = fabric_read_password(fabric, error)))
-        return g_memdup2(&script, sizeof(script));
+    else
+        return fabric;
     return NULL;
 }
 
-static void close_script(void *state)
+static void close_script(G_GNUC_UNUSED void *state)
 {
-    struct script *script = state;
-
-    g_free(script->password);
-    g_free(script);
 }
 
-static char *quote(const struct script *script, const char *words)
+static char *quote(const struct fabric *fabric, const char *words)
 {
-    return fabric_quote(fabric_reveals(script->fabric, script->password, words)
-                            ? FABRIC_WITHHELD
-                            : words);
+    return fabric_quote(fabric_reveals(fabric, words) ? FABRIC_WITHHELD
+                                                      : words);
 }
 
 /* Reads an object's "error" and "message", if it has them. */
-static bool check_result(const struct script *script, const json_t *result,
+static bool check_result(const struct fabric *fabric, const json_t *result,
                          GError **error)
 {
     const json_t *kind = json_object_get(result, "error");
@@ -65,33 +53,31 @@ static bool check_result(const struct script *script, const json_t *result,
     else if (reply_is(result, "error", "down"))
         code = FABRIC_ERROR_DOWN;
     g_autofree char *cause =
-        quote(script, message ? message : "no cause given");
+        quote(fabric, message ? message : "no cause given");
     return fabric_fail(error, code, "%s", cause);
 }
 
-static bool run(const struct script *script, const char *verb,
+static bool run(const struct fabric *fabric, const char *verb,
                 const char *input, GString *output, GError **error)
 {
     g_autoptr(GString) remarks = g_string_new(NULL);
-    const bool ok =
-        program_run(script->fabric, verb, input, output, remarks, error);
+    const bool ok = program_run(fabric, verb, input, output, remarks, error);
     g_auto(GStrv) lines = g_strsplit(remarks->str, "\n", -1);
 
     for (char **line = lines; *line; line++) {
-        g_autofree char *shown = quote(script, *line);
+        g_autofree char *shown = quote(fabric, *line);
 
         if (*shown)
-            g_message("%s %s: %s", script->fabric->section->command, verb,
-                      shown);
+            g_message("%s %s: %s", fabric->section->command, verb, shown);
     }
     return ok;
 }
 
 /* Takes the changes, which may be NULL. */
-static json_t *ask(const struct script *script, const char *verb,
+static json_t *ask(const struct fabric *fabric, const char *verb,
                    json_t *changes, GError **error)
 {
-    const struct conf_fabric *section = script->fabric->section;
+    const struct conf_fabric *section = fabric->section;
     g_autoptr(json_t) request = json_pack(
         "{si ss si ss* ss* ss* ss* so*}", "contract", CONTRACT, "fabric",
         section->section.name, "timeout", section->timeout, "url", section->url,
@@ -103,10 +89,10 @@ static json_t *ask(const struct script *script, const char *verb,
 
     if (!input)
         fabric_fail(error, FABRIC_ERROR_DOWN, "its settings are not UTF-8");
-    else if (run(script, verb, input, output, error) &&
+    else if (run(fabric, verb, input, output, error) &&
              !(reply = reply_parse(output->str, output->len, error)))
         fabric_doubt(error);
-    if (reply && check_result(script, reply, error))
+    if (reply && check_result(fabric, reply, error))
         return g_steal_pointer(&reply);
     g_prefix_error(error, "%s %s: ", section->command, verb);
     return NULL;
@@ -174,28 +160,12 @@ static bool read_listing(struct fabric_inventory *inventory,
     return true;
 }
 
-static void censor(const struct script *script, char **problem)
-{
-    g_autofree char *words = *problem;
-
-    *problem = words ? quote(script, words) : NULL;
-}
-
 static bool list(void *state, struct fabric_inventory *inventory,
                  GError **error)
 {
     g_autoptr(json_t) reply = ask(state, "list", NULL, error);
 
-    if (!reply || !read_listing(inventory, reply, error))
-        return false;
-    for (unsigned i = 0; i < inventory->hosts->len; i++)
-        censor(state,
-               &((struct fabric_host *)inventory->hosts->pdata[i])->problem);
-    for (unsigned i = 0; i < inventory->devices->len; i++)
-        censor(
-            state,
-            &((struct fabric_device *)inventory->devices->pdata[i])->problem);
-    return true;
+    return reply && read_listing(inventory, reply, error);
 }
 
 static bool send_steps(void *state, const GPtrArray *steps, GError **error)

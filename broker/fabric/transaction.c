@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Makes many changes in one transaction of a driver's, one transaction at a
- * time. Nothing is sent for a device that another host has, and no change has
- * succeeded before a listing shows it. A change that the manager refuses does
- * not take the others with it. */
+/* Makes many changes in one transaction of a driver's. Nothing is sent for a
+ * device that another host has, and no change has succeeded before a listing
+ * shows it. A change that the manager refuses does not take the others with it.
+ */
 #include "broker/fabric/driver.h"
-#include "broker/fabric/turns.h"
 
 enum {
     HOSTS_AT_ONCE = 16
@@ -251,17 +250,10 @@ static void read_back(const struct fabric *fabric, GPtrArray *items)
 void transaction_run(const struct fabric *fabric,
                      struct fabric_change *const *changes, size_t count)
 {
-    g_autoptr(turn) held =
-        turn_take(fabric, "transaction", fabric_deadline(fabric));
     g_autoptr(GPtrArray) items = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GError) error = NULL;
-    struct fabric_inventory *before =
-        held ? fabric_glance(fabric, &error) : NULL;
+    struct fabric_inventory *before = fabric_glance(fabric, &error);
 
-    if (!held)
-        fabric_fail(&error, FABRIC_ERROR_DOWN,
-                    "not sent: the changes before it took over %d s",
-                    fabric->section->timeout);
     if (!before) {
         fail_all(changes, count, error);
         return;

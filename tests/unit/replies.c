@@ -170,6 +170,43 @@ START_TEST(a_gpu_that_hosts_share_is_nobodys)
 }
 END_TEST
 
+#define BOTH(fields)                                                           \
+    RESOURCE("'ConnectedEntities':[{'EntityRole':'Both'" fields "}]")
+#define PROCESSOR ",'EntityType':'Processor','EntityLink':" LINK("/p")
+
+/* The endpoint /b is in the GPU's zone, by itself and then beside /n1. */
+static const struct {
+    const char *endpoint, *processor, *alone, *beside;
+} duals[] = {
+    {BOTH(""), "", "/b -\n/n1 !\n/g 10de20b0 /b", "/g 10de20b0 several hosts"},
+    {BOTH(PROCESSOR), "CPU", "/b -\n/n1 !\n/g 10de20b0 /b",
+     "/g 10de20b0 several hosts"},
+    {BOTH(PROCESSOR), "FPGA", "/n1 !\n/g 10de20b0 /b", "/g 10de20b0 /n1"},
+    {BOTH(",'EntityType':'NetworkController'"), "", "/n1 !\n/g 10de20b0 /b",
+     "/g 10de20b0 /n1"},
+    {BOTH(PROCESSOR), "GPU", "/n1 !\n/b 0 - - -\n/g 10de20b0 -",
+     "/b 0 /n1 - -\n/g 10de20b0 /n1"},
+};
+
+START_TEST(an_endpoint_of_both_roles_is_told_by_what_it_is)
+{
+    g_autofree char *processor =
+        g_strdup_printf(RESOURCE("'ProcessorType':'%s'"), duals[_i].processor);
+
+    canned_json("GET /ends",
+                MEMBERS(LINK("/n1") "," LINK("/b") "," LINK("/g")));
+    canned_json("GET /b", duals[_i].endpoint);
+    canned_json("GET /p", processor);
+    canned_json("GET /zone", ZONE(LINK("/b") "," LINK("/g")));
+    open_driver("redfish", 100);
+    g_autofree char *alone = canned_list();
+    ck_assert_msg(g_str_has_prefix(alone, duals[_i].alone), "%s", alone);
+    canned_json("GET /zone", ZONE(LINK("/b") "," LINK("/g") "," LINK("/n1")));
+    g_autofree char *beside = canned_list();
+    ck_assert_msg(strstr(beside, duals[_i].beside), "%s", beside);
+}
+END_TEST
+
 START_TEST(an_endless_reply_ends_at_the_timeout)
 {
     canned_json("GET /zones", _i ? CANNED_PAGES : CANNED_DRIP);
@@ -355,6 +392,25 @@ START_TEST(a_programs_remarks_are_logged_briefly_and_without_the_password)
 }
 END_TEST
 
+START_TEST(no_text_of_a_listing_shows_the_password)
+{
+    open_script(
+        "p=$(cat password)\n" SAY(
+            "{'hosts':[{'id':'n1','problem':'$p'}],'devices':[{'id':'g',"
+            "'host':'$p','port':'$p','enclosure':'$p','problem':'$p'}]}"),
+        100);
+    struct fabric_inventory *all = fabric_list(canned.fabric, NULL);
+    const struct fabric_host *host = all->hosts->pdata[0];
+    const struct fabric_device *device = all->devices->pdata[0];
+    const char *const texts[] = {host->problem, device->host, device->port,
+                                 device->enclosure, device->problem};
+
+    for (int i = 0; i < LENGTH(texts); i++)
+        ck_assert(g_str_has_prefix(texts[i], "(withheld"));
+    fabric_inventory_free(all);
+}
+END_TEST
+
 /* The child has the lock until it dies. */
 START_TEST(a_program_is_killed_at_the_deadline_with_its_children)
 {
@@ -402,6 +458,9 @@ void add_tests(TCase *tests)
         2);
     tcase_add_loop_test(tests, a_blank_host_does_not_make_its_gpu_free, 0, 2);
     tcase_add_test(tests, a_gpu_that_hosts_share_is_nobodys);
+    tcase_add_loop_test(tests, an_endpoint_of_both_roles_is_told_by_what_it_is,
+                        0, LENGTH(duals));
+    tcase_add_test(tests, no_text_of_a_listing_shows_the_password);
     tcase_add_test(tests, an_apply_that_is_being_rolled_back_has_not_ended);
     tcase_add_test(tests, a_password_is_withheld_however_it_is_spelt);
     tcase_add_test(

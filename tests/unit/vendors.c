@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Transactions, and what is particular to each vendor, before the simulator. */
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/unit/main.h"
 #include "tests/unit/rig.h"
@@ -86,6 +87,54 @@ static void *attach_first(G_GNUC_UNUSED void *unused)
 {
     return GINT_TO_POINTER(rig_attach(0, 0));
 }
+
+struct caller {
+    GThread *thread;
+    int gpu, id;
+};
+
+static void *attach_own(void *data)
+{
+    struct caller *caller = data;
+    g_autofree char *port = NULL;
+
+    g_atomic_int_set(&caller->id, gettid());
+    return GINT_TO_POINTER(fabric_attach(rig.fabric, rig.gpus[caller->gpu],
+                                         rig.hosts[caller->gpu % 2], &port,
+                                         NULL));
+}
+
+static bool is_asleep(struct caller *caller)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/task/%d/stat",
+                                            g_atomic_int_get(&caller->id));
+    g_autofree char *stat = NULL;
+
+    return g_file_get_contents(path, &stat, NULL, NULL) && strstr(stat, ") S ");
+}
+
+/* As for guests behind the fabric, whose changes each have a thread. */
+START_TEST(threads_that_wait_share_the_next_transaction)
+{
+    struct caller callers[RIG_GPUS] = {0};
+
+    rig_start("cdim");
+    rig_tell("slow-task device=gpu0");
+    for (int i = 0; i < RIG_GPUS; i++) {
+        callers[i].gpu = i;
+        callers[i].thread = g_thread_new("attach", attach_own, &callers[i]);
+        rig_await("transactions", 1);
+        while (!is_asleep(&callers[i]))
+            g_usleep(G_USEC_PER_SEC / 1000);
+    }
+    rig_tell("clear");
+    for (int i = 0; i < RIG_GPUS; i++) {
+        ck_assert(g_thread_join(callers[i].thread));
+        ck_assert_int_eq(rig_wired(i), i % 2);
+    }
+    ck_assert_int_eq(rig_count("transactions"), 2);
+}
+END_TEST
 
 /* Waits for more requests than an attach makes before it is accepted. */
 static void await_retries(void)
@@ -301,6 +350,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests,
                    liqid_cancels_a_stray_edit_of_another_of_its_machines);
     tcase_add_test(tests, cdim_waits_for_an_apply_of_somebody_elses);
+    tcase_add_test(tests, threads_that_wait_share_the_next_transaction);
     tcase_add_test(tests, liqid_cancels_an_edit_that_a_crash_left_open);
     tcase_add_test(tests, liqid_lists_nothing_while_its_own_edit_may_be_open);
     tcase_add_test(tests, redfish_keeps_one_session_and_renews_it_unnoticed);
