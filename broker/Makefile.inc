@@ -10,7 +10,7 @@ broker_libcore_la_SOURCES = \
 	broker/task.c broker/text.c
 broker_libcore_la_SOURCES += broker/history.h broker/history.c \
 	broker/metrics.c broker/query.c
-broker_libcore_la_SOURCES += broker/fence.c broker/reconcile.c
+broker_libcore_la_SOURCES += broker/fence.c broker/introduce.c broker/reconcile.c
 broker_libcore_la_SOURCES += broker/ask.c broker/attribute.c \
 	broker/attribute.h broker/expr.c broker/expr.h broker/match.c \
 	broker/offer.c broker/offer.h broker/supply.c broker/wish.c broker/wish.h

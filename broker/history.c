@@ -194,6 +194,8 @@ static const char *motive(const struct device *device)
         return "for an administrator";
     if (device_pin(device))
         return "for its pin";
+    if (introduce_is_visiting(device) && !device->failure && !device->stalled)
+        return "to learn its UUID";
     if (device->aim)
         return "ahead of the next job";
     if (device->failure || device->stalled)

@@ -56,6 +56,7 @@ void domain_step(struct core *core, struct domain *domain)
 {
     const struct core_call call = {.verb = CORE_LIST, .fabric = domain->index};
 
+    introduce_all(core, domain);
     /* New fabrics are read in turn, so that names follow their order. */
     if (domain->listing ||
         (!domain->known && domain->index > 0 && !domain[-1].tried))
@@ -305,6 +306,17 @@ static void set_up(struct core *core, struct domain *domain,
         task_wake(core, &host->node->task);
 }
 
+static void lose_ports(struct core *core, struct domain *domain)
+{
+    struct device *device = NULL;
+    GHashTableIter iter;
+
+    domain->serial = domain->portless = true;
+    g_hash_table_iter_init(&iter, domain->devices);
+    while (g_hash_table_iter_next(&iter, NULL, (void **)&device))
+        task_wake(core, &device->task);
+}
+
 void core_listed(struct core *core, int fabric,
                  const struct fabric_inventory *inventory, const GError *error)
 {
@@ -313,7 +325,8 @@ void core_listed(struct core *core, int fabric,
     set_up(core, domain, error);
     reconcile_listed(core, domain, error ? NULL : inventory);
     if (!error && !domain->looking) {
-        domain->serial = domain->serial || inventory->portless;
+        if (inventory->portless && !domain->portless)
+            lose_ports(core, domain);
         read_devices(core, domain, inventory->devices);
         read_hosts(core, domain, inventory->hosts);
         if (!domain->known)

@@ -348,4 +348,5 @@ void device_step(struct core *core, struct device *device)
     steps[device->wiring](core, device);
     attribute_discover(core, device);
     device_derive(core, device);
+    introduce_review(core, device);
 }

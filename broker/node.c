@@ -82,8 +82,10 @@ static void serve_agent(struct core *core, struct node *node)
     FOR_EACH (struct lease, lease, node->leases)
         lease_review(core, lease);
     place_on_node(core, node);
-    for (size_t i = 0; i < node->host_count; i++)
+    for (size_t i = 0; i < node->host_count; i++) {
         place_make_room(core, &node->hosts[i]);
+        introduce_to(core, &node->hosts[i]);
+    }
     FOR_EACH (struct hold, hold, node->holds) {
         hold_tell_agent(core, hold);
         lend_recall(core, hold);

@@ -128,7 +128,7 @@ static struct device *least_needed(const struct host *host, const GList *trials)
     return least;
 }
 
-static int spare_room(const struct host *host)
+int place_spare_room(const struct host *host)
 {
     int room = host->capacity - host->foreign - (int)host->inbound->len;
 
@@ -143,7 +143,7 @@ static const struct device *find_victim(const struct host *host,
                                         const GList *trials)
 {
     const struct device *victim = least_needed(host, trials);
-    int room = spare_room(host);
+    int room = place_spare_room(host);
 
     for (; trials; trials = trials->next) {
         const struct trial *trial = trials->data;
@@ -194,7 +194,7 @@ void place_make_room(struct core *core, struct host *host)
 {
     struct device *device = NULL;
 
-    while (host->inbound->len > 0 && spare_room(host) < 0 &&
+    while (host->inbound->len > 0 && place_spare_room(host) < 0 &&
            (device = least_needed(host, NULL))) {
         device->unwanted = device->host == host;
         device_drop_aim(core, device, NULL);
@@ -304,7 +304,7 @@ static void follow_hints(struct core *core, struct stock *stock)
     for (guint i = 0; i < stock->hints->len; i++) {
         const struct hint *hint = &g_array_index(stock->hints, struct hint, i);
 
-        while (host_is_up(hint->host) && spare_room(hint->host) > 0 &&
+        while (host_is_up(hint->host) && place_spare_room(hint->host) > 0 &&
                count_toward(stock, hint->host) < hint->count) {
             struct device *device = pick_for_hint(core, stock, hint);
 

@@ -180,10 +180,11 @@ json_t *report_info(const struct core *core)
         const struct domain *domain = &core->domains[i];
 
         json_array_append_new(fabrics,
-                              json_pack("{s:s, s:s, s:b, s:s?}", "name",
+                              json_pack("{s:s, s:s, s:b, s:s?, s:i}", "name",
                                         domain->conf->section.name, "driver",
                                         domain->conf->driver, "up", domain->up,
-                                        "reason", domain->problem));
+                                        "reason", domain->problem,
+                                        "unidentified", domain->strangers));
         for (size_t j = 0; j < core->conf->type_count; j++)
             if (domain->stocks[j].total > 0)
                 json_array_append_new(types,

@@ -115,9 +115,9 @@ int site_tier(const struct device *device)
 {
     if (!device->shelved)
         return -1;
-    return device->shelf_rank == RANK_FREE   ? SITE_FREE
-           : device->shelf_rank == RANK_WARM ? SITE_ELSEWHERE
-                                             : -1;
+    return device->shelf_rank <= RANK_STRANGER ? SITE_FREE
+           : device->shelf_rank == RANK_WARM   ? SITE_ELSEWHERE
+                                               : -1;
 }
 
 const GQueue *site_queues(const struct stock *stock, enum site_tier tier)

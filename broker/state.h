@@ -120,7 +120,9 @@ struct domain {
     struct stock *stocks;                          /* one per type */
     GHashTable *devices, *hosts, *named, *ignored; /* by id */
     bool known, up, tried, changed;
-    bool serial; /* devices without a UUID go to a host one at a time */
+    bool serial;   /* devices without a UUID go to a host one at a time */
+    bool portless; /* and by its listing, they always must */
+    int strangers; /* usable devices whose visit is to come, or under way */
     char *problem;
     int64_t errors; /* of attach and detach calls */
     bool listing, urgent;
@@ -212,10 +214,19 @@ enum block {
 /* The order of a shelf. */
 enum shelf_rank {
     RANK_FREE,
+    RANK_STRANGER, /* free, but see introduce.c */
     RANK_LEAVING,
     RANK_WARM,
     RANK_STRUCK, /* it has failed before */
     RANK_KEPT,   /* drained or pinned */
+};
+
+/* To a node, only to be identified. */
+enum visit {
+    VISIT_NONE,
+    VISIT_COMING,
+    VISIT_GOING,
+    VISIT_OVER,
 };
 
 /* A device's record in the mirror. */
@@ -279,6 +290,7 @@ struct device {
     bool fixed;        /* it never leaves its home */
     bool unwanted;     /* to be unplugged */
     bool hinted;       /* moved on a hint since its last lease */
+    enum visit visit;
 
     /* Its health. */
     bool dirty;
@@ -298,7 +310,7 @@ struct device {
     int shelf_rank;
     int64_t shelf_time;
     struct shown shown;
-    bool releasing, changed, unsaved;
+    bool releasing, stranger, changed, unsaved;
 };
 
 /* A node's slot, bound to a device for the holds that share it. */
@@ -543,9 +555,9 @@ void device_drop_aim(struct core *core, struct device *device,
 
 /* status.c */
 bool host_is_up(const struct host *host);
-/* Why it is not up, if its fabric or its agent has said; else NULL. */
 /* NULL if there is none. `named` lets the text name a user and a command. */
 const char *node_staleness(const struct node *node, bool named);
+/* Why it is not up, if its fabric or its agent has said; else NULL. */
 const char *host_problem(const struct host *host, bool named);
 bool device_in_doubt(const struct device *device);
 /* Why its host cannot be made to give it up, or NULL. */
@@ -567,6 +579,9 @@ struct host *device_pin(const struct device *device);
 struct host *device_target(const struct device *device);
 /* The devices that cannot be plugged in while this one is. */
 struct device *const *device_rivals(const struct device *device, size_t *count);
+/* The best of that rank on the stock's shelf, or NULL. */
+struct device *device_first_of_rank(const struct stock *stock,
+                                    enum shelf_rank rank);
 /* Brings its state, its place on the shelf and its mirror up to date. */
 void device_derive(struct core *core, struct device *device);
 
@@ -578,6 +593,14 @@ void identify_all(struct core *core, struct node *node);
 bool identify_may_be(const struct core *core, const struct sighting *sighting,
                      const struct device *device);
 void identify_forget(struct core *core, struct sighting *sighting);
+
+/* introduce.c */
+bool introduce_is_due(const struct device *device);
+bool introduce_is_visiting(const struct device *device);
+/* Each sends a stranger on its visit wherever one can be received. */
+void introduce_to(struct core *core, struct host *host);
+void introduce_all(struct core *core, const struct domain *domain);
+void introduce_review(struct core *core, struct device *device);
 
 /* agent.c */
 extern const struct handler agent_handlers[];
@@ -593,9 +616,9 @@ void node_step(struct core *core, struct node *node);
 /* fence.c */
 /* For a node whose agent has not synced. */
 void fence_step(struct core *core, struct node *node);
-/* Its agent has connected. */
 /* Calls that a failing store has held back are about to be made. */
 void fence_doubt(struct core *core);
+/* Its agent has connected. */
 void fence_lift(struct node *node);
 /* The peer is the administrator who says so, or NULL for fence_command. */
 void fence_node(struct core *core, struct node *node, const struct peer *peer);
@@ -665,6 +688,7 @@ bool lease_wants_device(const struct lease *lease);
 
 /* place.c */
 void place_on_node(struct core *core, struct node *node);
+int place_spare_room(const struct host *host);
 void place_make_room(struct core *core, struct host *host);
 /* Where the device would be after the trials. */
 const struct host *place_after(const GList *trials,

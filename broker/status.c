@@ -221,15 +221,28 @@ static int compare_shelved(const void *left, const void *right,
     return strverscmp(a->name, b->name);
 }
 
-/* Free devices come first, then those that are leaving anyway, then the longest
- * idle; after them those that have failed before or are coveted, and last the
- * drained, the pinned and those set aside. */
+struct device *device_first_of_rank(const struct stock *stock,
+                                    enum shelf_rank rank)
+{
+    struct device before = {.shelf_rank = rank, .shelf_time = INT64_MIN};
+    GSequenceIter *i =
+        g_sequence_search(stock->shelf, &before, compare_shelved, NULL);
+    struct device *first = g_sequence_iter_is_end(i) ? NULL : g_sequence_get(i);
+
+    return first && first->shelf_rank == before.shelf_rank ? first : NULL;
+}
+
+/* Free devices come first, strangers last of them, then those that are leaving
+ * anyway, then the longest idle; after them those that have failed before or
+ * are coveted, and last the drained, the pinned and those set aside. */
 static int rank_of(const struct device *device, enum block block)
 {
     if (block == BLOCK_DRAINED || device->pin || device_claimant(device))
         return RANK_KEPT;
     if (device->strikes > 0 || device->coveter)
         return RANK_STRUCK;
+    if (introduce_is_due(device))
+        return RANK_STRANGER;
     return device_target(device) ? RANK_WARM
            : device->host        ? RANK_LEAVING
                                  : RANK_FREE;

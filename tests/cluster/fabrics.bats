@@ -35,6 +35,38 @@ password() {
     cat "$HOTGRES_LAB/etc/hotgres/fabric.password"
 }
 
+@test "GPUs of a fabric without ports are identified before any job" {
+    prints '[["cdim",true],["ee",false],["liqid",true],["redfish",true],["script",false]]' \
+        devices '[.devices[] | [.fabric, .uuid != null]] | unique'
+    prints '[null]' fabric '[.devices[].host] | unique'
+    name=$(devices '[.devices[] | select(.fabric == "cdim")][0].name')
+    prints "$(fabric ".devices[] | select(.name == \"$name\").uuid")" \
+        devices ".devices[] | select(.name == \"$name\").uuid"
+    run -0 as alice hotgres history "$name"
+    [[ $output =~ attached.*to\ learn\ its\ UUID.*detached.*to\ learn\ its\ UUID ]]
+}
+
+# The first transaction is held until the broker has called for all eight, as a
+# slow manager would hold it.
+@test "the first eight jobs, started together, wait for at most two transactions" {
+    lab fault slow-task fabric=cdim
+    jobs=()
+    for node in n1 n2 n1 n2 n1 n2 n1 n2; do
+        jobs+=("$(hold alice -w "$node" --gres=gpu:p100:1)")
+    done
+    wait_for prints 8 devices '[.devices[] | select(.type == "p100" and .host)] | length'
+    lab fault clear
+    for job in "${jobs[@]}"; do
+        wait_started "$job"
+    done
+    (($(fabric .transactions) <= 2))
+    for job in "${jobs[@]}"; do
+        finish "$job"
+    done
+    wait_pool_idle
+    assert_no_violation
+}
+
 @test "redfish: eight GPUs come to one node, and then move to another" {
     main_job redfish h100
 }
@@ -56,32 +88,6 @@ password() {
     prints '["ee","ee","redfish","redfish"]' fabric \
         "$(jq -R . "$BATS_TEST_TMPDIR/open" | jq -cs .)"' as $open |
             [.devices[] | select(.uuid | IN($open[])).fabric]'
-    assert_no_violation
-}
-
-# The first transaction is held until the broker has called for all eight, as a
-# slow manager would hold it.
-@test "eight jobs that start together wait for at most two transactions" {
-    as alice srun -w n1 --gres=gpu:p100:8 true
-    wait_pool_idle
-    names=$(devices '[.devices[] | select(.type == "p100").name] | join(",")')
-    as root hotgres drain --unplug --reason=test "$names"
-    as root hotgres resume "$names"
-    before=$(fabric .transactions)
-    lab fault slow-task fabric=cdim
-    jobs=()
-    for node in n1 n2 n1 n2 n1 n2 n1 n2; do
-        jobs+=("$(hold alice -w "$node" --gres=gpu:p100:1)")
-    done
-    wait_for prints 8 devices '[.devices[] | select(.type == "p100" and .host)] | length'
-    lab fault clear
-    for job in "${jobs[@]}"; do
-        wait_started "$job"
-    done
-    (($(fabric .transactions) - before <= 2))
-    for job in "${jobs[@]}"; do
-        finish "$job"
-    done
     assert_no_violation
 }
 

@@ -75,6 +75,79 @@ START_TEST(without_ports_strangers_arrive_one_at_a_time)
 }
 END_TEST
 
+static void begin_portless(int units)
+{
+    world_create(units, 8, "");
+    world.portless = true;
+}
+
+static int unidentified(void)
+{
+    const json_t *info = ask(json_of("{'op': 'info'}"));
+
+    return number_at(json_array_get(json_object_get(info, "fabrics"), 0),
+                     "unidentified");
+}
+
+START_TEST(strangers_visit_idle_nodes_once_and_then_come_all_at_once)
+{
+    begin_portless(8);
+    *world.units[5].uuid = '\0';
+    world_begin();
+    world_run(ATTACH_TIMEOUT);
+    for (int u = 0; u < 8; u++) {
+        ck_assert_str_eq(listed(u, "uuid"),
+                         u == 5 ? "null" : world.units[u].uuid);
+        ck_assert_str_eq(listed(u, "state"), "free");
+    }
+    ck_assert_int_eq(unidentified(), 0);
+    ck_assert_int_eq(world.attaches, 8);
+
+    world.fabric_stalled = true;
+    slurm_start(1, 0xff, 0, 0);
+    world_run(0);
+    for (int u = 0; u < 8; u++)
+        ck_assert_str_eq(listed(u, "host"), "n1");
+}
+END_TEST
+
+START_TEST(a_stranger_waits_while_it_is_drained_or_each_node_has_a_job)
+{
+    begin_portless(5);
+    world_start_broker();
+    slurm_connect();
+    world_run(0);
+    ask(json_of("{'op': 'drain', 'device': 'gpu0', 'reason': 'not yet'}"));
+    world_connect_all();
+    world_run(ATTACH_TIMEOUT);
+    ck_assert_int_eq(unidentified(), 0);
+    run_job(1, 1, 1, 1);
+    ask(json_of("{'op': 'resume', 'device': 'gpu0'}"));
+    world_run(ATTACH_TIMEOUT);
+    ck_assert_str_eq(listed(0, "uuid"), "null");
+    ck_assert_int_eq(unidentified(), 1);
+    run_job(2, 2, 0, 0);
+    ck_assert_int_eq(granted_unit(2, 0, 1), 4);
+    end_job(1);
+    world_run(ATTACH_TIMEOUT);
+    ck_assert_str_eq(listed(0, "uuid"), "GPU-0");
+    ck_assert_str_eq(listed(0, "state"), "free");
+}
+END_TEST
+
+START_TEST(a_node_on_which_a_visit_fails_gets_no_second_one)
+{
+    begin_portless(8);
+    for (int u = 0; u < 8; u++) {
+        world.units[u].broken = _i;
+        world.units[u].unseen = !_i;
+    }
+    world_begin();
+    world_run(3 * ATTACH_TIMEOUT);
+    ck_assert_int_eq(world.attaches, NODES);
+}
+END_TEST
+
 START_TEST(a_contradicting_uuid_fails_the_device_until_it_is_resumed)
 {
     begin(1, 8);
@@ -312,6 +385,12 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_device_that_may_be_a_local_one_is_left_alone);
     tcase_add_loop_test(tests, without_ports_strangers_arrive_one_at_a_time, 0,
                         2);
+    tcase_add_test(tests,
+                   strangers_visit_idle_nodes_once_and_then_come_all_at_once);
+    tcase_add_test(tests,
+                   a_stranger_waits_while_it_is_drained_or_each_node_has_a_job);
+    tcase_add_loop_test(tests, a_node_on_which_a_visit_fails_gets_no_second_one,
+                        0, 2);
     tcase_add_test(tests,
                    a_contradicting_uuid_fails_the_device_until_it_is_resumed);
     tcase_add_test(tests,

@@ -393,6 +393,7 @@ static void run_schedule(unsigned seed)
     snprintf(world.context, sizeof(world.context), "seed %u: ", seed);
     if (roll(4) == 0)
         *world.units[roll(UNITS)].uuid = '\0';
+    world.portless = seed % 8 == 7;
     world_start_broker();
     for (int step = 0; step < STEPS; step++)
         act();

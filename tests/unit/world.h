@@ -77,7 +77,8 @@ struct world {
     struct unit units[UNITS_MAX];
     int unit_count, limit, attaches, detaches;
     GPtrArray *calls;
-    bool fabric_down, fabric_stalled, no_ports;
+    bool fabric_down, fabric_stalled;
+    bool no_ports, portless; /* the second: and its listings say so */
 
     struct machine nodes[NODES];
     struct link controller, client;

@@ -37,7 +37,7 @@ void unit_rewire(int u, int node)
 
 static char *port_of(const struct unit *unit)
 {
-    return unit->wired == NOWHERE || world.no_ports
+    return unit->wired == NOWHERE || world.no_ports || world.portless
                ? NULL
                : g_strdup_printf("%02x.0", unit->port);
 }
@@ -68,6 +68,7 @@ static struct fabric_inventory *take_snapshot(void)
 {
     struct fabric_inventory *all = g_new0(struct fabric_inventory, 1);
 
+    all->portless = world.portless;
     all->hosts = g_ptr_array_new_with_free_func(free_host);
     all->devices = g_ptr_array_new_with_free_func(free_device);
     for (int n = 0; n < NODES; n++) {

@@ -102,12 +102,14 @@ nodes_have_registered() {
     ! grep -qv '^idle ' <<<"$states"
 }
 
-# Each agent and slurmctld has reached the broker, which has tried each fabric.
+# Each agent and slurmctld has reached the broker, which has tried each fabric,
+# and has learnt the UUIDs that it learns by itself.
 pool_has_formed() {
     on ctl hotgres info --json 2>/dev/null |
         jq -en --argjson agents "$(grep -c '^agent n' "$STATE/daemons")" 'input |
             .controller and .agents.connected >= $agents and
-            all(.fabrics[]; .reason != "it has not answered yet")' &>/dev/null
+            all(.fabrics[]; .reason != "it has not answered yet" and
+                .unidentified == 0)' &>/dev/null
 }
 
 start_daemons() {
@@ -126,6 +128,7 @@ start_daemons() {
     on_each_node start_slurmd
     await "the nodes to register" nodes_have_registered
     ((STOCK)) || await "the broker to hear from all" pool_has_formed
+    simulator recount
 }
 
 instance_create() {

@@ -117,6 +117,15 @@ static bool expire(const struct command *command)
     return true;
 }
 
+/* recount: the moves from now on. Violations are never forgotten. */
+static bool recount(const struct command *command)
+{
+    struct world *world = command->world;
+
+    world->attaches = world->detaches = world->transactions = 0;
+    return true;
+}
+
 /* move DEVICE HOST|pool */
 static bool move(const struct command *command)
 {
@@ -214,11 +223,12 @@ static const struct {
     unsigned min_args, max_args;
     bool (*run)(const struct command *command);
 } commands[] = {
-    {"view", 0, 1, view},     {"settings", 0, 0, settings},
-    {"api", 1, 2, api},       {"clear", 0, 1, clear},
-    {"expire", 0, 0, expire}, {"move", 2, 2, move},
-    {"add", 1, 2, add},       {"ports", 2, 2, ports},
-    {"minors", 2, 2, minors}, {"unconfigure", 1, 1, unconfigure},
+    {"view", 0, 1, view},       {"settings", 0, 0, settings},
+    {"api", 1, 2, api},         {"clear", 0, 1, clear},
+    {"expire", 0, 0, expire},   {"move", 2, 2, move},
+    {"add", 1, 2, add},         {"ports", 2, 2, ports},
+    {"minors", 2, 2, minors},   {"unconfigure", 1, 1, unconfigure},
+    {"recount", 0, 0, recount},
 };
 
 static bool run(struct world *world, char **words, struct reply *reply,
