@@ -34,6 +34,25 @@ static bool may_have(job_record_t *job, int type, uint64_t count)
     return allowed;
 }
 
+static bool is_gres_limit(uint32_t reason)
+{
+    return (reason >= WAIT_ASSOC_GRP_GRES &&
+            reason <= WAIT_ASSOC_MAX_GRES_MINS_PER_JOB) ||
+           (reason >= WAIT_QOS_GRP_GRES && reason <= WAIT_QOS_MIN_GRES) ||
+           reason == WAIT_QOS_MAX_GRES_PER_ACCT;
+}
+
+/* A refusal of another type has left its reason in the job, which would then
+ * get no offer. Slurm clears it only when it checks a type that it tracks, and
+ * in 22.05 not even then. */
+static void forget_refusal(job_record_t *job)
+{
+    if (!is_gres_limit(job->state_reason))
+        return;
+    job->state_reason = WAIT_NO_REASON;
+    xfree(job->state_desc);
+}
+
 bool limits_allow(const struct test *test, struct kind kind,
                   struct blocked *blocked)
 {
@@ -54,6 +73,7 @@ bool limits_allow(const struct test *test, struct kind kind,
             *blocked = (struct blocked){type, kind};
         return false;
     }
+    forget_refusal(test->job);
     return true;
 }
 

@@ -26,7 +26,7 @@ enum {
 enum reach {
     REACH_IDLE, /* that no job ahead has planned on */
     REACH_BUSY, /* the same, once their jobs have ended */
-    REACH_ALL,  /* which sets none aside, so limits do not count */
+    REACH_ALL,  /* which sets none aside */
 };
 
 struct quest {
@@ -109,9 +109,10 @@ static struct budget empty_budget(const struct quest *q, enum pool_view view)
     return (struct budget){.view = view, .room = q->room, .own = q->own};
 }
 
-/* Searches one group, or else some types. */
-static bool try_sources(struct quest *q, enum reach reach, int group,
-                        uint64_t types)
+/* Searches one group, or else some types. Without `blocked`, limits do not
+ * count. */
+static bool search_sources(struct quest *q, enum reach reach, int group,
+                           uint64_t types, struct blocked *blocked)
 {
     struct budget budget =
         empty_budget(q, reach == REACH_IDLE ? POOL_NOW : POOL_LATER);
@@ -132,7 +133,13 @@ static bool try_sources(struct quest *q, enum reach reach, int group,
               ? steer_search(test, &budget)
               : search(test, &budget, test->nodes)))
         return false;
-    return reach == REACH_ALL || limits_allow(test, budget.kind, &q->blocked);
+    return !blocked || limits_allow(test, budget.kind, blocked);
+}
+
+static bool try_sources(struct quest *q, enum reach reach, int group,
+                        uint64_t types)
+{
+    return search_sources(q, reach, group, types, &q->blocked);
 }
 
 /* The supply comes best first. A mixture of types is the last resort. */
@@ -213,7 +220,7 @@ static bool start_now(struct quest *q)
         asks_demand(p, test->job, 0);
     } else if (q->blocked.type >= 0) {
         /* Slurm gives the limit as the reason, and the job does not start. */
-        if (try_sources(q, REACH_ALL, -1, q->blocked.kind.types)) {
+        if (search_sources(q, REACH_ALL, -1, q->blocked.kind.types, NULL)) {
             limits_blame(test, q->blocked.type);
             link_settle_soon();
             return true;

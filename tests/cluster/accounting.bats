@@ -92,10 +92,20 @@ limit() {
     wait_started "$ranked"
     prints h100 types_of "$(gpus_of "$ranked")"
     as carol srun --gres=gpu:a100:2 true
-    release "$first" "$second" "$ranked"
-    wait_job "$first" COMPLETED
-    wait_job "$second" COMPLETED
-    wait_job "$ranked" COMPLETED
+
+    # Behind a job that waits, only the backfill scheduler starts one.
+    ahead=$(hold carol --gres=gpu:a100:4)
+    wait_blocked "$ahead"
+    behind=$(hold bob -t 5 --gres=gpu:1 --gpu-rank=-vram_gb)
+    wait_started "$behind"
+    prints h100 types_of "$(gpus_of "$behind")"
+    # The job that its limit holds back has no plan, so it keeps no node.
+    wait_for prints N/A as root squeue -h -u bob -t PENDING -o %S
+    as carol scancel "$ahead"
+    release "$first" "$second" "$ranked" "$behind"
+    for job in "$first" "$second" "$ranked" "$behind"; do
+        wait_job "$job" COMPLETED
+    done
 }
 
 @test "a QOS that may preempt does so, whatever else is pending" {
