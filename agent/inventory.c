@@ -261,6 +261,17 @@ static void meet(struct inventory *inventory, const struct pci *pci,
     device_verify(device);
 }
 
+/* A removal that is under way tells of its own end: the kernel takes a device
+ * off the bus before it is done with it, and its slot may still have power. */
+static void take_absence(struct inventory *inventory, struct device *device)
+{
+    if (device->work && device->departure == DEPARTURE_UNDERWAY &&
+        !pci_instance(&device->pci))
+        device_drop_nodes(device);
+    else
+        inventory_forget(inventory, device);
+}
+
 /* After any event but an arrival, a new device at the address is left to its
  * own events, which are still queued behind the last one's removal. */
 static void look_at(struct inventory *inventory, const struct pci *pci,
@@ -273,8 +284,8 @@ static void look_at(struct inventory *inventory, const struct pci *pci,
         return;
     }
     if (device)
-        inventory_forget(inventory, device);
-    if (arrival)
+        take_absence(inventory, device);
+    if (arrival && !inventory_find(inventory, pci->address))
         meet(inventory, pci, true, NULL);
 }
 
@@ -286,7 +297,7 @@ void inventory_refresh(struct inventory *inventory)
         struct device *device = inventory->devices->pdata[i];
 
         if (device->instance != pci_instance(&device->pci))
-            inventory_forget(inventory, device);
+            take_absence(inventory, device);
     }
     for (guint i = 0; i < all->len; i++)
         look_at(inventory, &g_array_index(all, struct pci, i), true);
@@ -299,16 +310,11 @@ static void take_own_event(struct inventory *inventory, const struct pci *pci,
 {
     struct device *device = inventory_find(inventory, pci->address);
 
-    if (strcmp(action, "remove") == 0) {
-        /* The removal's end tells instead: its slot may still have power. */
-        if (device && device->work && device->departure == DEPARTURE_UNDERWAY)
-            device_drop_nodes(device);
-        else if (device)
-            inventory_forget(inventory, device);
-        return;
-    }
-    look_at(inventory, pci,
-            strcmp(action, "add") == 0 || strcmp(action, "bind") == 0);
+    if (strcmp(action, "remove") != 0)
+        look_at(inventory, pci,
+                strcmp(action, "add") == 0 || strcmp(action, "bind") == 0);
+    else if (device)
+        take_absence(inventory, device);
 }
 
 /* An error on a link may be announced only for the bridge above it. */

@@ -358,6 +358,39 @@ START_TEST(an_endless_removal_is_stuck_and_holds_up_nothing)
 }
 END_TEST
 
+/* The kernel takes a device off the bus before it is done with it, and events
+ * of the unbinding may be read after that. */
+START_TEST(a_device_is_not_gone_before_its_removal_has_ended)
+{
+    static const char *const events[][2] = {
+        {"remove", GPU}, {"unbind", GPU}, {"remove", GPU "/drm/renderD128"}};
+
+    start_with_gpu(NVIDIA_TYPE);
+    mock_put("sys/bus/pci/slots/2/address", "0000:03:00\n");
+    const char *power = mock_path("sys/bus/pci/slots/2/power");
+    ck_assert_int_eq(mkfifo(power, 0600), 0);
+    /* The removal's write goes on only when the pipe is read. */
+    const int pipe = open(power, O_RDWR | O_NONBLOCK);
+    char page[4096] = "";
+    while (write(pipe, page, sizeof(page)) > 0)
+        continue;
+    mock_order(EJECT);
+    const enum departure reached = await_search();
+    ck_assert_int_eq(reached, DEPARTURE_UNDERWAY);
+    mock_unplug(GPU);
+    if (_i < LENGTH(events))
+        mock_event(events[_i][0], events[_i][1]);
+    else
+        inventory_refresh(agent_inventory(mock_agent));
+    ck_assert_ptr_nonnull(inventory_find(agent_inventory(mock_agent), GPU));
+    ck_assert_str_eq(mock_access("dev/nvidia0"), "(none)");
+    while (read(pipe, page, sizeof(page)) > 0)
+        continue;
+    mock_expect("{'op': 'gone', 'ejected': true}");
+    close(pipe);
+}
+END_TEST
+
 START_TEST(a_survey_reports_a_device_whose_event_has_not_come)
 {
     start_with_gpu(NVIDIA_TYPE);
@@ -420,6 +453,8 @@ void add_tests(TCase *tests)
                         LENGTH(holds));
     tcase_add_test(tests, an_endless_removal_is_stuck_and_holds_up_nothing);
     tcase_add_test(tests, a_removal_waits_for_a_rescan);
+    tcase_add_loop_test(
+        tests, a_device_is_not_gone_before_its_removal_has_ended, 0, 4);
     tcase_add_test(tests, a_survey_reports_a_device_whose_event_has_not_come);
     tcase_add_test(tests, slots_are_closed_and_no_real_device);
 }
