@@ -66,6 +66,7 @@ fails() {
     says '"node n1" -- "device gpu2" [style=bold];' topology --dot
     fits top top
     fits topology topology
+    wait_for prints true ask bob '.shares[0].seconds >= 3' usage -u alice
 
     as root scancel "$next" "$small" "$held"
     finish "$big"

@@ -146,7 +146,7 @@ descriptors() {
 
 @test "a job is told the name of its description for containers" {
     small_lab
-    run -0 as alice srun --gres=gpu:1 --nodelist=n1 sh -c \
+    run -0 as alice srun --quiet --gres=gpu:1 --nodelist=n1 sh -c \
         'echo "$HOTGRES_CDI_DEVICE"; cat /var/run/cdi/*.json'
     assert_equal "$(jq -r '.kind + "=" + .devices[0].name' <<<"${lines[1]}")" \
         "${lines[0]}"

@@ -59,10 +59,11 @@ END
 }
 
 @test "the replay plays every job that fits, and a pool gathers what nodes split" {
-    # CPUs put the first two jobs on different nodes.
+    # CPUs put the first two jobs on different nodes. Each job lasts for seconds
+    # of real time, as one that ends before the broker sees it gets no attach.
     printf '%s\n' submit,duration,gpus,cpus,memory 0,600,1,60,1024 0,600,1,60,1024 \
-        1,60,2,1,1024 2,60,5,1,1024 >trace.csv
-    run -0 replay --nodes 2 --gpus 2 --seconds 3 --output out trace.csv
+        1,500,2,1,1024 2,60,5,1,1024 >trace.csv
+    run -0 replay --nodes 2 --gpus 2 --seconds 4 --output out trace.csv
     assert_contains "$output" 'leaving out 1 jobs larger than the cluster'
     assert_contains "$output" 'Attaches avoided'
     # Jobs are listed as they end.

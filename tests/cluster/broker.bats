@@ -61,6 +61,7 @@ assert_pool_is_whole() {
         devices '[.devices[] | [.name, .uuid, .state, .host, .slot, .jobs]]'
     assert_equal "$(fabric '[.attaches, .detaches]')" '[2,0]'
 
+    wait_registered n1
     touch "$home/go"
     wait_job "$job" COMPLETED
     assert_equal "$(job_output alice "$job")" "$(cat "$home/before")"
@@ -150,7 +151,7 @@ assert_pool_is_whole() {
 }
 
 @test "empty replies, missing fields and a repeated detach leave the right state (H7)" {
-    small_lab
+    lab_up --nodes 2 --pool a100:2
     local kind node=n2
     assert_equal "$(gpus_of -w n1 --gres=gpu:2)" 2
     for kind in empty missing-fields nonsense no-reply; do
@@ -174,7 +175,7 @@ assert_pool_is_whole() {
 }
 
 @test "a detach that lands late is not overtaken by the next attach" {
-    small_lab
+    lab_up --nodes 2 --pool a100:2
     assert_equal "$(gpus_of -w n1 --gres=gpu:2)" 2
     lab fault late call=detach ms=1000 times=2
     assert_equal "$(gpus_of -w n2 --gres=gpu:2)" 2

@@ -171,6 +171,12 @@ restart_slurmctld() {
     lab start slurmctld
 }
 
+# wait_registered NODE: with a slurmctld that has just started, which would hold
+# back a step until then, and for long after.
+wait_registered() {
+    wait_for eval "as root scontrol show node $1 | grep 'SlurmdStartTime=[0-9]'"
+}
+
 queue_is_empty() {
     prints '' as root squeue --noheader
 }

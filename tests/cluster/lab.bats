@@ -151,7 +151,7 @@ n2 = 0x020000100002' grep -A5 -F '[fabric far]' hotgres/hotgres.conf
     as root sacctmgr -i modify user bob set MaxTRES=gres/gpu=1
     as alice srun --gres=gpu:2 true
     accounted() {
-        assert_contains "$(as alice sacct -XPn -o alloctres)" gres/gpu:a100=2
+        assert_contains "$(as alice sacct -XPn -S now-1hour -o alloctres)" gres/gpu:a100=2
     }
     wait_for accounted
     job=$(submit bob --gres=gpu:2 --wrap true)

@@ -56,11 +56,14 @@ assert_pool_whole() {
 
 @test "a suspended job keeps its GPUs (S10)" {
     lab_up --nodes 2
-    job=$(hold alice --gres=gpu:8)
+    job=$(hold alice -w n1 --gres=gpu:8)
     wait_started "$job"
     as root scontrol suspend "$job"
     next=$(hold bob --gres=gpu:1)
     wait_blocked "$next"
+    # slurmd keeps no order between a suspend and a resume.
+    wait_for on n1 grep -rqx -e FROZEN -e 'frozen 1' /sys/fs/cgroup \
+        --include=freezer.state --include=cgroup.events
     as root scontrol resume "$job"
     prints "$(gpus_of "$job")" as alice srun --jobid "$job" --overlap \
         sh -c 'echo $(gpus-open | sort)'
@@ -74,8 +77,9 @@ assert_pool_whole() {
     job=$(hold alice -t 5 --gres=gpu:8)
     wait_started "$job"
     next=$(hold bob -w n2 --gres=gpu:8)
-    as root scontrol update job="$job" EndTime=now+1
-    wait_started "$next"
+    # Slurm refuses a time that has passed, and looks at limits every 30 s.
+    as root scontrol update job="$job" EndTime=now+10
+    WAIT_TIMEOUT=120 wait_started "$next"
     wait_job "$job" TIMEOUT
     assert_no_violation
 }

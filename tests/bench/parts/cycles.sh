@@ -49,11 +49,16 @@ count_jobs() {
     lab "$1" run -- squeue --noheader --states="$2" --format=%i | wc -l
 }
 
+all_have_started() {
+    (($(count_jobs "$1" PD) == 0))
+}
+
 # fill STATE SIDE
 fill() {
     await all_idle "$2"
     print_jobs "$1" >"$WORK/jobs-$2"
     head -n $((nodes / 4)) "$WORK/jobs-$2" | lab "$2" run -- /home/fill
+    await all_have_started "$2"
     lab "$2" run -- scontrol update PartitionName=main State=DOWN
     tail -n "$pending" "$WORK/jobs-$2" | lab "$2" run -- /home/fill
     [[ "$(count_jobs "$2" R) $(count_jobs "$2" PD)" == "$((nodes / 4)) $pending" ]] ||
