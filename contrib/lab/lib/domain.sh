@@ -73,7 +73,7 @@ domain_arguments() {
 # domain_xml NAME KIND: KIND is a kind of hot-plug, or "hypervisor".
 domain_xml() {
     local memory=512 ports=domain_switch type=qemu cpu=
-    local options="lab_driver=$DRIVER lab_bus=02"
+    local options="lab_driver=$DRIVER lab_bus=02 lab_systemd=$SYSTEMD"
     # The HPET states its own rate, and follows the machine's clock. The TSC is
     # the processor's, and a kernel on a busy machine can mismeasure it.
     local clock=clocksource=hpet

@@ -7,7 +7,7 @@
 
 NODES=4 SLOTS=8 ATTACH_MS=0 DETACH_MS=0 HOST_LIMIT=16 SHARDS=0
 FABRIC_API=expether SLURM='' STOCK=0 ACCOUNTING=0 AUTH=0 BARE=0 CORES=0
-ROOT='' VM=0 NESTED=0 HOTPLUG=acpi DRIVER=uio
+ROOT='' VM=0 NESTED=0 SYSTEMD=0 HOTPLUG=acpi DRIVER=uio
 STANDBY=0
 ENCLOSURE_SIZE=2 HOTGRES_FILES=()
 SWITCHES=0 SPINES=1 CABLES=1 CABLE_MBIT=100 SWITCH_NAMES=()
@@ -151,6 +151,7 @@ options_parse() {
         --auth) AUTH=1 && shift && continue ;;
         --vm) VM=1 && shift && continue ;;
         --nested) NESTED=1 && shift && continue ;;
+        --systemd) SYSTEMD=1 && PACKAGES+=(systemd) && shift && continue ;;
         --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
         --nodes) set_number NODES 1 250 "$1" "${2:-}" ;;
         --slots) set_number SLOTS 1 64 "$1" "${2:-}" ;;

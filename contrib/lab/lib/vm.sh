@@ -17,8 +17,8 @@ vm_check_options() {
     local mode types
     if ((!VM)); then
         [[ $FABRIC_API != libvirt ]] || usage_error "--fabric libvirt needs --vm"
-        [[ "$HOTPLUG $DRIVER $NESTED" == 'acpi uio 0' ]] ||
-            usage_error "--hotplug, --driver and --nested need --vm"
+        [[ "$HOTPLUG $DRIVER $NESTED $SYSTEMD" == 'acpi uio 0 0' ]] ||
+            usage_error "--hotplug, --driver, --nested and --systemd need --vm"
         return
     fi
     contains "$FABRIC_API" expether libvirt ||
