@@ -3,6 +3,8 @@
 # tests/run: every-release
 #
 # The tests of expect.bats that use the pool and take a few seconds at most.
+# test39.23 is left out: it can miss a line of one task's output when another
+# task's follows in the same read, also on stock Slurm.
 
 load suite
 
@@ -21,4 +23,3 @@ setup_file() {
 @test "test39.15" { compare pool; }
 @test "test39.16" { compare pool; }
 @test "test39.22" { compare pool; }
-@test "test39.23" { compare pool; }
