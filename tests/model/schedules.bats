@@ -8,6 +8,9 @@ bats_require_minimum_version 1.5.0
 
 CHECKOUT=$(realpath "$BATS_TEST_DIRNAME/../..")
 
+# Thousands of schedules are one test to Check.
+export CK_TIMEOUT_MULTIPLIER=10
+
 compile() {
     # shellcheck disable=SC2046 # a list of flags
     cc -std=gnu11 -D_GNU_SOURCE -I"$CHECKOUT" -I"$BUILD" "$@" \

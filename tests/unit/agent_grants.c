@@ -381,25 +381,25 @@ START_TEST(a_descriptor_of_one_thread_is_found_in_the_real_proc)
 }
 END_TEST
 
-/* The real /proc also shows the tests that run beside this one. */
-#define GPU_OF_ITS_OWN "0000:ee:00.0"
-
+/* Of the real /proc it sees only itself, as a copy of it may be running. */
 START_TEST(what_any_user_can_open_holds_nothing)
 {
-    struct holders_query query = {.pci = pci_at("", GPU_OF_ITS_OWN),
-                                  .scope = HOLDERS_ALL};
+    struct holders_query query = {.scope = HOLDERS_ALL};
     struct err err;
 
     mock_boot(NVIDIA_TYPE);
     mock_start();
-    mock_add_gpu(GPU_OF_ITS_OWN, 61);
+    mock_add_gpu(GPU, 61);
+    mock_settle();
+    const char *self = mock_text("/proc/%d", getpid());
+    mock_link(self, self);
+    query.pci = pci_at(mock_root, GPU);
     devnodes_add(&query.nodes, "nvidia61", makedev(195, 61));
-    ck_assert_int_ge(
-        open(mock_path(DEVICES GPU_OF_ITS_OWN "/resource"), O_RDONLY), 0);
+    ck_assert_int_ge(open(mock_path(DEVICES GPU "/resource"), O_RDONLY), 0);
     ck_assert_int_ge(open(mock_path("dev/nvidia61"), O_PATH), 0);
     ck_assert(holders_find(&query, 1, &err));
     ck_assert_str_eq(query.holder, "");
-    mock_grant("a", 7, ALICE, GPU_OF_ITS_OWN, "GPU-61");
+    mock_grant("a", 7, ALICE, GPU, "GPU-61");
     ck_assert(holders_find(&query, 1, &err));
     ASSERT_HAS(query.holder, "has /dev/nvidia61 open");
 }
@@ -413,7 +413,7 @@ START_TEST(a_descriptor_parked_by_the_last_user_holds_the_device)
     struct err err;
 
     mock_boot(NVIDIA_TYPE);
-    query.pci = pci_at(mock_path(""), GPU_OF_ITS_OWN);
+    query.pci = pci_at(mock_path(""), GPU);
     devnodes_add(&query.nodes, "nvidia61", makedev(195, 61));
     mock_put("socket", "");
     mock_hold(4242, ALICE, "park", "socket", false);

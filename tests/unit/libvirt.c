@@ -51,20 +51,25 @@ static const char node[] = "<node>"
     "</node>";
 /* clang-format on */
 
+enum {
+    PATIENCE = 100 /* a timeout that is never reached */
+};
+
 static char *directory, *path;
 static struct fabric *fabric;
 static GError *error;
 
-static void configure(const char *url, const char *more)
+static void configure(const char *url, int timeout, const char *more)
 {
     g_autofree char *text = g_strdup_printf(
         "[broker]\nhost=ctl\n[type a]\npci_id=10de:20b0\n[fabric vm]\n"
-        "driver=libvirt\ntimeout=1\nurl=%s%s\n%s\n",
-        url, path, more);
+        "driver=libvirt\ntimeout=%d\nurl=%s%s\n%s\n",
+        timeout, url, path, more);
     FILE *file = fmemopen(text, strlen(text), "r");
     struct err err = {""};
     static struct conf *conf;
 
+    fabric_free(fabric);
     conf = conf_read(file, "f", &err);
     fclose(file);
     ck_assert_msg(conf, "%s", err.text);
@@ -74,9 +79,10 @@ static void configure(const char *url, const char *more)
 static void start_hypervisor(void)
 {
     ck_assert(g_file_set_contents(path, node, -1, NULL));
-    configure("test://", "[hosts vm]\na=bare\nb=FULL\nc=none\nd=off\ne=one\n"
-                         "[device card]\nfabric=vm\nid=0000:3b:00.0\n"
-                         "[device r]\nfabric=vm\nid=shmem:r:4M");
+    configure("test://", PATIENCE,
+              "[hosts vm]\na=bare\nb=FULL\nc=none\nd=off\ne=one\n"
+              "[device card]\nfabric=vm\nid=0000:3b:00.0\n"
+              "[device r]\nfabric=vm\nid=shmem:r:4M");
     ck_assert_msg(fabric, "%s", error->message);
 }
 
@@ -188,12 +194,13 @@ START_TEST(a_libvirtd_that_is_gone_or_silent_costs_a_bounded_wait)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     const int silent = socket(AF_UNIX, SOCK_STREAM, 0);
 
-    configure("qemu+unix:///system?socket=", "");
+    configure("qemu+unix:///system?socket=", PATIENCE, "");
     ck_assert_ptr_null(fabric_list(fabric, &error));
     expect_error(FABRIC_ERROR_DOWN, "No such file");
     g_strlcpy(address.sun_path, path, sizeof(address.sun_path));
     ck_assert_int_eq(bind(silent, (void *)&address, sizeof(address)), 0);
     ck_assert_int_eq(listen(silent, 1), 0);
+    configure("qemu+unix:///system?socket=", 1, "");
     ck_assert(!fabric_detach(fabric, UUID, "one", &error));
     expect_error(FABRIC_ERROR_DOWN, "no answer within 1 s");
     fabric_cancel(fabric);
@@ -239,7 +246,7 @@ static const char *const sections[][2] = {
 
 START_TEST(a_wrong_section_is_refused)
 {
-    configure("test://", sections[_i][0]);
+    configure("test://", PATIENCE, sections[_i][0]);
     expect_error(FABRIC_ERROR_CONFIG, sections[_i][1]);
 }
 END_TEST

@@ -11,7 +11,7 @@
 
 enum {
     NODE_SIZE = 1 << 24, /* plus the device number */
-    PATIENCE_S = 30,
+    PATIENCE_S = 100,
 };
 
 const char *mock_root;
