@@ -105,10 +105,12 @@ END
 # Prints what differs from the simulator's idea of hotgres.conf.
 vm_hotgres_settings() {
     local node board id=${STAND_IN_ID[$DRIVER]} number uri=$LIBVIRT_URI
+    # On a busy machine, emulated kernels may need more than the default minute.
+    printf 'broker.%s_timeout=300\n' attach detach
     if ((NESTED)); then
         uri="qemu+ssh://root@hv/system?socket=$LIBVIRT_SOCKETS/libvirt-sock"
         uri+="&keyfile=/etc/lab/broker-key"
-        printf '%s=300\n' broker.{at,de}tach_timeout 'fabric ee.timeout'
+        echo 'fabric ee.timeout=300'
     fi
     [[ $DRIVER != uio ]] || echo "type ${VM_POOL[0]}.char_drivers=uio"
     if [[ $FABRIC_API == libvirt ]]; then
