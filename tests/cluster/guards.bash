@@ -26,8 +26,9 @@ rogue() {
     echo "$3 $(head -n 1 "$log")" >>"$BATS_TEST_TMPDIR/rogues"
 }
 
+# Its sockets stay bound for a moment after its descriptors have gone.
 is_gone() {
-    ! on "$1" test -e "/proc/$2/fd/1"
+    on "$1" test ! -e "/proc/$2"
 }
 
 stop_rogues() {

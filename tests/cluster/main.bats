@@ -95,9 +95,9 @@ END
 @test "a job cannot open a GPU that came later for the same user's next job (S7)" {
     lab_up --nodes 1
     a=$(submit alice --gres=gpu:1 --wrap 'echo $HOTGRES_GPUS >started.$SLURM_JOB_ID
-        srun sh -c "touch step; until [ -e look ]; do sleep 0.1; done; gpus-open"
+        srun -Q sh -c "touch step; until [ -e look ]; do sleep 0.1; done; gpus-open"
         gpus-open
-        srun gpus-open')
+        srun -Q gpus-open')
     wait_for test -e "$HOTGRES_LAB/home/alice/step"
     b=$(hold alice --gres=gpu:2)
     wait_started "$b"

@@ -35,12 +35,23 @@ pool_is_ready() {
         .agents.connected == .agents.configured and all(.fabrics[]; .up)'
 }
 
+# reload HOST DAEMON: until it serves again.
+reload() {
+    local log=$HOTGRES_LAB/log/${2/agent/agent-$1}.log before
+    before=$(grep -c 'reloaded /etc' "$log") || true
+    on "$1" kill -HUP "$(lab pid "$2" "$1")" &&
+        wait_for prints $((before + 1)) grep -c 'reloaded /etc' "$log"
+}
+
 # systemctl_on HOST WORD...
 systemctl_on() {
     local host=$1 daemon=${*: -1}
     daemon=${daemon#hotgres-}
     case $2 in
-    reload) on "$host" kill -HUP "$(lab pid "$daemon" "$host")" && return ;;
+    reload)
+        reload "$host" "$daemon"
+        return
+        ;;
     restart) lab kill "$daemon" "$host" ;;
     enable) ;;
     *) return 1 ;;

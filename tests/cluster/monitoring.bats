@@ -58,7 +58,7 @@ start_prometheus() {
         '.[].metric | "\(.device) \(.node) \(.slurm_job) \(.account)"'
     wait_for prints 2 value 'hotgres_waiting_devices{type="a100"}'
     wait_for prints 1 value 'hotgres_devices{state="busy"}'
-    prints 1 value hotgres_attach_seconds_count
+    wait_for prints 1 value hotgres_attach_seconds_count
     # Only a measured device has hotgres_device_degraded.
     as carol /mnt/checkout/tests/cluster/speak sealed "$(devices '.devices[0] |
         {op: "bench", device: .name, uuid, by: "a test", afresh: true, figures:

@@ -57,8 +57,9 @@ provoke_every_message() {
     wait_for as carol hotgres fence n1
     restart agent n1
     tap n1 agent n1
-    job=$(submit alice -w n2 --gres=gpu:1 --time=5 --wrap 'sleep 300')
-    wait_for states_are 'busy free'
+    job=$(submit alice -w n2 --gres=gpu:1 --time=5 --wrap 'touch began; sleep 300')
+    wait_for test -e "$HOTGRES_LAB/home/alice/began"
+    states_are 'busy free'
     restart agent n2
     restart_slurmctld
     wait_for all_are_connected
@@ -147,6 +148,8 @@ provoke_every_message() {
     local raw=$BATS_TEST_TMPDIR/raw all=$BATS_TEST_TMPDIR/payloads link
     tap ctl broker
     provoke_every_message
+    # The broker cannot answer before strace has written all that came earlier.
+    as root hotgres info
     tapped_lines >"$raw"
     conforms line <"$raw"
     payloads "$raw" >"$all"

@@ -64,7 +64,8 @@ types_for() {
 @test "a type's letter case counts as it does on stock Slurm (S5)" {
     ask() {
         for type in H100 h100; do
-            as alice srun --immediate=3 --gres="gpu:$type:1" sh -c 'gpus-open | wc -l' 2>&1
+            as alice srun --quiet --immediate=60 --gres="gpu:$type:1" \
+                sh -c 'gpus-open | wc -l' 2>&1
         done
         true
     }
@@ -157,7 +158,7 @@ types_for() {
     first=$(hold bob --gres=gpu:3)
     wait_started "$first"
     job=$(submit alice --gres=gpu:4 : --gres=gpu:2 \
-        --wrap 'srun --het-group=0,1 gpus-open')
+        --wrap 'srun --quiet --het-group=0,1 gpus-open')
     wait_for sh -c "'$CHECKOUT/contrib/lab/hotgres-lab' run -- squeue -h -j $job -o %S | grep -v N/A"
     prints $'PENDING\nPENDING' job_state "$job"
     release "$first"

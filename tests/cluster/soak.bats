@@ -50,11 +50,20 @@ restart() {
     as root scancel "$JOB"
 }
 
+# Backfill may run any job to its end at any time, unless nothing starts.
+update_pending() {
+    local jobs
+    as root scontrol update partition=main state=down
+    mapfile -t jobs < <(as root squeue -h -t PENDING -S -i -o %A)
+    as root scontrol update job="${jobs[RANDOM % 50]}" TimeLimit=1
+    as root scontrol update partition=main state=up
+}
+
 event() {
     local node=n$((RANDOM % 4 + 1))
     case $1 in
     cancel) start_target && as root scancel --quiet --state=RUNNING --partition=main ;;
-    update) as root scontrol update job=$((JOB_COUNT - RANDOM % 50)) TimeLimit=1 ;;
+    update) update_pending ;;
     requeue)
         start_target && as root scontrol requeue "$JOB" && wait_job "$JOB" PENDING &&
             as root scontrol update job="$JOB" StartTime=now+1 &&
@@ -65,7 +74,10 @@ event() {
         start_target && as root scontrol suspend "$JOB" &&
             as root scontrol resume "$JOB" && as root scancel "$JOB"
         ;;
-    time-limit) start_target && as root scontrol update job="$JOB" EndTime=now+1 ;;
+    time-limit)
+        # slurmctld refuses a time that has passed while the request waited.
+        start_target && wait_for as root scontrol update job="$JOB" EndTime=now+1
+        ;;
     shrink)
         start_target -N2 && as root scontrol update job="$JOB" NumNodes=1 &&
             as root scancel "$JOB"

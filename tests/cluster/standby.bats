@@ -123,7 +123,11 @@ other_than() {
     local old pid trace=$HOTGRES_LAB/home/woken.trace
     old=$(wait_acting)
     pid=$(lab pid broker "$old")
+    # Nothing can stop a request that is between its permit and its sending.
+    lab fault stall call=read times=1
+    wait_for log_has fabric 'fault stall strikes'
     lab pause broker "$old"
+    lab fault clear
     assert_job_runs_on n1
     on "$old" setsid --fork strace -f -qq -o /home/woken.trace -e trace=sendto,execve \
         -p "$pid" </dev/null >/dev/null 2>&1

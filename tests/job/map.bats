@@ -77,7 +77,7 @@ cable_problems() {
 @test "hotgres map prints once, also for a job without devices" {
     run -0 step --nodes=2 --gres=gpu:2 hotgres map
     assert_equal "$(grep -c '^gpu[0-7] .* a100 *GPU-' <<<"$output")" 4
-    run -0 step --nodelist=n1,n2 --nodes=2 hotgres map
+    run -0 --separate-stderr step --nodelist=n1,n2 --nodes=2 hotgres map
     assert_equal "$(xargs <<<"$output")" \
         'RANK HOST DEVICES 0 n1 - 1 n2 - Ring of ranks 0,1 Ring of devices -'
 }
