@@ -88,6 +88,8 @@ static int on_column(sqlite3_vtab_cursor *cursor, sqlite3_context *result,
     const struct attribute *column =
         &g_array_index(expr->columns, struct attribute, index);
 
+    if (!expr->device && column->read)
+        sqlite3_result_text(result, "", 0, SQLITE_STATIC);
     if (!expr->device)
         return SQLITE_OK;
     const json_t *value =
@@ -247,17 +249,32 @@ void expr_free(void *data)
     g_free(expr);
 }
 
+/* Returns the type of the value. */
+static int step(struct expr *expr, const struct device *device)
+{
+    expr->device = device;
+    if (sqlite3_step(expr->statement) == SQLITE_ROW)
+        return sqlite3_column_type(expr->statement, 0);
+    sqlite3_reset(expr->statement);
+    return SQLITE_NULL;
+}
+
 bool expr_evaluate(struct expr *expr, const struct device *device,
                    double *value)
 {
-    expr->device = device;
-    if (sqlite3_step(expr->statement) != SQLITE_ROW) {
-        sqlite3_reset(expr->statement);
+    const int type = step(expr, device);
+
+    if (type != SQLITE_INTEGER && type != SQLITE_FLOAT)
         return false;
-    }
-    const int type = sqlite3_column_type(expr->statement, 0);
     *value = sqlite3_column_double(expr->statement, 0);
-    return type == SQLITE_INTEGER || type == SQLITE_FLOAT;
+    return true;
+}
+
+bool expr_gives_text(struct expr *expr, const struct device *device)
+{
+    const int type = step(expr, device);
+
+    return type == SQLITE_TEXT || type == SQLITE_BLOB;
 }
 
 bool expr_is_keyword(const char *name)

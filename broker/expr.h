@@ -20,5 +20,9 @@ void expr_free(void *expr);
 bool expr_evaluate(struct expr *expr, const struct device *device,
                    double *value);
 
+/* Whether its value is text or a blob. For NULL, the device has nothing but the
+ * built-in attributes, which are empty. */
+bool expr_gives_text(struct expr *expr, const struct device *device);
+
 /* Whether a name would have to be quoted. */
 bool expr_is_keyword(const char *name);

@@ -17,6 +17,15 @@ static bool parse(struct core *core, const char *text,
     return (*value = expr_new(core, text, err)) != NULL;
 }
 
+static bool parse_rank(struct core *core, const char *text,
+                       const struct wishes *wishes, void **value,
+                       struct err *err)
+{
+    return parse(core, text, wishes, value, err) &&
+           (!expr_gives_text(*value, NULL) ||
+            err_set(err, "it gives text, and must give a number"));
+}
+
 static bool admits(void *expr, const struct device *device)
 {
     double value = 0;
@@ -34,7 +43,7 @@ static double rank(void *expr, const struct device *device)
 const struct wish_kind wish_require = {
     .parse = parse, .free = expr_free, .admits = admits};
 const struct wish_kind wish_rank = {
-    .parse = parse, .free = expr_free, .rank = rank};
+    .parse = parse_rank, .free = expr_free, .rank = rank};
 
 static bool knows_all_devices(const struct core *core)
 {
@@ -92,6 +101,29 @@ static bool has_enough(struct core *core, struct wishes *wishes, int needed,
                    needed, count + others, hint);
 }
 
+/* An attribute's type is each device's own. Those without a rank come last. */
+static bool ranks_by_number(struct core *core, struct wishes *wishes,
+                            struct err *err)
+{
+    if (!wishes->has[WISH_RANK])
+        return true;
+    const GArray *matches = wishes_matches(core, wishes);
+
+    for (guint i = matches->len; i-- > 0;) {
+        const struct candidate *match =
+            &g_array_index(matches, struct candidate, i);
+
+        if (match->rank > -INFINITY)
+            break;
+        if (wishes_judge(wishes, match->device) &&
+            expr_gives_text(wishes->values[WISH_RANK], match->device))
+            return err_set(
+                err, "--gpu-rank: it gives text for %s, and must give a number",
+                match->device->name);
+    }
+    return true;
+}
+
 static int bounded(const json_t *message, const char *key)
 {
     return (int)CLAMP(number_of(message, key), 0, INT32_MAX);
@@ -107,7 +139,8 @@ json_t *match_check(struct core *core, json_t *message, struct err *err)
     struct wishes *wishes =
         wishes_get(core, json_object_get(message, "wishes"), err);
     const bool ok = wishes && wishes_check(core, wishes, &size, err) &&
-                    has_enough(core, wishes, size.devices, size.type, err);
+                    has_enough(core, wishes, size.devices, size.type, err) &&
+                    ranks_by_number(core, wishes, err);
 
     wishes_put(core, wishes);
     return ok ? json_pack("{s:s}", "op", "possible") : NULL;
@@ -132,8 +165,10 @@ bool match_list(struct core *core, struct peer *peer, json_t *message,
     struct wishes *wishes =
         wishes_get(core, json_object_get(message, "wishes"), err);
 
-    if (!wishes)
+    if (!wishes || !ranks_by_number(core, wishes, err)) {
+        wishes_put(core, wishes);
         return false;
+    }
     const GArray *matches = wishes_matches(core, wishes);
     const guint count =
         MIN(matches->len, CLAMP(number_of(message, "first"), 0, MATCHES_MAX));

@@ -99,6 +99,7 @@ END
 @test "wishes that can never be met are refused with the cause" {
     refused 'syntax error' --gres=gpu:1 --gpu-require='vram_gb >'
     refused 'unknown attribute vram' --gres=gpu:1 --gpu-rank=vram
+    refused 'must give a number' --gres=gpu:1 --gpu-rank=rack
     refused 'no device of the pool meets it' --gres=gpu:1 --gpu-require='vram_gb > 80'
     refused 'no h100 device' --gres=gpu:h100:1 "$FAST"
     refused 'needs 4 devices, and only 2' -N2 --gres=gpu:2 "$FAST"

@@ -67,6 +67,30 @@ START_TEST(expressions_select_and_rank)
 }
 END_TEST
 
+START_TEST(a_rank_that_gives_text_is_refused)
+{
+    static const char *const ranks[][2] = {
+        {"type", "--gpu-rank: it gives text, and must give a number"},
+        {"enclosure", "it gives text,"},
+        {"'gflops'", "it gives text,"},
+        {"x'01'", "it gives text,"},
+        {"rack", "it gives text for gpu1,"},
+        {"iif(vram_gb > 50, name, 1)", "it gives text for gpu3,"},
+    };
+
+    furnish();
+    for (size_t i = 0; i < G_N_ELEMENTS(ranks); i++) {
+        assert_has(match("true", ranks[i][0]), ranks[i][1]);
+        assert_has(text_at(ask(json_pack("{s:s, s:{s:s}}", "op", "possible",
+                                         "wishes", "gpu-rank", ranks[i][0])),
+                           "message"),
+                   ranks[i][1]);
+    }
+    ck_assert_str_eq(match("true", "type == 'h100'"), "3012");
+    ck_assert_str_eq(match("true", "length(rack)"), "1023");
+}
+END_TEST
+
 static const char *const refusals[][2] = {
     {"", "syntax error"},
     {"vram_gb >", "syntax error"},
@@ -174,6 +198,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, world_destroy);
     tcase_add_loop_test(tests, expressions_select_and_rank, 0, LENGTH(answers));
+    tcase_add_test(tests, a_rank_that_gives_text_is_refused);
     tcase_add_loop_test(tests, what_is_no_plain_expression_is_refused, 0,
                         LENGTH(refusals));
     tcase_add_test(tests, an_expression_is_bounded_in_length_depth_and_steps);
