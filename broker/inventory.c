@@ -35,8 +35,8 @@ void inventory_distrust(struct core *core)
 {
     if (core->forgetful)
         return;
-    g_warning("the store is older than an agent's memory: nothing moves until "
-              "the fabric's timeout has passed since the start");
+    g_warning("the store is older than the cluster's memory: nothing moves "
+              "until the fabric's timeout has passed since the start");
     core->forgetful = true;
     FOR_EACH (struct device, device, core->devices)
         distrust(core, device);

@@ -145,7 +145,10 @@ static bool hello(struct core *core, struct peer *peer, json_t *message,
     replace(core, core->controller);
     peer->kind = PEER_CONTROLLER;
     core->controller = peer;
-    core->session++;
+    /* It has had a mirror of this term, or a later one, from another broker. */
+    if (core->session++ == 0 &&
+        number_of(message, "epoch") >> EPOCH_BITS >= core->term)
+        inventory_distrust(core);
     privacy_learn(core, message);
     return true;
 }

@@ -25,6 +25,7 @@ enum {
     TEXT_MAX = 400,               /* bytes kept of a reason or a name */
     DEVICES_PER_MESSAGE = 80,     /* fits even if all their texts are longest */
     CONTROLLER_WAIT = 5 * SECOND, /* for `ack` and for `handled` */
+    EPOCH_BITS = 36, /* of an epoch or a serial; the term is above them */
 };
 
 /* In order of priority. So every host has taken its own warm devices before a

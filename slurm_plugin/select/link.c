@@ -129,8 +129,9 @@ static json_t *hello(const struct link *link)
         json_array_append_new(public, json_string("jobs"));
     if (!(link->private_data & PRIVATE_DATA_USAGE))
         json_array_append_new(public, json_string("usage"));
-    return json_pack("{s:s, s:s, s:o}", "op", "hello", "role", "controller",
-                     "public", public);
+    return json_pack("{s:s, s:s, s:o, s:I}", "op", "hello", "role",
+                     "controller", "public", public, "epoch",
+                     MAX(state.heard, 0));
 }
 
 static bool connect_broker(struct link *link, struct err *err)
@@ -175,6 +176,8 @@ static void apply_mirror(struct link *link)
         link->gained |= pool_update(state.pool, part) && state.starved;
         pool_set_live(state.pool, true);
         state.epoch = epoch;
+        if (json_is_true(json_object_get(part, "first")))
+            state.heard = epoch;
         if (json_is_true(json_object_get(part, "ack")))
             json_array_append_new(
                 link->orders,

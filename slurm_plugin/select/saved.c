@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The file is replaced whole. It is only a cache: without it, jobs wait. */
+/* The file is replaced whole. Without it jobs wait, and only an agent can tell
+ * the broker that its store is lost. */
 #include "slurm_plugin/select/saved.h"
 
 #include <errno.h>
@@ -18,6 +19,8 @@ void saved_load(void)
 
     pool_update(state.pool, saved);
     nodes_remember(json_object_get(saved, "slots"));
+    if (json_object_get(saved, "heard"))
+        state.heard = json_integer_value(json_object_get(saved, "heard"));
     json_decref(saved);
 }
 
@@ -39,18 +42,21 @@ void saved_store(void)
 {
     static unsigned stored_inventory;
     static unsigned stored_slots;
+    static json_int_t stored_heard;
     unsigned version = 0;
     json_t *saved = NULL;
     char *file = NULL;
 
     pthread_mutex_lock(&state.lock);
     const json_t *slots = nodes_remembered(&version);
-    if (version != stored_slots ||
+    if (version != stored_slots || state.heard != stored_heard ||
         pool_inventory_version(state.pool) != stored_inventory) {
         stored_slots = version;
+        stored_heard = state.heard;
         stored_inventory = pool_inventory_version(state.pool);
         saved = pool_inventory(state.pool);
         json_object_set_new(saved, "slots", json_deep_copy(slots));
+        json_object_set_new(saved, "heard", json_integer(state.heard));
         file = xstrdup(path);
     }
     pthread_mutex_unlock(&state.lock);

@@ -16,6 +16,7 @@ struct select_state {
     struct conf *conf; /* NULL outside the acting slurmctld */
     struct pool *pool;
     json_int_t epoch; /* of the mirror */
+    json_int_t heard; /* of the last mirror that began afresh; it is saved */
     bool starved;     /* a job has waited since the scheduler was last woken */
 };
 

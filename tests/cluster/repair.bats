@@ -137,3 +137,19 @@ assert_both_go_to() {
     finish "$waiting"
     assert_both_go_to n2
 }
+
+@test "a lost store is noticed though everything else has restarted" {
+    local log=$HOTGRES_LAB/log/broker.log before
+    assert_both_go_to n2
+    lab kill broker
+    before=$(grep -c 'the store is older' "$log" || true)
+    on ctl sh -c 'rm /var/lib/hotgres/hotgres.db*'
+    lab kill agent n1 && lab start agent n1
+    lab kill agent n2 && lab start agent n2
+    restart_slurmctld
+    lab start broker
+    wait_for prints $((before + 1)) grep -c 'the store is older' "$log"
+    wait_for all_are_connected
+    wait_for all_agree
+    assert_no_violation
+}

@@ -171,8 +171,12 @@ START_TEST(a_lost_store_waits_for_a_late_call_even_across_a_restart)
         json_object_clear(world.disk[i]);
     world_start_broker();
     world_connect_all();
-    json_object_set_new(g_queue_peek_head(&world.nodes[0].link.to_broker),
-                        "term", json_integer(world.term));
+    if (_i)
+        json_object_set_new(g_queue_peek_head(&world.controller.to_broker),
+                            "epoch", json_integer(world.term << 36));
+    else
+        json_object_set_new(g_queue_peek_head(&world.nodes[0].link.to_broker),
+                            "term", json_integer(world.term));
     world_run(100);
     ck_assert(!slurm_sees_usable(0));
     world_begin();
@@ -189,8 +193,8 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_node_gets_no_device_while_the_command_runs);
-    tcase_add_test(tests,
-                   a_lost_store_waits_for_a_late_call_even_across_a_restart);
+    tcase_add_loop_test(
+        tests, a_lost_store_waits_for_a_late_call_even_across_a_restart, 0, 2);
     tcase_add_test(
         tests, the_command_waits_for_slurm_and_only_its_success_frees_a_device);
     tcase_add_test(tests,
