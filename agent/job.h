@@ -13,4 +13,8 @@ char *job_cgroup(const char *root, int step_pid);
  * Returns a number that changes when cgroups come or go there. */
 unsigned job_processes(const char *cgroup, GArray *pids);
 
+/* Undoes Slurm's suspension of the job's steps. On cgroup v1 a frozen process
+ * outlives even SIGKILL. */
+void job_thaw(const char *root, const char *cgroup);
+
 bool job_has(const GArray *pids, int pid);

@@ -69,6 +69,8 @@ static bool send_all(const struct recall *recall, int signal)
         kill(pid, signal);
         kill(pid, SIGCONT);
     }
+    if (any && signal)
+        job_thaw(recall->order.root, recall->cgroup);
     return any;
 }
 

@@ -225,10 +225,37 @@ void runs_adopt(job_record_t *job)
         stop(run);
 }
 
-void runs_stop(const job_record_t *job)
+/* slurmstepd may requeue a borrower before the broker asks. */
+static bool may_be_our_requeue(const job_record_t *job)
+{
+    const struct run *run = find(job->job_id);
+
+    return run && (run->requeued || asks_borrows(job));
+}
+
+/* `scontrol suspend` takes a job's priority, and only a resume gives it back.
+ * A hold has a reason, and `scontrol requeuehold` sets its own after this. */
+static void undo_suspension(job_record_t *job)
+{
+    if (job->priority > 0 || !(job->job_state & JOB_REQUEUE) ||
+        job->state_reason == WAIT_HELD || job->state_reason == WAIT_HELD_USER)
+        return;
+    const job_record_t *leader =
+        job->het_job_id ? find_job_record(job->het_job_id) : NULL;
+    bool ours = may_be_our_requeue(job);
+
+    if (leader && leader->het_job_list)
+        FOR_EACH (const job_record_t, component, leader->het_job_list)
+            ours |= may_be_our_requeue(component);
+    if (ours)
+        set_job_prio(job);
+}
+
+void runs_stop(job_record_t *job)
 {
     struct run *run = job->gres_list_alloc ? find(job->job_id) : NULL;
 
+    undo_suspension(job);
     if (run)
         stop(run);
 }
@@ -369,7 +396,6 @@ bool runs_reap(bool all)
         else if (all)
             stop(run);
         const bool completing = job && IS_JOB_COMPLETING(job);
-        /* slurmstepd may requeue a borrower before the broker asks. */
         run->requeued |= job && IS_JOB_PENDING(job) && asks_borrows(job);
         if (run->stopping)
             released |=
@@ -393,7 +419,9 @@ static void fail_job(struct run *run, job_record_t *job, const char *reason)
     last_job_update = time(NULL);
     for (size_t i = 0; i < run->part_count; i++)
         nodes_shun(run->parts[i].node);
-    run->requeued = job->batch_flag && requeue_unlocked(job);
+    run->requeued = true; /* for runs_stop() */
+    if (!job->batch_flag || !requeue_unlocked(job))
+        run->requeued = false;
     slurm_info("hotgres: job %u %s: %s", run->job_id,
                run->requeued ? "is requeued" : "fails", reason);
     if (run->requeued)

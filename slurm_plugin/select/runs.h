@@ -37,7 +37,7 @@ void runs_start(job_record_t *job);
  */
 void runs_adopt(job_record_t *job);
 
-void runs_stop(const job_record_t *job);
+void runs_stop(job_record_t *job);
 void runs_drop_node(const job_record_t *job, int index);
 
 /* Releases what completing jobs have left; with `all`, also looks for jobs that
