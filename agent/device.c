@@ -98,11 +98,12 @@ static bool restrict_nodes(struct device *device)
     size_t count = 0;
     const char *run = NULL;
     json_t *uid = NULL;
+    const bool shared = device->fixed && !device->withheld;
     bool any = false;
 
     json_object_foreach (device->runs, run, uid)
         users[count++] = json_integer_value(uid);
-    if (device->fixed)
+    if (shared)
         users[count++] = device->inventory->home->owner;
     for (size_t i = 0; i < device->facts.own.count; i++) {
         const struct devnode *node = &device->facts.own.items[i];
@@ -112,8 +113,7 @@ static bool restrict_nodes(struct device *device)
         if (device->inventory->home)
             home_note_access(device, node);
         /* The owner, who is last, keeps every node of a fixed device. */
-        const size_t first =
-            is_guarded(device, node) ? 0 : count - device->fixed;
+        const size_t first = is_guarded(device, node) ? 0 : count - shared;
         if (!devnode_restrict(device->pci.root, node, users + first,
                               count - first, &changed, &err))
             fail_for_now(device, err.text);
@@ -521,7 +521,8 @@ static int overwrite_timeout(const struct device *device)
 }
 
 /* What costs nothing is done unasked. A driver that scrubs wipes what is freed,
- * but not what a host that crashed never freed. */
+ * but not what a host that crashed never freed. An owner who waits for a
+ * device gets an overwrite in place of a scrub that is switched off. */
 static void clear_if_due(struct device *device)
 {
     static const struct work_kind kind = {"the overwrite", WORK_PROCESS,
@@ -534,9 +535,11 @@ static void clear_if_due(struct device *device)
     device->clear_wanted = false;
     if (device->clean || is_granted(device))
         return;
-    if (!exempt && vendor->scrubs && !vendor->scrubs(&device->pci, &err))
+    const bool scrubs =
+        !exempt && vendor->scrubs && vendor->scrubs(&device->pci, &err);
+    if (!exempt && vendor->scrubs && !scrubs && !home_awaits_clearing(device))
         on_cleared(device, NULL, err.text);
-    else if (exempt || (vendor->scrubs && device->flushed))
+    else if (exempt || (scrubs && device->flushed))
         on_cleared(device, NULL, NULL);
     else if (wanted)
         start_errand(device, &kind, overwrite_timeout(device));
@@ -591,6 +594,7 @@ void device_free(struct device *device)
     stop_watching_holder(device);
     g_clear_handle_id(&device->patience, g_source_remove);
     g_clear_handle_id(&device->deadline, g_source_remove);
+    g_clear_handle_id(&device->retry, g_source_remove);
     /* A removal may still have a slot to switch off. An overwrite, though,
      * would go on in the next device. */
     if (device->work && device->departure >= DEPARTURE_UNDERWAY)

@@ -46,6 +46,9 @@ struct device {
     bool at_home, fixed;
     bool owned;    /* its owner has it, and the agent only reads it */
     bool borrowed; /* it has not been cleared since others had it */
+    bool withheld; /* and that has failed: a fixed one is closed to its owner */
+    guint retry;   /* the timer of the next attempt */
+    int retries;
     json_t
         *access; /* by path: who could open its nodes, by the system's will */
 

@@ -51,9 +51,10 @@ static json_t *save_loan(const struct device *device)
     if (!device->lent && json_object_size(device->access) == 0 &&
         !device->at_home)
         return NULL;
-    return json_pack("{s:b, s:b, s:b, s:O}", "lent", device->lent, "at_home",
-                     device->at_home, "owned", device->owned, "access",
-                     device->access);
+    return json_pack("{s:b, s:b, s:b, s:b, s:b, s:O}", "lent", device->lent,
+                     "borrowed", device->borrowed, "withheld", device->withheld,
+                     "at_home", device->at_home, "owned", device->owned,
+                     "access", device->access);
 }
 
 /* The configuration may have changed since. */
@@ -71,6 +72,11 @@ static void restore_loan(struct device *device, const json_t *saved)
         holders_add_user(&device->users, json_integer_value(uid));
     if (device->name)
         home_recognize(device);
+    /* No step is let go before this is saved, and nobody else had it. */
+    if (device->fixed && saved) {
+        device->borrowed = json_is_true(json_object_get(saved, "borrowed"));
+        device->withheld = json_is_true(json_object_get(saved, "withheld"));
+    }
 }
 
 json_t *device_save(const struct device *device)

@@ -6,6 +6,10 @@
 #include "agent/inventory.h"
 #include "agent/work.h"
 
+enum {
+    RETRIES_MAX = 6 /* that double the pause: from 1 s to about a minute */
+};
+
 static bool is_fixed(const struct device *device,
                      const struct conf_device *named)
 {
@@ -58,6 +62,11 @@ bool home_wants(const struct device *device)
     return device->at_home && (device->owned || !device->inventory->home->lent);
 }
 
+bool home_awaits_clearing(const struct device *device)
+{
+    return device->fixed && device->borrowed && home_wants(device);
+}
+
 void home_note_access(struct device *device, const struct devnode *node)
 {
     g_autofree char *access = devnode_describe(device->pci.root, node);
@@ -108,19 +117,51 @@ static void hand_back(struct device *device)
     forget_fault(device);
     device->search = SEARCH_DONE;
     device->owned = true;
-    device->fresh = device->lent = false;
+    device->fresh = device->lent = device->withheld = false;
     device->borrowed = device->clear_wanted = device->clean = false;
     open_nodes(device);
     g_message("%s is back with its owner", device->name);
 }
 
-/* A fixed device is never closed to its owner, so keeping it back after a
- * failure would protect nobody. */
 static bool may_hand_back(const struct device *device)
 {
-    if (device->fixed)
-        return !device->borrowed || device->fault;
-    return !device->borrowed && !device->awaited;
+    return !device->borrowed && (device->fixed || !device->awaited);
+}
+
+static gboolean try_again(void *data)
+{
+    struct device *device = data;
+
+    device->retry = 0;
+    device->retries = MIN(device->retries + 1, RETRIES_MAX + 1);
+    device->search = SEARCH_WANTED;
+    forget_fault(device);
+    device_verify(device);
+    return G_SOURCE_REMOVE;
+}
+
+/* A fixed device is open to its owner during a loan, but not with a borrower's
+ * data in it. No fault ends the attempts to clear it for an owner who waits. */
+static void withhold_if_due(struct device *device)
+{
+    const bool due = device->fixed && device->borrowed &&
+                     json_object_size(device->runs) == 0 &&
+                     (device->fault || device->withheld);
+
+    if (due != device->withheld) {
+        device->withheld = due;
+        if (due)
+            g_warning("%s is closed to its owner until it is cleared: %s",
+                      device->name, device->fault);
+        device_guard_nodes(device);
+    }
+    if (!due || !home_wants(device)) {
+        g_clear_handle_id(&device->retry, g_source_remove);
+        device->retries = 0;
+    } else if (device->fault && !device->work && !device->retry) {
+        device->retry = g_timeout_add(
+            device->retries ? 500U << device->retries : 0, try_again, device);
+    }
 }
 
 void home_advance(struct device *device)
@@ -136,4 +177,5 @@ void home_advance(struct device *device)
         else if (!device->work)
             device->clear_wanted = true;
     }
+    withhold_if_due(device);
 }

@@ -23,6 +23,9 @@ void home_recognize(struct device *device);
 /* Whether it is on its way back to its owner, or there. */
 bool home_wants(const struct device *device);
 
+/* Whether it is a fixed device that only its clearing keeps from its owner. */
+bool home_awaits_clearing(const struct device *device);
+
 /* Remembers who could open the node, if that is not the agent's doing. */
 void home_note_access(struct device *device, const struct devnode *node);
 

@@ -158,6 +158,58 @@ START_TEST(a_device_that_cannot_be_cleared_is_not_handed_back)
 }
 END_TEST
 
+#define PARAMS "proc/driver/nvidia/params"
+#define NO_SCRUB "RMDisableScrubOnFree=1\n"
+#define CLOSED "u::rw-,g::---,o::---"
+
+START_TEST(a_fixed_device_is_withheld_until_a_clearing_works)
+{
+    start_owned(FIXED);
+    lend_to_alice();
+    mock_put(PARAMS, NO_SCRUB);
+    mock_put("no-cuda", "");
+    consent(false);
+    ASSERT_HAS(REASON(mock_expect("{'state': 'broken'}")), "no CUDA");
+    if (_i) {
+        mock_start();
+        mock_expect("{'state': 'broken'}");
+    }
+    ck_assert_str_eq(mock_access("dev/nvidia4"), CLOSED);
+    mock_remove("no-cuda");
+    mock_expect("{'state': 'owned'}");
+    ck_assert_str_eq(mock_access("dev/nvidia4"), OPEN);
+}
+END_TEST
+
+START_TEST(an_overwrite_returns_a_fixed_device_that_is_not_scrubbed)
+{
+    start_owned(FIXED);
+    lend_to_alice();
+    mock_put(PARAMS, NO_SCRUB);
+    consent(false);
+    mock_expect("{'state': 'owned'}");
+    ck_assert_str_eq(mock_access("dev/nvidia4"), OPEN);
+}
+END_TEST
+
+START_TEST(a_fault_keeps_no_fixed_device_that_can_be_cleared_or_had_no_job)
+{
+    start_owned(FIXED);
+    if (_i) {
+        lend_to_alice();
+        inventory_take_event(agent_inventory(mock_agent), "change", GPU, "AER");
+    } else {
+        mock_put("no-cuda", "");
+        set_sessions(0);
+    }
+    mock_expect("{'state': 'broken'}");
+    mock_start();
+    consent(false);
+    mock_expect("{'state': 'owned'}");
+    ck_assert_str_eq(mock_access("dev/nvidia4"), OPEN);
+}
+END_TEST
+
 START_TEST(a_sensor_that_babbles_ends_the_loan)
 {
     start_owned(FIXED);
@@ -260,6 +312,13 @@ void add_tests(TCase *tests)
         tests, a_device_that_is_held_cannot_leave_and_comes_back_at_once, 0, 2);
     tcase_add_loop_test(
         tests, a_device_that_cannot_be_cleared_is_not_handed_back, 0, 2);
+    tcase_add_loop_test(
+        tests, a_fixed_device_is_withheld_until_a_clearing_works, 0, 2);
+    tcase_add_test(tests,
+                   an_overwrite_returns_a_fixed_device_that_is_not_scrubbed);
+    tcase_add_loop_test(
+        tests, a_fault_keeps_no_fixed_device_that_can_be_cleared_or_had_no_job,
+        0, 2);
     tcase_add_loop_test(tests, a_sensor_that_babbles_ends_the_loan, 0, 2);
     tcase_add_loop_test(tests, a_borrowers_cpu_time_does_not_count, 0, 2);
     tcase_add_test(tests, a_borrowers_memory_on_an_amd_gpu_does_not_count);

@@ -282,10 +282,9 @@ void mock_event(const char *action, const char *address)
 
 /* For the tests that are not about CUDA. */
 bool __wrap_nvlibs_overwrite(const struct pci *pci, struct err *err);
-bool __wrap_nvlibs_overwrite(G_GNUC_UNUSED const struct pci *pci,
-                             G_GNUC_UNUSED struct err *err)
+bool __wrap_nvlibs_overwrite(const struct pci *pci, struct err *err)
 {
-    return true;
+    return !file_exists("%s/no-cuda", pci->root) || err_set(err, "no CUDA");
 }
 
 void mock_add_gpu(const char *address, unsigned minor)
