@@ -94,6 +94,7 @@ bool ask_request(struct core *core, G_GNUC_UNUSED struct peer *peer,
         offer = offer_new(core, job, texts);
     offer->uid = number_of(message, "uid");
     offer->priority = number_of(message, "priority");
+    offer->submitted = number_of(message, "submitted");
     offer->lasts = time_of(message, "seconds");
     offers_wake(core);
     if (serial == offer->serial)

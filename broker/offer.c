@@ -262,6 +262,38 @@ static bool choose(struct core *core, struct offer *offer)
     return true;
 }
 
+static bool could_use_pick_of(const struct offer *rival,
+                              const struct offer *offer)
+{
+    for (guint i = 0; i < offer->picks->len; i++) {
+        const struct device *device = offer_pick(offer, i)->device;
+        guint j = 0;
+
+        while (j < rival->picks->len &&
+               !pick_fits(offer_pick(rival, j), device))
+            j++;
+        if (j < rival->picks->len && wishes_allow(rival->wishes, device))
+            return true;
+    }
+    return false;
+}
+
+/* A job ahead that waits for busy devices may not have seen the picks become
+ * idle: it awaits an ack, or the round is paced. So it chooses now. */
+static bool outlasts_rivals(struct core *core, const struct offer *offer)
+{
+    FOR_EACH (struct offer, rival, core->market.offers) {
+        if (!rival->firm || !rival->expected || offer_is_binding(rival) ||
+            !offer_precedes(rival, offer) || !could_use_pick_of(rival, offer))
+            continue;
+        if (!choose(core, rival))
+            forget_picks(core, rival);
+        if (!picks_hold(core, offer))
+            return false;
+    }
+    return true;
+}
+
 static void review_waiting(struct core *core, struct offer *offer)
 {
     if (!offer->wishes)
@@ -276,7 +308,8 @@ static void review_waiting(struct core *core, struct offer *offer)
         forget_picks(core, offer);
     if (awaits_ack(core, offer))
         return;
-    if (offer->firm && picks_hold(core, offer) && !is_contested(core, offer))
+    if (offer->firm && picks_hold(core, offer) && !is_contested(core, offer) &&
+        outlasts_rivals(core, offer))
         promise(core, offer);
     tell(core, offer, supply_describe(core, offer));
 }

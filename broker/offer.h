@@ -13,7 +13,7 @@ struct dead_end {
 
 struct offer {
     /* What slurmctld has said. */
-    json_int_t job, uid, priority, serial;
+    json_int_t job, uid, priority, submitted, serial;
     int64_t session;
     json_t *texts;
     GArray *picks;   /* its demand; empty until it has chosen nodes */

@@ -35,6 +35,8 @@ bool offer_precedes(const struct offer *first, const struct offer *second)
         return first->run;
     if (first->priority != second->priority)
         return first->priority > second->priority;
+    if (first->submitted != second->submitted)
+        return first->submitted < second->submitted;
     return first->job < second->job;
 }
 

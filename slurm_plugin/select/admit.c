@@ -259,6 +259,11 @@ int admit(const struct test *test, slurm_list **victims)
     if (!(test->wishes ? picky_admit(test, admit_by_counts)
                        : admit_by_counts(test)))
         return fit.refusal;
+    if (test->mode == SELECT_MODE_RUN_NOW && asks_hold_back(test)) {
+        search_discard(test);
+        state.starved = true;
+        return SLURM_ERROR;
+    }
     bit_copybits(test->nodes, fit.nodes);
     if (victims && fit.victims) {
         FREE_NULL_LIST(*victims);

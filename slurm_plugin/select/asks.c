@@ -88,6 +88,8 @@ static void forget(struct petition *p)
 {
     const uint32_t uid = p->uid;
 
+    if (p->turn)
+        link_wake_later(0);
     json_decref(p->wishes);
     json_decref(p->answer);
     xfree(p->shares);
@@ -109,22 +111,35 @@ void asks_clear(void)
         forget(petitions);
 }
 
+/* As in Slurm's queue, where a job has the place of its best partition. */
 static json_int_t priority_of(const job_record_t *job)
 {
-    const json_int_t tier = job->part_ptr ? job->part_ptr->priority_tier : 0;
+    const json_int_t reserved = job->resv_id || job->resv_ptr;
+    json_int_t tier = job->part_ptr ? job->part_ptr->priority_tier : 0;
 
-    return tier << 32 | job->priority;
+    if (job->part_ptr_list)
+        FOR_EACH (const part_record_t, partition, job->part_ptr_list)
+            tier = MAX(tier, partition->priority_tier);
+    return reserved << 48 | tier << 32 | job->priority;
 }
 
 static void send_ask(const struct petition *p, const job_record_t *job)
 {
-    link_send(
-        json_pack("{s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "op", "ask",
-                  "job", (json_int_t)p->job_id, "uid", (json_int_t)job->user_id,
-                  "serial", p->serial, "priority", p->priority, "seconds",
-                  (json_int_t)plans_duration(job), "begins",
-                  (json_int_t)p->begins, "wishes", json_deep_copy(p->wishes),
-                  "demand", plans_describe(p->shares, p->share_count)));
+    link_send(json_pack(
+        "{s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "op", "ask",
+        "job", (json_int_t)p->job_id, "uid", (json_int_t)job->user_id, "serial",
+        p->serial, "priority", p->priority, "submitted", p->submitted,
+        "seconds", (json_int_t)plans_duration(job), "begins",
+        (json_int_t)p->begins, "wishes", json_deep_copy(p->wishes), "demand",
+        plans_describe(p->shares, p->share_count)));
+}
+
+static void rank(struct petition *p, const job_record_t *job)
+{
+    if (p->priority == priority_of(job))
+        return;
+    p->priority = priority_of(job);
+    send_ask(p, job);
 }
 
 /* Whether the first has less claim to a place, were the newcomer let in. The
@@ -183,14 +198,13 @@ struct petition *asks_open(const struct test *test)
                                .uid = job->user_id,
                                .serial = ++last_serial,
                                .priority = -1,
+                               .submitted = job->details->submit_time,
                                .wishes = parse(test->wishes)};
         count_kin(p->uid);
     }
     p->tested = net_now();
-    if (p->priority != priority_of(job)) {
-        p->priority = priority_of(job);
-        send_ask(p, job);
-    }
+    p->types = test->request.types;
+    rank(p, job);
     const job_record_t *ahead =
         p->yield_to ? find_job_record(p->yield_to) : NULL;
     if (!ahead || !plans_job_waits(ahead))
@@ -352,8 +366,73 @@ void asks_yield(const struct test *test)
     }
 }
 
+void asks_keep_turn(struct petition *p, enum turn turn)
+{
+    if (!asks_is_answered(p) && p->turn != TURN_NOW)
+        p->turn = turn;
+}
+
+static bool has_turn_before(const struct petition *p, job_record_t *job)
+{
+    job_record_t *ahead = p->turn ? find_job_record(p->job_id) : NULL;
+
+    return ahead && ahead != job && ahead->part_ptr && plans_job_waits(ahead) &&
+           plans_go_before(ahead, ahead->part_ptr, ahead->priority, job);
+}
+
+static bool claim_has(uint64_t types)
+{
+    for (size_t i = 0; i < fit.claim.count; i++)
+        if (types & SLOT_BIT(fit.claim.shares[i].type))
+            return true;
+    return false;
+}
+
+static bool claim_leaves(const int *wanted)
+{
+    int *room = group_array();
+    int *need = group_array();
+    bool leaves = true;
+
+    pool_room(state.pool, POOL_NOW, room);
+    search_need(need);
+    for (size_t group = 0; group < pool_group_count(state.pool); group++)
+        leaves &= !need[group] || !wanted[group] ||
+                  need[group] + wanted[group] <= room[group];
+    xfree(room);
+    xfree(need);
+    return leaves;
+}
+
+/* No answer is complete while backfill has Slurm's locks, so a turn that it has
+ * found holds back no more than it must. A heterogeneous job is let go, since
+ * Slurm would requeue the components that have started. */
+bool asks_hold_back(const struct test *test)
+{
+    int *wanted = NULL;
+    bool held = false;
+
+    FOR_PETITIONS (p) {
+        if (!p->turn || test->job->het_job_id || !claim_has(p->types) ||
+            !has_turn_before(p, test->job))
+            continue;
+        held |= p->turn == TURN_NOW || (p->turn == TURN_BUSY && fit.offer);
+        if (p->turn != TURN_IDLE || fit.offer)
+            continue;
+        wanted = wanted ? wanted : group_array();
+        for (const struct pool_share *share = p->shares;
+             share < p->shares + p->share_count; share++)
+            wanted[pool_group(state.pool, share->port, share->type)] +=
+                share->count;
+    }
+    held = held || (wanted && !claim_leaves(wanted));
+    xfree(wanted);
+    return held;
+}
+
 /* A job that Slurm would not start after all, for a limit say, rests: or else
- * its offers would keep the scheduler running. */
+ * its offers would keep the scheduler running. Priorities are read here too,
+ * as Slurm does not test a job that has fallen behind a blocked one. */
 void asks_reap(void)
 {
     for (size_t i = count; i-- > 0;) {
@@ -362,9 +441,14 @@ void asks_reap(void)
 
         if (!job || !IS_JOB_PENDING(job)) {
             withdraw(p);
-        } else if (p->share_count && (!plans_job_waits(job) ||
-                                      (asks_is_promised(p) &&
-                                       p->tested + LAPSE_MS < net_now()))) {
+            continue;
+        }
+        rank(p, job);
+        if (asks_is_answered(p))
+            p->turn = TURN_NONE;
+        if (p->share_count &&
+            (!plans_job_waits(job) ||
+             (asks_is_promised(p) && p->tested + LAPSE_MS < net_now()))) {
             asks_relax(p, job);
             p->rest = net_now() + REST_MS;
         }
@@ -386,7 +470,7 @@ bool asks_hear(json_t *offer)
     p->answer = json_incref(offer);
     p->news |= news;
     p->missed = false;
-    return news || missed || asks_is_promised(p) ||
+    return news || missed || p->turn || asks_is_promised(p) ||
            json_object_get(offer, "never");
 }
 

@@ -5,10 +5,18 @@
 
 #include "slurm_plugin/select/search.h"
 
+/* Whether Slurm would have started the job, had it needed no answer. */
+enum turn {
+    TURN_NONE,
+    TURN_NOW,  /* Slurm has tried to start it */
+    TURN_IDLE, /* backfill has found its nodes free, and idle devices */
+    TURN_BUSY, /* the same, but the devices may be promised to a job behind */
+};
+
 struct petition {
     uint32_t job_id, uid;
     int kin; /* its user's petitions, itself included */
-    json_int_t serial, priority;
+    json_int_t serial, priority, submitted;
     json_t *wishes;
     json_t *answer; /* the last `offer`, or NULL */
 
@@ -24,6 +32,8 @@ struct petition {
     int64_t tested;    /* when Slurm last tried the job */
     int64_t rest;      /* it makes no demand before this */
     uint32_t yield_to; /* a job ahead that is short of devices, or 0 */
+    enum turn turn;
+    uint64_t types; /* that it can take */
 };
 
 /* The job's wishes as JSON, borrowed, or NULL. */
@@ -63,7 +73,15 @@ json_t *asks_recall(const job_record_t *job);
  * it. */
 void asks_yield(const struct test *test);
 
-/* Gives up what jobs that no longer wait have asked for. */
+/* If the petition has no answer, the job keeps its turn until it has one and
+ * the scheduler is about to run again. */
+void asks_keep_turn(struct petition *petition, enum turn turn);
+
+/* Whether the last search has claimed what a job ahead may yet be promised. */
+bool asks_hold_back(const struct test *test);
+
+/* Gives up what jobs that no longer wait have asked for, tells the broker of
+ * new priorities, and ends the turns that have their answers. */
 void asks_reap(void);
 
 /* These need no lock of Slurm's. */

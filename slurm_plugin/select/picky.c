@@ -2,6 +2,7 @@
 /* A job with wishes starts only on the broker's promise, and on exactly the
  * demand that was promised. Until then, each test chooses nodes from the supply
  * that the broker last described, asks for that, and fails without waiting.
+ * It keeps its turn meanwhile: see asks_hold_back().
  *
  * Devices are set aside only for a job whose nodes are in sight, and only if no
  * job ahead of it has planned on them. Any other job plans by counts. */
@@ -218,6 +219,7 @@ static bool start_now(struct quest *q)
     if (may_demand(p) && (try_reach(q, REACH_IDLE) ||
                           (!asks_is_promised(p) && try_reach(q, REACH_BUSY)))) {
         asks_demand(p, test->job, 0);
+        asks_keep_turn(p, TURN_NOW);
     } else if (q->blocked.type >= 0) {
         /* Slurm gives the limit as the reason, and the job does not start. */
         if (search_sources(q, REACH_ALL, -1, q->blocked.kind.types, NULL)) {
@@ -284,7 +286,10 @@ static bool start_some_time(struct quest *q)
     p->due = p->firm ? MAX(p->due, expected) : 0;
     const bool firm =
         unclaimed && nodes_free_at(test) <= MAX(now, p->due) + NEAR_SECONDS;
+    const bool turn = firm && !p->firm && nodes_free_at(test) <= now;
     plan(q, MAX(MAX(nodes_free_at(test), now + 1), idle ? 0 : expected), firm);
+    if (turn && p->firm)
+        asks_keep_turn(p, idle ? TURN_IDLE : TURN_BUSY);
     return true;
 }
 
@@ -347,6 +352,8 @@ bool picky_admit(const struct test *test,
         return pursue(test, p) || (widens && planning && by_counts(test));
     if (p)
         p->missed = true;
+    if (p && starts)
+        asks_keep_turn(p, TURN_NOW);
     /* Without a place it cannot start, so a plan would keep devices idle. */
     if (!p && planning && !widens) {
         plans_give_up(job);

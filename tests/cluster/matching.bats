@@ -142,6 +142,20 @@ END
     gets 'gpu0 gpu1 gpu3' --gres=gpu:a100:3
 }
 
+# Counts leave room for both, and the plain job could be given gpu4.
+@test "a job keeps its turn while the broker answers, in every partition" {
+    picky=$(hold alice --hold --gres=gpu:h100:1 --gpu-require="name == 'gpu4'")
+    plain=$(hold bob --hold -p other --gres=gpu:h100:1)
+    on ctl kill -STOP "$(lab pid broker)"
+    as root scontrol release "$picky"
+    wait_blocked "$picky"
+    as root scontrol release "$plain"
+    wait_blocked "$plain"
+    on ctl kill -CONT "$(lab pid broker)"
+    wait_on "$picky" gpu4
+    wait_on "$plain" gpu5
+}
+
 @test "every task of an array, and each component, gets its own wishes" {
     as alice sbatch --wait --array=1-5 --gres=gpu:1 "$FAST" \
         --output=/home/alice/array.%a --wrap gpus-open

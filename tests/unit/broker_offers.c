@@ -135,6 +135,34 @@ START_TEST(a_job_ahead_takes_a_promise_once_slurmctld_has_let_go)
 }
 END_TEST
 
+START_TEST(a_job_ahead_that_awaits_an_ack_is_not_passed)
+{
+    begin(2, 8);
+    run_job(8, 1, 0, 0);
+    run_job(9, 0, 1, 0);
+    ck_assert_int_eq(granted_unit(8, 0, 0), 0);
+    wish(2, GPU0, 0, 1);
+    world.deaf = true;
+    wish(1, "true", 1, 1);
+    end_job(8);
+    ck_assert(!slurm_promise(2));
+    world.deaf = false;
+    acknowledge();
+    ck_assert(slurm_promise(1) && !slurm_promise(2));
+}
+END_TEST
+
+START_TEST(of_equal_priorities_the_earlier_submission_comes_first)
+{
+    begin(1, 8);
+    slurm_ask(1, GPU0, 0, 1);
+    json_object_set_new(json_object_get(world.asks, "1"), "submitted",
+                        json_integer(5));
+    wish(2, GPU0, 1, 1);
+    ck_assert(slurm_promise(2) && !slurm_promise(1));
+}
+END_TEST
+
 START_TEST(a_start_that_crosses_a_retraction_is_served)
 {
     begin(2, 8);
@@ -281,6 +309,9 @@ void add_tests(TCase *tests)
                    a_plain_run_passes_over_a_warm_device_that_is_set_aside);
     tcase_add_test(tests,
                    a_job_ahead_takes_a_promise_once_slurmctld_has_let_go);
+    tcase_add_test(tests, a_job_ahead_that_awaits_an_ack_is_not_passed);
+    tcase_add_test(tests,
+                   of_equal_priorities_the_earlier_submission_comes_first);
     tcase_add_test(tests, a_start_that_crosses_a_retraction_is_served);
     tcase_add_test(tests, a_drain_or_a_new_attribute_takes_a_promise_back);
     tcase_add_test(tests,
