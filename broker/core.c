@@ -132,6 +132,7 @@ static void reserve_names(struct core *core)
         g_hash_table_insert(domain_find(core, named->fabric)->named, named->id,
                             named);
         g_hash_table_insert(core->names, g_strdup(named->section.name), NULL);
+        lend_expect(core, named);
     }
 }
 

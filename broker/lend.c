@@ -52,6 +52,17 @@ static void set_loan(struct core *core, struct lender *lender, enum loan loan,
     }
 }
 
+void lend_expect(struct core *core, const struct conf_device *named)
+{
+    struct node *node = node_find(core, named->home);
+
+    if (!node || node->lender)
+        return;
+    node->lender = g_new0(struct lender, 1);
+    node->lender->conf = core->conf->nodes[node - core->nodes].lender;
+    node->lender->devices = g_ptr_array_new();
+}
+
 void lend_adopt(struct core *core, struct device *device)
 {
     const struct domain *domain = device->stock->domain;
@@ -61,11 +72,6 @@ void lend_adopt(struct core *core, struct device *device)
 
     if (!node)
         return;
-    if (!node->lender) {
-        node->lender = g_new0(struct lender, 1);
-        node->lender->conf = core->conf->nodes[node - core->nodes].lender;
-        node->lender->devices = g_ptr_array_new();
-    }
     device->home = host_find(node, domain);
     device->fixed = conf_is_fixed(domain->conf);
     g_ptr_array_add(node->lender->devices, device);

@@ -5,6 +5,9 @@
 
 #include "broker/state.h"
 
+/* Prepares a [device] section's home, if it names one. Its agent may speak
+ * before the fabric has listed the device, and does not repeat itself. */
+void lend_expect(struct core *core, const struct conf_device *named);
 /* Gives a new device its home, if its [device] section names one. */
 void lend_adopt(struct core *core, struct device *device);
 void lend_free(struct lender *lender);

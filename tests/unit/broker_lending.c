@@ -17,12 +17,17 @@ static void lend(bool lent)
     world_run(200);
 }
 
-static void begin_owned(void)
+static void create_owned(void)
 {
     world_create(1, 8,
                  "[lender n2]\nowner = root\n"
                  "[device gpu0]\nfabric = ee\nid = d0\nhome = n2\n");
     home->lender = true;
+}
+
+static void begin_owned(void)
+{
+    create_owned();
     world_begin();
     ck_assert_int_eq(world.units[0].wired, HOME);
 }
@@ -123,8 +128,22 @@ START_TEST(a_silent_home_lends_nothing_and_is_not_fenced)
 }
 END_TEST
 
+START_TEST(a_home_is_heard_before_the_fabric_has_listed_its_device)
+{
+    create_owned();
+    home->lent = world.fabric_down = true;
+    world_begin();
+    world.fabric_down = false;
+    world_run(2000);
+    ask_for_loan();
+    ck_assert(slurm_promise(1));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests,
+                   a_home_is_heard_before_the_fabric_has_listed_its_device);
     tcase_add_loop_test(tests, no_other_job_gets_it_lent_or_not, 0, 2);
     tcase_add_test(tests, a_promise_ends_with_the_loan);
     tcase_add_test(tests, it_is_not_unplugged_before_its_job_has_gone);
