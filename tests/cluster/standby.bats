@@ -101,7 +101,7 @@ other_than() {
         lab start agent $node
     done
     restart_slurmctld
-    # Slurm puts off a step for a minute if its node has not registered again.
+    wait_registered n1
     wait_for prints $'mixed\nidle' as root sinfo --noheader --Node --format=%T
     wait_for prints "$before" devices '[.devices[] | [.name, .uuid, .state, .host, .jobs]]'
     assert_witness_is_undisturbed
