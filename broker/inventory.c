@@ -327,6 +327,7 @@ void core_listed(struct core *core, int fabric,
     if (!error && !domain->looking) {
         if (inventory->portless && !domain->portless)
             lose_ports(core, domain);
+        domain->width = inventory->width;
         read_devices(core, domain, inventory->devices);
         read_hosts(core, domain, inventory->hosts);
         if (!domain->known)

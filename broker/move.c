@@ -133,6 +133,11 @@ static bool is_haunted(const struct node *node)
     return false;
 }
 
+bool node_takes_stranger(const struct node *node)
+{
+    return !is_haunted(node) && !awaits_stranger(node);
+}
+
 static void step_unplugged(struct core *core, struct device *device)
 {
     struct host *host = device_target(device);

@@ -121,9 +121,12 @@ struct domain {
     struct stock *stocks;                          /* one per type */
     GHashTable *devices, *hosts, *named, *ignored; /* by id */
     bool known, up, tried, changed;
-    bool serial;   /* devices without a UUID go to a host one at a time */
-    bool portless; /* and by its listing, they always must */
-    int strangers; /* usable devices whose visit is to come, or under way */
+    bool serial;    /* devices without a UUID go to a host one at a time */
+    bool portless;  /* and by its listing, they always must */
+    int strangers;  /* usable devices whose visit is to come, or under way */
+    int travellers; /* those of them that the fabric is moving */
+    int width;      /* as in its listing */
+    int64_t visits_resume;
     char *problem;
     int64_t errors; /* of attach and detach calls */
     bool listing, urgent;
@@ -311,7 +314,7 @@ struct device {
     int shelf_rank;
     int64_t shelf_time;
     struct shown shown;
-    bool releasing, stranger, changed, unsaved;
+    bool releasing, stranger, traveller, changed, unsaved;
 };
 
 /* A node's slot, bound to a device for the holds that share it. */
@@ -587,6 +590,8 @@ struct device *device_first_of_rank(const struct stock *stock,
 void device_derive(struct core *core, struct device *device);
 
 /* move.c */
+/* Whether a device without a UUID could be sent there at once. */
+bool node_takes_stranger(const struct node *node);
 void device_step(struct core *core, struct device *device);
 
 /* identify.c */

@@ -109,6 +109,9 @@ void merge_run(const struct fabric *fabric,
 void transaction_run(const struct fabric *fabric,
                      struct fabric_change *const *changes, size_t count);
 
+/* For a listing's `width`. */
+int transaction_width(const struct fabric *fabric);
+
 /* For a send() whose manager is busy with somebody else's change, which may be
  * of the same devices. Pauses, and looks again. Clears the error if the steps
  * may be tried once more; else it is left as FABRIC_ERROR_DOWN. */

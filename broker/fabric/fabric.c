@@ -323,6 +323,7 @@ static struct fabric_inventory *list(const struct fabric *fabric, bool glance,
     GError *failure = NULL;
 
     inventory->glance = glance;
+    inventory->width = transaction_width(fabric);
     inventory->hosts = g_ptr_array_new_with_free_func(free_host);
     inventory->devices = g_ptr_array_new_with_free_func(free_device);
     if (fabric->driver->list(fabric->state, inventory, &failure) &&

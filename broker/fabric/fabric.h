@@ -42,8 +42,9 @@ struct fabric_device {
 struct fabric_inventory {
     GPtrArray *hosts;
     GPtrArray *devices; /* sorted by id */
-    bool portless;      /* no attach will name a port */
-    bool glance;        /* only the wiring need be fresh */
+    int width; /* hosts that it changes in the time of one; 0 for any number */
+    bool portless; /* no attach will name a port */
+    bool glance;   /* only the wiring need be fresh */
 };
 
 void fabric_inventory_free(struct fabric_inventory *inventory);

@@ -188,6 +188,15 @@ static GPtrArray *group_steps(const GPtrArray *items, enum fabric_scope scope)
     return groups;
 }
 
+int transaction_width(const struct fabric *fabric)
+{
+    const enum fabric_scope scope = fabric->driver->scope;
+
+    return scope == FABRIC_SCOPE_HOST_AT_ONCE   ? HOSTS_AT_ONCE
+           : scope == FABRIC_SCOPE_HOST_IN_TURN ? 1
+                                                : 0;
+}
+
 static void send_all(const struct fabric *fabric, const GPtrArray *items)
 {
     const enum fabric_scope scope = fabric->driver->scope;

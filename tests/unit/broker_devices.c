@@ -148,6 +148,82 @@ START_TEST(a_node_on_which_a_visit_fails_gets_no_second_one)
 }
 END_TEST
 
+static int count_in_state(const char *state)
+{
+    int count = 0;
+
+    for (int u = 0; u < world.unit_count; u++)
+        count += strcmp(listed(u, "state"), state) == 0;
+    return count;
+}
+
+START_TEST(no_more_visitors_travel_than_the_fabric_moves_at_once)
+{
+    begin_portless(8);
+    world.width = _i;
+    world.fabric_stalled = true;
+    world_begin();
+    world_run(CALL_TIMEOUT);
+    ck_assert_int_eq(count_in_state("attaching"), _i ? _i : NODES);
+    world.fabric_stalled = false;
+    world_run(0);
+    ck_assert_int_eq(world.attaches, 8);
+    ck_assert_int_eq(count_in_state("free"), 8);
+}
+END_TEST
+
+START_TEST(a_visit_that_the_manager_turns_away_is_made_later)
+{
+    begin_portless(8);
+    world.fabric_stalled = true;
+    world_begin();
+    while (world.calls->len > 0) {
+        call_fail(world.calls->pdata[0], FABRIC_ERROR_DOWN);
+        world_run(0);
+    }
+    world.fabric_stalled = false;
+    world_run(CALL_TIMEOUT);
+    ck_assert_int_eq(world.attaches, 0);
+    ck_assert_int_eq(unidentified(), 8);
+    world_run(ATTACH_TIMEOUT);
+    for (int u = 0; u < 8; u++)
+        ck_assert_str_eq(listed(u, "uuid"), world.units[u].uuid);
+    ck_assert_int_eq(unidentified(), 0);
+}
+END_TEST
+
+/* A job there would take the visitor, and wait with it. */
+START_TEST(no_visitor_is_sent_where_it_could_not_be_told_from_another)
+{
+    begin_portless(8);
+    unit_rewire(0, 0);
+    world.units[0].present = true;
+    world_begin();
+    world_run(ATTACH_TIMEOUT);
+    ck_assert_str_eq(listed(0, "uuid"), "null");
+    ck_assert_int_eq(unidentified(), 0);
+    run_job(1, 1, 0, 0);
+    ck_assert_int_ne(granted_unit(1, 0, 0), NOWHERE);
+}
+END_TEST
+
+START_TEST(a_visit_is_over_when_the_node_keeps_the_visitor)
+{
+    begin_portless(1);
+    world.units[0].unseen = true;
+    world_begin();
+    world.units[0].unseen = false;
+    unit_arrive(0, false);
+    world.units[0].held = true;
+    world_run(0);
+    world.units[0].held = false;
+    unit_report(0);
+    world_run(ATTACH_TIMEOUT);
+    ck_assert_str_eq(listed(0, "state"), "warm");
+    ck_assert_int_eq(unidentified(), 0);
+}
+END_TEST
+
 START_TEST(a_contradicting_uuid_fails_the_device_until_it_is_resumed)
 {
     begin(1, 8);
@@ -391,6 +467,12 @@ void add_tests(TCase *tests)
                    a_stranger_waits_while_it_is_drained_or_each_node_has_a_job);
     tcase_add_loop_test(tests, a_node_on_which_a_visit_fails_gets_no_second_one,
                         0, 2);
+    tcase_add_loop_test(
+        tests, no_more_visitors_travel_than_the_fabric_moves_at_once, 0, 3);
+    tcase_add_test(tests, a_visit_that_the_manager_turns_away_is_made_later);
+    tcase_add_test(tests,
+                   no_visitor_is_sent_where_it_could_not_be_told_from_another);
+    tcase_add_test(tests, a_visit_is_over_when_the_node_keeps_the_visitor);
     tcase_add_test(tests,
                    a_contradicting_uuid_fails_the_device_until_it_is_resumed);
     tcase_add_test(tests,

@@ -379,7 +379,8 @@ static void recover(void)
     world_run(ATTACH_TIMEOUT);
     for (int u = 0; u < UNITS; u++)
         ask(json_of("{'op': 'resume', 'device': 'gpu%d'}", u));
-    world_run(2000);
+    /* A stranger that was drained has its visit now, and may never be seen. */
+    world_run(world.portless ? 2 * ATTACH_TIMEOUT : 2000);
     for (int u = 0; u < UNITS; u++)
         world.units[u].unseen = false;
     check_nothing_is_lost();
@@ -394,6 +395,7 @@ static void run_schedule(unsigned seed)
     if (roll(4) == 0)
         *world.units[roll(UNITS)].uuid = '\0';
     world.portless = seed % 8 == 7;
+    world.width = seed % 16 == 7;
     world_start_broker();
     for (int step = 0; step < STEPS; step++)
         act();

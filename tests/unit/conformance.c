@@ -27,6 +27,7 @@ START_TEST(it_discovers_the_hosts_and_where_each_gpu_is)
     struct fabric_inventory *inventory = fabric_list(rig.fabric, &rig.error);
     ck_assert_done(inventory);
     ck_assert_uint_eq(inventory->hosts->len, 2);
+    ck_assert((inventory->width == 1) == g_str_has_prefix(apis[_i], "liqid"));
     for (int i = 0; i < 2; i++)
         ck_assert_pstr_eq(fabric_find_host(inventory, rig.hosts[i])->problem,
                           NULL);

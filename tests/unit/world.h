@@ -75,7 +75,7 @@ struct world {
     int fuse; /* how many effects still happen; negative for all */
 
     struct unit units[UNITS_MAX];
-    int unit_count, limit, attaches, detaches;
+    int unit_count, limit, width, attaches, detaches;
     GPtrArray *calls;
     bool fabric_down, fabric_stalled;
     bool no_ports, portless; /* the second: and its listings say so */

@@ -69,6 +69,7 @@ static struct fabric_inventory *take_snapshot(void)
     struct fabric_inventory *all = g_new0(struct fabric_inventory, 1);
 
     all->portless = world.portless;
+    all->width = world.width;
     all->hosts = g_ptr_array_new_with_free_func(free_host);
     all->devices = g_ptr_array_new_with_free_func(free_device);
     for (int n = 0; n < NODES; n++) {

@@ -102,14 +102,29 @@ nodes_have_registered() {
     ! grep -qv '^idle ' <<<"$states"
 }
 
-# Each agent and slurmctld has reached the broker, which has tried each fabric,
-# and has learnt the UUIDs that it learns by itself.
+# Each agent and slurmctld has reached the broker, which has tried each fabric.
 pool_has_formed() {
     on ctl hotgres info --json 2>/dev/null |
         jq -en --argjson agents "$(grep -c '^agent n' "$STATE/daemons")" 'input |
             .controller and .agents.connected >= $agents and
-            all(.fabrics[]; .reason != "it has not answered yet" and
-                .unidentified == 0)' &>/dev/null
+            all(.fabrics[]; .reason != "it has not answered yet")' &>/dev/null
+}
+
+# Lowers the caller's "left", the number of devices that are yet to be identified.
+has_identified_more() {
+    local now
+    now=$(on ctl hotgres info --json 2>/dev/null |
+        jq -en '[input.fabrics[].unidentified] | add // 0' 2>/dev/null) &&
+        ((now < left)) && left=$now
+}
+
+# A slow fabric takes long over its new devices, so each has its own deadline.
+await_pool() {
+    local left=$((1 << 31))
+    await "the broker to hear from all" pool_has_formed
+    while ((left > 0)); do
+        await "the broker to identify the GPUs" has_identified_more
+    done
 }
 
 start_daemons() {
@@ -127,7 +142,7 @@ start_daemons() {
     ((!BARE)) || return 0
     on_each_node start_slurmd
     await "the nodes to register" nodes_have_registered
-    ((STOCK)) || await "the broker to hear from all" pool_has_formed
+    ((STOCK)) || await_pool
     simulator recount
 }
 
