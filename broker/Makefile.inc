@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 noinst_LTLIBRARIES += broker/libcore.la broker/libstore.la
 broker_libcore_la_SOURCES = \
-	broker/core.h broker/state.h broker/admin.c broker/agent.c \
+	broker/core.h broker/objects.h broker/state.h \
+	broker/admin.c broker/agent.c \
 	broker/client.c broker/client.h \
 	broker/controller.c broker/core.c broker/device.c broker/hold.c \
 	broker/identify.c broker/inventory.c broker/lease.c broker/mirror.c \
