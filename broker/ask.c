@@ -111,6 +111,7 @@ bool ask_request(struct core *core, G_GNUC_UNUSED struct peer *peer,
             read_demand(core, offer, json_object_get(message, "demand"), &lack)
                 ? NULL
                 : lack.text);
+    offer_hurry(core, offer);
     return true;
 }
 

@@ -344,6 +344,15 @@ void offer_review(struct core *core, struct offer *offer)
         review_waiting(core, offer);
 }
 
+/* Runs are placed before offers are reviewed, so one that follows in the same
+ * turn could take the only device that matches. */
+void offer_hurry(struct core *core, struct offer *offer)
+{
+    if (offer->firm && core->synced && core->market.work < WORK_PER_TURN &&
+        !choose(core, offer))
+        forget_picks(core, offer);
+}
+
 static int compare_offers(const void *left, const void *right)
 {
     const struct offer *a = *(struct offer *const *)left;
@@ -392,6 +401,7 @@ void offers_step(struct core *core)
         else if (offer->awaited)
             task_due(core, &market->task, core->now + 1);
     }
+    market->work = 0;
 }
 
 struct offer *lease_offer(const struct lease *lease)

@@ -56,6 +56,8 @@ void offer_release(struct core *core, struct offer *offer);
 void offer_set_aside(struct core *core, struct offer *offer,
                      struct device *device);
 void offer_review(struct core *core, struct offer *offer);
+/* Sets devices aside for a new demand before the next message is read. */
+void offer_hurry(struct core *core, struct offer *offer);
 
 /* supply.c */
 /* Whether the first comes before the second. */

@@ -82,6 +82,18 @@ START_TEST(a_plain_run_passes_over_a_warm_device_that_is_set_aside)
 }
 END_TEST
 
+START_TEST(a_plain_run_that_comes_with_an_ask_leaves_it_its_device)
+{
+    begin(2, 8);
+    run_job(1, 1, 0, 0);
+    end_job(1);
+    slurm_ask(2, GPU0, 1, 1);
+    run_job(3, 1, 0, 0);
+    ck_assert_int_eq(granted_unit(3, 0, 0), 1);
+    ck_assert(slurm_promise(2));
+}
+END_TEST
+
 START_TEST(a_promise_of_a_whole_device_takes_its_functions_too)
 {
     world_create(2, 8, "");
@@ -309,6 +321,8 @@ void add_tests(TCase *tests)
                    a_plain_run_passes_over_a_warm_device_that_is_set_aside);
     tcase_add_test(tests,
                    a_job_ahead_takes_a_promise_once_slurmctld_has_let_go);
+    tcase_add_test(tests,
+                   a_plain_run_that_comes_with_an_ask_leaves_it_its_device);
     tcase_add_test(tests, a_job_ahead_that_awaits_an_ack_is_not_passed);
     tcase_add_test(tests,
                    of_equal_priorities_the_earlier_submission_comes_first);
