@@ -234,11 +234,14 @@ static bool may_be_our_requeue(const job_record_t *job)
 }
 
 /* `scontrol suspend` takes a job's priority, and only a resume gives it back.
- * A hold has a reason, and `scontrol requeuehold` sets its own after this. */
+ * Such a job ends when it was suspended. A hold has a reason, though with
+ * whole_hetjob only in one component, and `scontrol requeuehold` sets its own
+ * after this. */
 static void undo_suspension(job_record_t *job)
 {
     if (job->priority > 0 || !(job->job_state & JOB_REQUEUE) ||
-        job->state_reason == WAIT_HELD || job->state_reason == WAIT_HELD_USER)
+        job->end_time != job->suspend_time || job->state_reason == WAIT_HELD ||
+        job->state_reason == WAIT_HELD_USER)
         return;
     const job_record_t *leader =
         job->het_job_id ? find_job_record(job->het_job_id) : NULL;

@@ -55,6 +55,12 @@ wait_blocked() {
         --format='%T %r'
 }
 
+# wait_frozen NODE JOB: slurmd carries out a suspension some time later.
+wait_frozen() {
+    wait_for on "$1" sh -c "find /sys/fs/cgroup/ -path '*/job_$2/*' \
+        '(' -name freezer.state -o -name cgroup.freeze ')' -exec cat {} + | grep -Ex 'FROZEN|1'"
+}
+
 # When srun returns, Slurm may still count its job's GPUs as taken.
 wait_none_completing() {
     wait_for prints '' as root squeue --noheader --states=COMPLETING

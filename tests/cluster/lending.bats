@@ -168,8 +168,7 @@ events() {
     owner_leaves n3
     wait_started "$job"
     as root scontrol suspend "$job"
-    wait_for on n3 sh -c "find /sys/fs/cgroup/ -path '*/job_$job/*' \
-        '(' -name freezer.state -o -name cgroup.freeze ')' -exec cat {} + | grep -Ex 'FROZEN|1'"
+    wait_frozen n3 "$job"
     lab kill broker
     owner_returns n3
     wait_for prints 666 on n3 stat -c %a /dev/nvidia0

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 #
 # Fencing, adoption, a device that keeps failing and a full disk, among real
-# daemons. The tests share a lab, and each leaves the pool whole.
+# daemons. The tests share a lab, and leave the pool whole for the next.
 
 load helpers
 load jobs
@@ -152,4 +152,22 @@ assert_both_go_to() {
     wait_for all_are_connected
     wait_for all_agree
     assert_no_violation
+}
+
+# The devices stay failed, so this is the last.
+@test "a requeue for a lost device ends a suspension, and no hold" {
+    local suspended held
+    suspended=$(hold alice -w n1 --gres=gpu:1)
+    held=$(hold bob -w n2 --gres=gpu:1)
+    wait_started "$suspended"
+    wait_started "$held"
+    as root scontrol suspend "$suspended,$held"
+    wait_frozen n1 "$suspended"
+    wait_frozen n2 "$held"
+    as root scontrol hold "$held"
+    lab fault pull
+    wait_for prints $'1\n1' job_field "$suspended,$held" RestartCnt
+    wait_for prints $'PENDING\nPENDING' job_state "$suspended,$held"
+    (($(job_field "$suspended" PriorityLong) > 0))
+    prints 0 job_field "$held" PriorityLong
 }
