@@ -104,9 +104,12 @@ static void withdraw(struct petition *p)
     forget(p);
 }
 
+/* The next mirror wakes the scheduler, and a failed connection must not. */
 void asks_clear(void)
 {
     state.starved |= count > 0;
+    FOR_PETITIONS (p)
+        p->turn = TURN_NONE;
     while (count > 0)
         forget(petitions);
 }

@@ -202,6 +202,22 @@ static bool may_demand(const struct petition *p)
             p->changed + STEADY_MS <= net_now());
 }
 
+/* A job that only moves its demand between nodes has had its turn. Were Slurm's
+ * cycles STEADY_MS apart, it could otherwise take one in each of them. */
+static bool demand_now(struct quest *q)
+{
+    struct petition *p = q->petition;
+    const bool idle = try_reach(q, REACH_IDLE);
+
+    if (!idle && (asks_is_promised(p) || !try_reach(q, REACH_BUSY)))
+        return false;
+    const bool turn = !p->firm || asks_is_promised(p) || (idle && p->news);
+    asks_demand(p, q->test->job, 0);
+    if (turn)
+        asks_keep_turn(p, TURN_NOW);
+    return true;
+}
+
 static bool start_now(struct quest *q)
 {
     struct petition *p = q->petition;
@@ -216,17 +232,12 @@ static bool start_now(struct quest *q)
         asks_relax(p, test->job);
         p->missed = true;
     }
-    if (may_demand(p) && (try_reach(q, REACH_IDLE) ||
-                          (!asks_is_promised(p) && try_reach(q, REACH_BUSY)))) {
-        asks_demand(p, test->job, 0);
-        asks_keep_turn(p, TURN_NOW);
-    } else if (q->blocked.type >= 0) {
+    if (!(may_demand(p) && demand_now(q)) && q->blocked.type >= 0 &&
+        search_sources(q, REACH_ALL, -1, q->blocked.kind.types, NULL)) {
         /* Slurm gives the limit as the reason, and the job does not start. */
-        if (search_sources(q, REACH_ALL, -1, q->blocked.kind.types, NULL)) {
-            limits_blame(test, q->blocked.type);
-            link_settle_soon();
-            return true;
-        }
+        limits_blame(test, q->blocked.type);
+        link_settle_soon();
+        return true;
     }
     if (p->rest > net_now())
         link_wake_later(1);
@@ -352,7 +363,7 @@ bool picky_admit(const struct test *test,
         return pursue(test, p) || (widens && planning && by_counts(test));
     if (p)
         p->missed = true;
-    if (p && starts)
+    if (p && starts && (!p->firm || p->turn))
         asks_keep_turn(p, TURN_NOW);
     /* Without a place it cannot start, so a plan would keep devices idle. */
     if (!p && planning && !widens) {

@@ -156,6 +156,21 @@ END
     wait_on "$plain" gpu5
 }
 
+@test "a waiting job whose priority rises gets what was kept for another" {
+    one=$(hold alice -t 5 --gres=gpu:1 --gpu-require="name == 'gpu2'")
+    wait_on "$one" gpu2
+    first=$(hold alice -t 5 --gres=gpu:2 "$FAST")
+    wait_kept "$first" 'gpu2 gpu3'
+    second=$(hold bob -t 5 --gres=gpu:2 "$FAST")
+    as root scontrol update job="$first" priority=1
+    as root scontrol update job="$second" priority=2
+    wait_kept "$second" 'gpu2 gpu3'
+    release "$one"
+    wait_on "$second" 'gpu2 gpu3'
+    release "$second"
+    wait_on "$first" 'gpu2 gpu3'
+}
+
 @test "every task of an array, and each component, gets its own wishes" {
     as alice sbatch --wait --array=1-5 --gres=gpu:1 "$FAST" \
         --output=/home/alice/array.%a --wrap gpus-open
@@ -218,4 +233,19 @@ END
     # Slurm takes no notice when a start time comes, but does of an update.
     wait_for eval "as root scontrol update job=$job comment=x; prints 2 start_count $job"
     wait_on "$job" gpu3 2
+}
+
+# It changes Slurm's settings for good. Only the main scheduler runs then, and
+# that goes on past a blocked job.
+@test "a job that waits in two partitions holds none back, however slow the cycles" {
+    one=$(hold alice --gres=gpu:1 --gpu-require="name == 'gpu2'")
+    wait_on "$one" gpu2
+    sed -i '/^SchedulerParameters/c SchedulerParameters=bf_interval=-1,bf_min_age_reserve=3600,sched_min_interval=1100000' \
+        "$HOTGRES_LAB/etc/slurm/slurm.conf"
+    restart_slurmctld
+    picky=$(hold alice -p main,other --gres=gpu:1 --gpu-require="name == 'gpu2'")
+    wait_kept "$picky" gpu2
+    wait_started "$(hold bob --gres=gpu:1)"
+    release "$one"
+    wait_on "$picky" gpu2
 }
