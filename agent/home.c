@@ -125,7 +125,13 @@ static void hand_back(struct device *device)
 
 static bool may_hand_back(const struct device *device)
 {
-    return !device->borrowed && (device->fixed || !device->awaited);
+    /* A lasting fault stops even the clearing that does nothing. */
+    const bool excused = device->fixed && device->fault && !device->holder &&
+                         device->type->clear == CONF_CLEAR_NONE &&
+                         device_is_settled(device);
+
+    return (!device->borrowed || excused) &&
+           (device->fixed || !device->awaited);
 }
 
 static gboolean try_again(void *data)

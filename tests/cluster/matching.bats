@@ -27,9 +27,7 @@ teardown() {
     as root scancel --partition=main
     as root scancel --partition=other
     [[ ${BATS_TEST_COMPLETED:-} ]] || return 0
-    wait_for queue_is_empty
-    wait_pool_idle
-    assert_no_violation
+    wait_for queue_is_empty && wait_pool_idle && assert_no_violation
 }
 
 # Prints the names of some UUIDs, as the simulator knows them.

@@ -9,10 +9,11 @@
 #include "tests/unit/mock_node.h"
 
 #define LENDER "[lender n1]\nowner = nobody\nlend = on\nsettle = 1\n"
-#define FIXED                                                                  \
-    NVIDIA_TYPE LENDER "[fabric ws]\ndriver = fixed\n[hosts ws]\nn1 = n1\n"    \
-                       "[device gpu7]\nfabric = ws\nid = " GPU                 \
-                       "\ntype = a100\nhome = n1\n"
+#define FIXED NVIDIA_TYPE WORKSTATION
+#define WORKSTATION                                                            \
+    LENDER "[fabric ws]\ndriver = fixed\n[hosts ws]\nn1 = n1\n"                \
+           "[device gpu7]\nfabric = ws\nid = " GPU                             \
+           "\ntype = a100\nhome = n1\n"
 #define MOVABLE                                                                \
     NVIDIA_TYPE LENDER "[fabric ee]\ndriver = x\n[hosts ee]\nn1 = n1\n"        \
                        "[device gpu7]\nfabric = ee\nid = 7\nhome = n1\n"
@@ -210,6 +211,18 @@ START_TEST(a_fault_keeps_no_fixed_device_that_can_be_cleared_or_had_no_job)
 }
 END_TEST
 
+START_TEST(a_lasting_fault_keeps_no_device_that_need_not_be_cleared)
+{
+    start_owned(NVIDIA_TYPE "clear = none\n" WORKSTATION);
+    lend_to_alice();
+    mock_put(DEVICES GPU "/resource", "0x0 0x3ffffffff 0x2014220c\n");
+    mock_event("change", GPU);
+    mock_expect("{'state': 'broken'}");
+    consent(false);
+    mock_expect("{'state': 'owned'}");
+}
+END_TEST
+
 START_TEST(a_sensor_that_babbles_ends_the_loan)
 {
     start_owned(FIXED);
@@ -319,6 +332,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(
         tests, a_fault_keeps_no_fixed_device_that_can_be_cleared_or_had_no_job,
         0, 2);
+    tcase_add_test(tests,
+                   a_lasting_fault_keeps_no_device_that_need_not_be_cleared);
     tcase_add_loop_test(tests, a_sensor_that_babbles_ends_the_loan, 0, 2);
     tcase_add_loop_test(tests, a_borrowers_cpu_time_does_not_count, 0, 2);
     tcase_add_test(tests, a_borrowers_memory_on_an_amd_gpu_does_not_count);
