@@ -19,7 +19,7 @@ bool __wrap_program_run(const struct fabric *fabric, const char *argument,
                         GError **error);
 bool __wrap_fabric_back_off(const struct fabric *fabric, int64_t since,
                             int seconds);
-char *__wrap_fabric_read_password(const struct fabric *fabric, GError **error);
+bool __wrap_fabric_read_password(struct fabric *fabric, GError **error);
 
 static json_t *lines;
 static int requests, pauses;
@@ -90,10 +90,11 @@ bool __wrap_fabric_back_off(G_GNUC_UNUSED const struct fabric *fabric,
     return ++pauses % 4 != 0;
 }
 
-char *__wrap_fabric_read_password(G_GNUC_UNUSED const struct fabric *fabric,
-                                  G_GNUC_UNUSED GError **error)
+bool __wrap_fabric_read_password(struct fabric *fabric,
+                                 G_GNUC_UNUSED GError **error)
 {
-    return g_strdup(PASSWORD);
+    fabric->password = g_strdup(PASSWORD);
+    return true;
 }
 
 static struct conf *configure(const char *keys, const char *host)
