@@ -70,6 +70,7 @@ static void configure(const char *url, int timeout, const char *more)
     static struct conf *conf;
 
     fabric_free(fabric);
+    conf_free(conf);
     conf = conf_read(file, "f", &err);
     fclose(file);
     ck_assert_msg(conf, "%s", err.text);
