@@ -7,20 +7,34 @@
 # logs are shown when a test fails. A file with its own teardown or
 # teardown_file ends them with lab_teardown and lab_down.
 #
-# HOTGRES_TEST_SLURM=24.11 picks the release of Slurm.
+# HOTGRES_TEST_SLURM=24.11 picks the release of Slurm. HOTGRES_TEST_LAG=PATTERN
+# makes the programs and libraries of that name slow; "test" is the test itself.
 
 bats_require_minimum_version 1.5.0
 
 CHECKOUT=$(realpath "${BASH_SOURCE[0]%/*}/../..")
 
 lab() {
+    [[ ${HOTGRES_TEST_LAG:-} != test ]] || sleep 0.3
     "$CHECKOUT/contrib/lab/hotgres-lab" "$@"
+}
+
+# lab_start [OPTION...]: brings up the lab that HOTGRES_LAB names.
+lab_start() {
+    if [[ ${HOTGRES_TEST_LAG:-} ]]; then
+        local library
+        library=$(mktemp -dp "$BATS_RUN_TMPDIR")/lag.so
+        cc -shared -fPIC -o "$library" "$CHECKOUT/tests/cluster/lag.c"
+        set -- --copy "$library" --env LD_PRELOAD=/etc/slurm/lag.so \
+            --env "LAG=$HOTGRES_TEST_LAG" "$@"
+    fi
+    lab up ${HOTGRES_TEST_SLURM:+--slurm "$HOTGRES_TEST_SLURM"} "$@"
 }
 
 # lab_up [OPTION...]
 lab_up() {
     export HOTGRES_LAB=${BATS_TEST_TMPDIR:-$BATS_FILE_TMPDIR}/lab
-    lab up ${HOTGRES_TEST_SLURM:+--slurm "$HOTGRES_TEST_SLURM"} "$@"
+    lab_start "$@"
 }
 
 # Leaves alone a lab that the caller's environment names.

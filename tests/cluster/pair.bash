@@ -28,7 +28,7 @@ on_both() {
 # side_up OPTION...
 side_up() {
     [[ $SIDE != stock ]] || set -- --stock "$@"
-    lab up ${HOTGRES_TEST_SLURM:+--slurm "$HOTGRES_TEST_SLURM"} "$@"
+    lab_start "$@"
 }
 
 # Prints the version of Slurm that the labs run, such as 22.05.8.

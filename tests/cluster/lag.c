@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Preloaded into a lab, this makes the programs or libraries whose names match
+ * the pattern in LAG late for everything that they wait for. A test that takes
+ * their speed for granted then fails every time, and not once in a hundred
+ * runs.
+ */
+#define _GNU_SOURCE 1
+#include <dlfcn.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    LAG_NS = 150000000
+};
+
+static char *pattern;
+
+/* Slurm's daemons overwrite their environment with a title. */
+__attribute__((constructor)) static void read_pattern(void)
+{
+    const char *value = getenv("LAG");
+
+    pattern = value ? strdup(value) : NULL;
+}
+
+static bool is_late(const void *caller)
+{
+    Dl_info library;
+
+    return pattern &&
+           (fnmatch(pattern, program_invocation_short_name, FNM_EXTMATCH) ==
+                0 ||
+            (dladdr(caller, &library) &&
+             fnmatch(pattern, basename(library.dli_fname), FNM_EXTMATCH) == 0));
+}
+
+int poll(struct pollfd *fds, nfds_t nfds, int timeout)
+{
+    const struct timespec limit = {timeout / 1000, timeout % 1000 * 1000000L};
+    const int ready = ppoll(fds, nfds, timeout < 0 ? NULL : &limit, NULL);
+
+    if (ready > 0 && timeout != 0 && is_late(__builtin_return_address(0)))
+        nanosleep(&(struct timespec){.tv_nsec = LAG_NS}, NULL);
+    return ready;
+}
