@@ -15,7 +15,7 @@ bats_require_minimum_version 1.5.0
 CHECKOUT=$(realpath "${BASH_SOURCE[0]%/*}/../..")
 
 lab() {
-    [[ ${HOTGRES_TEST_LAG:-} != test ]] || sleep 0.3
+    [[ ${HOTGRES_TEST_LAG:-} != test ]] || sleep "0.$((SRANDOM % 2 * (SRANDOM % 10)))"
     "$CHECKOUT/contrib/lab/hotgres-lab" "$@"
 }
 
@@ -95,9 +95,10 @@ on() {
     as root --on "$@"
 }
 
-# wait_for [-t SECONDS] COMMAND...: until the command succeeds.
+# wait_for [-t SECONDS] COMMAND...: until the command succeeds. It asks less often
+# as time passes, which leaves the processors to what it waits for.
 wait_for() {
-    local limit=${WAIT_TIMEOUT:-60} said
+    local limit=${WAIT_TIMEOUT:-60} said tries=0
     if [[ $1 == -t ]]; then
         limit=$2
         shift 2
@@ -108,7 +109,7 @@ wait_for() {
             printf 'waited %d s for: %s\n%s\n' "$limit" "$*" "$said" >&2
             return 1
         fi
-        sleep 0.1
+        sleep "0.$((tries < 16 ? 1 + tries++ / 4 : 5))"
     done
 }
 

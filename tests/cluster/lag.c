@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/*
- * Preloaded into a lab, this makes the programs or libraries whose names match
- * the pattern in LAG late for everything that they wait for. A test that takes
- * their speed for granted then fails every time, and not once in a hundred
- * runs.
- */
+/* Preloaded into a lab, it makes the programs and libraries whose names match
+ * the pattern in LAG late, by chance, for half of what they wait for. A test
+ * that takes their speed for granted then fails often. */
 #define _GNU_SOURCE 1
 #include <dlfcn.h>
 #include <errno.h>
@@ -16,7 +13,7 @@
 #include <time.h>
 
 enum {
-    LAG_NS = 150000000
+    LAG_MAX_NS = 400000000
 };
 
 static char *pattern;
@@ -29,7 +26,7 @@ __attribute__((constructor)) static void read_pattern(void)
     pattern = value ? strdup(value) : NULL;
 }
 
-static bool is_late(const void *caller)
+static bool is_chosen(const void *caller)
 {
     Dl_info library;
 
@@ -45,7 +42,9 @@ int poll(struct pollfd *fds, nfds_t nfds, int timeout)
     const struct timespec limit = {timeout / 1000, timeout % 1000 * 1000000L};
     const int ready = ppoll(fds, nfds, timeout < 0 ? NULL : &limit, NULL);
 
-    if (ready > 0 && timeout != 0 && is_late(__builtin_return_address(0)))
-        nanosleep(&(struct timespec){.tv_nsec = LAG_NS}, NULL);
+    if (ready > 0 && timeout != 0 && is_chosen(__builtin_return_address(0)) &&
+        arc4random_uniform(2))
+        nanosleep(&(struct timespec){.tv_nsec = arc4random_uniform(LAG_MAX_NS)},
+                  NULL);
     return ready;
 }
