@@ -106,21 +106,26 @@ scatter() {
     wait_pool_idle
 }
 
-@test "ACS that redirects fails a job that requires peers, and no other" {
+# pair_map [OPTION...]: the map of a job with two GPUs on n1. While the last job
+# has its pair, a plain one may get warm GPUs of two enclosures.
+pair_map() {
+    wait_pool_idle
     # shellcheck disable=SC2016 # the job's variable
-    show=(srun -Q -w n1 --gres=gpu:2 sh -c 'cat $HOTGRES_MAP')
-    bridge=$(as alice "${show[@]}" | jq -r '.peers[0].reason' | grep -Eo '0000:[0-9a-f:]+\.0')
+    as alice srun -Q -w n1 --gres=gpu:2 "$@" sh -c 'cat $HOTGRES_MAP'
+}
+
+@test "ACS that redirects fails a job that requires peers, and no other" {
+    bridge=$(pair_map | jq -r '.peers[0].reason' | grep -Eo '0000:[0-9a-f:]+\.0')
     config=/sys/bus/pci/devices/$bridge/config
     # In the simulator's tree: an ACS capability with Request Redirect on.
     { head -c 256 /dev/zero && printf '\x0d\0\1\0\x5f\0\4\0'; } |
         on n1 dd of="$config" status=none
 
-    run ! as alice "${show[0]}" --gpu-peer=required "${show[@]:1}"
+    run ! pair_map --gpu-peer=required
     assert_contains "$output" "no direct path: ACS on bridge $bridge"
-    prints false jq '.peers[0].direct' <(as alice "${show[@]}")
+    prints false jq '.peers[0].direct' <(pair_map)
     on n1 rm "$config"
-    prints true jq '.peers[0].direct' \
-        <(as alice "${show[0]}" --gpu-peer=required "${show[@]:1}")
+    prints true jq '.peers[0].direct' <(pair_map --gpu-peer=required)
     wait_pool_idle
     assert_no_drained_node
 }
