@@ -241,6 +241,7 @@ END
     sed -i '/^SchedulerParameters/c SchedulerParameters=bf_interval=-1,bf_min_age_reserve=3600,sched_min_interval=1100000' \
         "$HOTGRES_LAB/etc/slurm/slurm.conf"
     restart_slurmctld
+    for node in n1 n2 n3; do wait_registered $node; done
     picky=$(hold alice -p main,other --gres=gpu:1 --gpu-require="name == 'gpu2'")
     wait_kept "$picky" gpu2
     wait_started "$(hold bob --gres=gpu:1)"

@@ -88,7 +88,9 @@ withstands() {
 @test "other users' jobs follow PrivateData, and are private until Slurm has said" {
     local job
     job=$(submit alice --gres=gpu:1 --wrap 'sleep 300')
-    wait_for prints "[$job]" jobs_seen_by bob
+    # The broker stores a lease once it has granted it.
+    wait_for prints "[$job]" devices '[.devices[] | select(.state == "busy").jobs[]]'
+    prints "[$job]" jobs_seen_by bob
 
     lab pause slurmctld
     lab kill broker
