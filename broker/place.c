@@ -50,7 +50,7 @@ static int warmth(const struct core *core, const struct lease *lease,
     if (block == BLOCK_DOUBT)
         return here;
     if (device_is_ready(device, lease->host))
-        return device->dirty ? 4 : 5;
+        return 4;
     return here ? 3 : 2;
 }
 

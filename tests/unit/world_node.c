@@ -177,7 +177,8 @@ void machine_end_fence(int node, bool works)
 
 static void clear(int u)
 {
-    if (!world.units[u].held && !unit_is_granted(u)) {
+    if (!world.units[u].held && !world.units[u].slow_to_clear &&
+        !unit_is_granted(u)) {
         world.units[u].user = 0;
         world.units[u].clean = true;
     }
