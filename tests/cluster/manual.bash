@@ -91,7 +91,8 @@ follow() {
         for host in "${hosts[@]}"; do
             as "$user" --on "$host" bash -eo pipefail -c "$command" </dev/null
         done
-        [[ $command != *sbatch* ]] || wait_for queue_is_empty
+        # A job stays for a minute if slurmd is restarted while it completes.
+        [[ ! $command =~ sbatch|srun|salloc|selftest ]] || wait_for queue_is_empty
     done
     [[ ! $unsettled ]] || settle
 }
