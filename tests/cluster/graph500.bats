@@ -7,7 +7,7 @@
 load helpers
 
 setup_file() {
-    lab_up --nodes 2 --pool a100:4
+    pmix_lab_up --nodes 2 --pool a100:4
 }
 
 # passes NODES WORD...: with two GPUs on each node.

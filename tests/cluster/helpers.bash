@@ -37,6 +37,11 @@ lab_up() {
     lab_start "$@"
 }
 
+# pmix_lab_up [OPTION...]: for steps that use PMIx on several nodes.
+pmix_lab_up() {
+    lab_up --env SLURM_TASK_PROLOG=/mnt/checkout/tests/cluster/gate "$@"
+}
+
 # Leaves alone a lab that the caller's environment names.
 lab_down() {
     [[ ${HOTGRES_LAB:-} != "$BATS_RUN_TMPDIR"/* ]] || lab_finish

@@ -6,7 +6,7 @@
 load helpers
 
 setup_file() {
-    lab_up --nodes 2 --pool a100:4
+    pmix_lab_up --nodes 2 --pool a100:4
 }
 
 # workload 'SRUN-OPTIONS' WORD...

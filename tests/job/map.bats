@@ -6,7 +6,7 @@
 load ../cluster/helpers
 
 setup_file() {
-    lab_up --nodes 4 --switches 2
+    pmix_lab_up --nodes 4 --switches 2
 }
 
 step() {

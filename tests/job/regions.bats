@@ -9,7 +9,7 @@ load job
 export TRANSPORT=tcp
 
 setup_file() {
-    lab_up --nodes 4
+    pmix_lab_up --nodes 4
     install_programs
 }
 
