@@ -169,6 +169,11 @@ json_t *meeting_exchange(const struct meeting *meeting, json_t *mine,
     json_decref(mine);
     if (status == PMIX_SUCCESS)
         status = wait_for_all(meeting->timeout);
+    /* Slurm connects the nodes during the first fence, and kills the step if
+     * one has ended before its neighbour calls back. A second fence keeps each
+     * rank until then. */
+    if (status == PMIX_SUCCESS && exchanges == 1)
+        status = wait_for_all(meeting->timeout);
     if (status != PMIX_SUCCESS) {
         err_set(err, "not all of the %d ranks have joined: PMIx says %s",
                 meeting->size, PMIx_Error_string(status));
