@@ -22,8 +22,8 @@ tests_unit_job_memory_test_LDADD = $(TEST_LIBS) $(GLIB_LIBS) \
 	contrib/libhotgres/libinner.la
 endif
 
-EXTRA_DIST += tests/job/job.bash tests/job/map.bats tests/job/mpi.c \
-	tests/job/regions.bats tests/job/verbs.bats
+EXTRA_DIST += tests/job/job.bash tests/job/late.bats tests/job/map.bats \
+	tests/job/mpi.c tests/job/regions.bats tests/job/verbs.bats
 
 # For clang-tidy. The test builds mpi.c with mpicc, against what is installed.
 JOB_MPI_CPPFLAGS = -idirafter $(srcdir)/contrib/libhotgres \
