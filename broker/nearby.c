@@ -225,33 +225,19 @@ static bool is_flat(const struct core *core)
     return core->layout->group_count == 0;
 }
 
-static struct device *first_clean(const GPtrArray *devices)
-{
-    FOR_EACH (struct device, device, devices)
-        if (!device->dirty)
-            return device;
-    return devices->pdata[0];
-}
-
-/* A clearing is soon over and a split lasts, so the job's tolls for the one
- * stay below the cost of the other. */
 struct device *nearby_warm(struct core *core, const struct lease *lease,
                            const GPtrArray *equals)
 {
     struct window w;
 
     if (equals->len == 1 || is_flat(core))
-        return first_clean(equals);
+        return equals->pdata[0];
     open_window(&w, core, lease->host);
     add_holdings(&w, lease);
     if ((int)equals->len <= w.need)
         return equals->pdata[0];
-    const int held = w.count;
     FOR_EACH (struct device, device, equals)
         add(&w, device, true, -1);
-    for (int i = held; i < w.count; i++)
-        if (w.devices[i]->dirty)
-            w.entries[i].toll += ARRANGE_GROUP / 2 / w.need;
     return choose(&w);
 }
 

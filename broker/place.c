@@ -49,8 +49,9 @@ static int warmth(const struct core *core, const struct lease *lease,
         return 0;
     if (block == BLOCK_DOUBT)
         return here;
+    /* After a release, this runs before the device's step has reset dirty. */
     if (device_is_ready(device, lease->host))
-        return 4;
+        return device->dirty && !device->sighting->clean ? 4 : 5;
     return here ? 3 : 2;
 }
 

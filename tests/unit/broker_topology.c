@@ -112,31 +112,40 @@ START_TEST(warm_devices_are_chosen_by_group_here_and_elsewhere)
 }
 END_TEST
 
-/* Of d0, d2, d4 and d1, the last job's two are still being cleared. */
-START_TEST(a_job_waits_for_a_clearing_rather_than_be_split)
+/* Three devices of one enclosure, and one of the other. */
+static void warm_three_and_one(void)
 {
     static const int units[] = {0, 2, 4, 1};
 
-    begin_with(TWO_BOXES);
     for (int i = 0; i < LENGTH(units); i++)
         ask(json_of("{'op': 'move', 'device': 'gpu%d', 'node': 'n1'}",
                     units[i]));
     world_run(1000);
+}
+
+START_TEST(devices_that_have_just_been_released_count_as_clean)
+{
+    begin_with(TWO_BOXES);
+    warm_three_and_one();
     run_job(1, 0x3, 0, 0);
     ck_assert_uint_eq(units_of(1, 0), 0x05);
-    world.units[0].slow_to_clear = world.units[2].slow_to_clear = true;
+    world.nodes[0].lingering = true;
     end_job(1);
-    run_job(2, 0x1, 0, 0);
-    ck_assert_uint_ne(units_of(2, 0) & 0x12, 0);
-    end_job(2);
-
-    run_job(3, 0x3, 0, 0);
-    ck_assert_uint_eq(units_of(3, 0), 0);
-    world.units[0].user = 0;
-    world.units[0].clean = true;
-    unit_report(0);
+    run_job(2, 0x3, 0, 0);
+    machine_release(0);
     world_run(100);
-    ck_assert_uint_eq(units_of(3, 0), 0x11);
+    ck_assert(is_in_one_box(units_of(2, 0)));
+}
+END_TEST
+
+/* The overwrite of a device that has just come can take minutes. */
+START_TEST(a_job_is_split_rather_than_wait_for_a_clearing)
+{
+    begin_with(TWO_BOXES);
+    world.units[0].slow_to_clear = world.units[2].slow_to_clear = true;
+    warm_three_and_one();
+    run_job(1, 0x3, 0, 0);
+    ck_assert_uint_eq(units_of(1, 0), 0x12);
 }
 END_TEST
 
@@ -331,7 +340,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, topology_costs_no_move);
     tcase_add_loop_test(
         tests, warm_devices_are_chosen_by_group_here_and_elsewhere, 0, 2);
-    tcase_add_test(tests, a_job_waits_for_a_clearing_rather_than_be_split);
+    tcase_add_test(tests, devices_that_have_just_been_released_count_as_clean);
+    tcase_add_test(tests, a_job_is_split_rather_than_wait_for_a_clearing);
     tcase_add_test(tests, a_hint_brings_one_group);
     tcase_add_test(tests, a_job_on_several_nodes_stays_on_one_ring);
     tcase_add_test(

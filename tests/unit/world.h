@@ -37,7 +37,7 @@ struct unit {
     bool shared; /* its lease has had several runs, who trust each other */
     bool present, let_go, clean, arrived;
     bool unlisted, unseen, needs_rescan, refused, held, stuck, broken;
-    bool slow_to_clear;
+    bool slow_to_clear; /* an order to clear it has no end */
 };
 
 struct link {

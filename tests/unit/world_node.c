@@ -177,8 +177,7 @@ void machine_end_fence(int node, bool works)
 
 static void clear(int u)
 {
-    if (!world.units[u].held && !world.units[u].slow_to_clear &&
-        !unit_is_granted(u)) {
+    if (!world.units[u].held && !unit_is_granted(u)) {
         world.units[u].user = 0;
         world.units[u].clean = true;
     }
@@ -329,7 +328,8 @@ void machine_obey(int node, json_t *message)
     } else if (u != NOWHERE && strcmp(op, "claim") == 0) {
         world.units[u].arrived = true;
     } else if (u != NOWHERE && strcmp(op, "clear") == 0) {
-        clear(u);
+        if (!world.units[u].slow_to_clear)
+            clear(u);
     } else if (u != NOWHERE && strcmp(op, "eject") == 0) {
         eject(u);
     }
