@@ -100,10 +100,9 @@ static void on_fence(pmix_status_t status, void *data)
     sem_post(&fence->over);
 }
 
-static pmix_status_t wait_for_all(int timeout)
+static pmix_status_t wait_for_all(const struct timespec *deadline)
 {
     struct fence *fence = calloc(1, sizeof(*fence));
-    struct timespec deadline;
 
     if (!fence)
         return PMIX_ERR_NOMEM;
@@ -114,12 +113,10 @@ static pmix_status_t wait_for_all(int timeout)
         .key = PMIX_COLLECT_DATA,
         .value = {.type = PMIX_BOOL, .data.flag = true},
     };
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += timeout;
     pmix_status_t status =
         PMIx_Fence_nb(&fence->all, 1, &fence->collect, 1, on_fence, fence);
     if (status == PMIX_SUCCESS) {
-        while (sem_clockwait(&fence->over, CLOCK_MONOTONIC, &deadline) != 0)
+        while (sem_clockwait(&fence->over, CLOCK_MONOTONIC, deadline) != 0)
             if (errno != EINTR)
                 return PMIX_ERR_TIMEOUT;
         status = fence->status;
@@ -161,19 +158,22 @@ json_t *meeting_exchange(const struct meeting *meeting, json_t *mine,
     /* PMIx caches what it has fetched, so no key is used twice. */
     static unsigned exchanges;
     pmix_key_t key;
+    struct timespec deadline;
 
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += meeting->timeout;
     snprintf(key, sizeof(key), "hotgres.%u", exchanges++);
     if (!mine && !(mine = json_pack("{ss}", "error", err->text)))
         mine = json_pack("{ss}", "error", "an error that is not UTF-8");
     pmix_status_t status = publish(key, mine);
     json_decref(mine);
     if (status == PMIX_SUCCESS)
-        status = wait_for_all(meeting->timeout);
+        status = wait_for_all(&deadline);
     /* Slurm connects the nodes during the first fence, and kills the step if
      * one has ended before its neighbour calls back. A second fence keeps each
      * rank until then. */
     if (status == PMIX_SUCCESS && exchanges == 1)
-        status = wait_for_all(meeting->timeout);
+        status = wait_for_all(&deadline);
     if (status != PMIX_SUCCESS) {
         err_set(err, "not all of the %d ranks have joined: PMIx says %s",
                 meeting->size, PMIx_Error_string(status));
