@@ -10,7 +10,7 @@ load job
 export TRANSPORT=verbs COMMAND_TIMEOUT=900
 
 setup_file() {
-    lab_up --vm --nodes 4
+    pmix_lab_up --vm --nodes 4
     install_programs
     for node in n1 n2 n3 n4; do
         on "$node" /mnt/checkout/contrib/lab/vm/soft-roce
