@@ -5,7 +5,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -DSYSCONFDIR='"$(sysconfdir)"' \
 	-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68 \
 	-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68 \
 	$(GLIB_CFLAGS) $(JANSSON_CFLAGS) $(INIH_CFLAGS) $(MUNGE_CFLAGS)
-AM_CFLAGS = -std=gnu11 $(WARNINGS)
+AM_CFLAGS = -std=gnu23 $(WARNINGS)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
@@ -40,6 +40,7 @@ include tests/unit/Makefile.inc
 include tests/bench/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/job/Makefile.inc
+include tests/gpu/Makefile.inc
 
 # A directory in EXTRA_DIST brings along what was built in it.
 dist-hook:

@@ -85,7 +85,7 @@ static void serve_steps(struct agent *agent)
 
 void agent_add_step(struct agent *agent, void *step, json_t *message, int pid)
 {
-    const struct waiter waiter = {step, json_incref(message), NULL, pid};
+    const struct waiter waiter = {step, json_incref(message), nullptr, pid};
 
     g_ptr_array_add(agent->waiters, g_memdup2(&waiter, sizeof(waiter)));
     serve_steps(agent);
@@ -155,8 +155,8 @@ json_t *agent_consent(struct agent *agent, const json_t *message)
 static bool obey_for_device(struct agent *agent, const char *op,
                             json_t *message, struct err *err)
 {
-    const char *address = NULL;
-    const char *name = NULL;
+    const char *address = nullptr;
+    const char *name = nullptr;
     const bool claim = strcmp(op, "claim") == 0;
 
     if (json_unpack(message, claim ? "{s:s, s:s}" : "{s:s}", "address",
@@ -179,7 +179,8 @@ static bool obey_for_device(struct agent *agent, const char *op,
 
 bool agent_obey(struct agent *agent, json_t *message, struct err *err)
 {
-    static const char *const for_device[] = {"claim", "clear", "eject", NULL};
+    static const char *const for_device[] = {"claim", "clear", "eject",
+                                             nullptr};
     const char *op = wire_op(message);
 
     /* The pass saves, and answers the steps. */
@@ -242,13 +243,13 @@ struct agent *agent_new(const char *root, const struct conf *conf,
         .handlers = handlers,
         .data = data,
         .boot = file_read("%s/proc/sys/kernel/random/boot_id", root),
-        .state_path = g_strconcat(root, RUN_DIR "/agent.json", NULL),
+        .state_path = g_strconcat(root, RUN_DIR "/agent.json", nullptr),
         .waiters = g_ptr_array_new_with_free_func(free_waiter),
     };
     if (start(agent, root, conf, node, err))
         return agent;
     agent_free(agent);
-    return NULL;
+    return nullptr;
 }
 
 void agent_free(struct agent *agent)

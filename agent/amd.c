@@ -39,21 +39,21 @@ static const struct devnode *find_render_node(const struct devnodes *nodes)
         if (major(nodes->items[i].number) == DRM_MAJOR &&
             minor(nodes->items[i].number) >= RENDER_FIRST)
             return &nodes->items[i];
-    return NULL;
+    return nullptr;
 }
 
 static uint64_t read_number(const struct pci *pci, const char *attribute)
 {
     g_autofree char *text = pci_read(pci, attribute);
 
-    return text ? strtoull(text, NULL, 10) : 0;
+    return text ? strtoull(text, nullptr, 10) : 0;
 }
 
 static bool read_facts(const struct pci *pci, struct facts *facts,
                        struct err *err)
 {
     g_autofree char *id = pci_read(pci, "unique_id");
-    const uint64_t number = id ? strtoull(id, NULL, 16) : 0;
+    const uint64_t number = id ? strtoull(id, nullptr, 16) : 0;
     const int kfd = devnode_major(pci->root, "kfd");
 
     if (number)
@@ -116,12 +116,12 @@ static bool fill_memory(const struct pci *pci, int fd, struct err *err)
 /* Its BAR holds the driver's own tables too, so the driver does the writing. */
 static bool overwrite(const struct pci *pci, struct err *err)
 {
-    struct facts facts = {0};
+    struct facts facts = {};
 
     if (!read_facts(pci, &facts, err))
         return false;
     const char *node = find_render_node(&facts.own)->path;
-    g_autofree char *path = g_strconcat(pci->root, node, NULL);
+    g_autofree char *path = g_strconcat(pci->root, node, nullptr);
     const int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return err_set(err, "open %s: %s", node, strerror(errno));
@@ -136,7 +136,7 @@ static bool any_remains(const char *root)
 
     for (guint i = 0; i < all->len; i++) {
         const struct pci *pci = &g_array_index(all, struct pci, i);
-        struct devnodes nodes = {0};
+        struct devnodes nodes = {};
 
         if (pci_id(pci) >> 16 == AMD)
             pci_find_nodes(pci, &nodes);
@@ -148,7 +148,7 @@ static bool any_remains(const char *root)
 
 static bool survived(const char *root, struct err *err)
 {
-    g_autofree char *path = g_strconcat(root, "/dev/kfd", NULL);
+    g_autofree char *path = g_strconcat(root, "/dev/kfd", nullptr);
 
     if (!any_remains(root))
         return true;

@@ -40,7 +40,7 @@ char *cdi_paths(const GArray *nodes)
 {
     g_autoptr(GPtrArray) paths = distinct_paths(nodes);
 
-    g_ptr_array_add(paths, NULL);
+    g_ptr_array_add(paths, nullptr);
     return g_strjoinv(",", (char **)paths->pdata);
 }
 

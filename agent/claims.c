@@ -23,14 +23,13 @@ static bool write_file(void *block, struct err *err)
     return file_replace(path, path + strlen(path) + 1, FILE_DURABLE, err);
 }
 
-static void on_written(void *owner, G_GNUC_UNUSED const void *block,
-                       const char *failure)
+static void on_written(void *owner, const void *, const char *failure)
 {
     struct claims *claims = owner;
 
     if (failure)
         g_warning("remember the pool's devices: %s", failure);
-    claims->writing = NULL;
+    claims->writing = nullptr;
     if (claims->changed)
         write_soon(claims);
 }
@@ -40,7 +39,7 @@ static void write_soon(struct claims *claims)
     static const struct work_kind kind = {"the write", WORK_THREAD, write_file,
                                           on_written};
 
-    claims->changed = claims->writing != NULL;
+    claims->changed = claims->writing != nullptr;
     if (claims->writing)
         return;
     g_autofree char *text = json_dumps(claims->by_name, JSON_INDENT(1));
@@ -55,7 +54,7 @@ struct claims *claims_load(const char *root)
     struct claims *claims = g_new0(struct claims, 1);
 
     claims->path =
-        g_strconcat(root, "/var/lib/hotgres-agent/claims.json", NULL);
+        g_strconcat(root, "/var/lib/hotgres-agent/claims.json", nullptr);
     claims->by_name = file_load_json(claims->path);
     return claims;
 }
@@ -70,12 +69,12 @@ void claims_free(struct claims *claims)
 
 const char *claims_find(const struct claims *claims, const struct claim *claim)
 {
-    const char *name = NULL;
-    json_t *record = NULL;
+    const char *name = nullptr;
+    json_t *record = nullptr;
 
     json_object_foreach (claims->by_name, name, record) {
-        const char *address = NULL;
-        const char *uuid = NULL;
+        const char *address = nullptr;
+        const char *uuid = nullptr;
         json_int_t id = 0;
 
         if (json_unpack(record, "{s:s, s:I, s:s}", "address", &address,
@@ -86,7 +85,7 @@ const char *claims_find(const struct claims *claims, const struct claim *claim)
                                   : strcmp(address, claim->address) == 0)
             return name;
     }
-    return NULL;
+    return nullptr;
 }
 
 void claims_add(struct claims *claims, const char *name,

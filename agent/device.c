@@ -34,7 +34,7 @@ struct errand {
 static void set_text(char **field, const char *text)
 {
     g_free(*field);
-    *field = text ? g_utf8_make_valid(text, -1) : NULL;
+    *field = text ? g_utf8_make_valid(text, -1) : nullptr;
 }
 
 static bool is_granted(const struct device *device)
@@ -77,12 +77,12 @@ static void want_search(struct device *device)
 
 static bool is_guarded(const struct device *device, const struct devnode *node)
 {
-    return guard_find(device->inventory->guard, node->number) != NULL;
+    return guard_find(device->inventory->guard, node->number) != nullptr;
 }
 
 struct devnodes device_job_nodes(const struct device *device)
 {
-    struct devnodes nodes = {0};
+    struct devnodes nodes = {};
 
     for (size_t i = 0; i < device->facts.own.count; i++)
         if (is_guarded(device, &device->facts.own.items[i]))
@@ -96,8 +96,8 @@ static bool restrict_nodes(struct device *device)
 {
     uid_t *users = g_new(uid_t, json_object_size(device->runs) + 1);
     size_t count = 0;
-    const char *run = NULL;
-    json_t *uid = NULL;
+    const char *run = nullptr;
+    json_t *uid = nullptr;
     const bool shared = device->fixed && !device->withheld;
     bool any = false;
 
@@ -148,7 +148,7 @@ static void set_nodes(struct device *device, const struct devnodes *nodes)
 
 void device_drop_nodes(struct device *device)
 {
-    set_nodes(device, &(const struct devnodes){0});
+    set_nodes(device, &(const struct devnodes){});
 }
 
 static void check_errors(struct device *device)
@@ -169,10 +169,10 @@ static void read_link(struct device *device)
     g_autofree char *speed = pci_read(&device->pci, "current_link_speed");
 
     json_decref(device->link);
-    device->link = width && speed
-                       ? json_pack("{s:i, s:s}", "width",
-                                   (int)strtol(width, NULL, 10), "speed", speed)
-                       : NULL;
+    device->link = width && speed ? json_pack("{s:i, s:s}", "width",
+                                              (int)strtol(width, nullptr, 10),
+                                              "speed", speed)
+                                  : nullptr;
 }
 
 static struct claim as_claim(const struct device *device)
@@ -203,7 +203,7 @@ static void join_pool(struct device *device, const char *name)
 /* Returns whether the driver has finished with it. */
 static bool read_facts(struct device *device, struct err *err)
 {
-    struct facts facts = {0};
+    struct facts facts = {};
     const bool complete = pci_has(&device->pci, "driver")
                               ? device->vendor->read(&device->pci, &facts, err)
                               : err_set(err, "no driver has taken it");
@@ -273,11 +273,11 @@ void device_verify(struct device *device)
         return;
     inventory_touch(device->inventory);
     if (device->fault_may_pass)
-        set_text(&device->fault, NULL);
+        set_text(&device->fault, nullptr);
     const bool complete = read_facts(device, &awaited);
     const bool assigned = pci_check_bars(&device->pci, &bars);
     set_text(&device->awaited,
-             complete ? NULL : (assigned ? awaited.text : bars.text));
+             complete ? nullptr : (assigned ? awaited.text : bars.text));
     /* A local device is not waited for. */
     device->late = !complete && (device->late || !device->pooled);
     read_link(device);
@@ -314,7 +314,7 @@ void device_clear(struct device *device)
     device->clear_wanted = true;
     /* The order is also how a broken device gets another chance. */
     if (device->fault) {
-        set_text(&device->fault, NULL);
+        set_text(&device->fault, nullptr);
         device->prepared = false;
         device_verify(device);
         want_search(device);
@@ -340,7 +340,7 @@ bool device_is_on_its_way(const struct device *device)
 
 bool device_is_open_to(const struct device *device, const char *run)
 {
-    return json_object_get(device->runs, run) != NULL;
+    return json_object_get(device->runs, run) != nullptr;
 }
 
 bool device_open(struct device *device, const char *run, uid_t uid)
@@ -405,7 +405,7 @@ static void stop_watching_holder(struct device *device)
 void device_forget_holder(struct device *device)
 {
     stop_watching_holder(device);
-    set_text(&device->holder, NULL);
+    set_text(&device->holder, nullptr);
 }
 
 static gboolean on_holder_timer(void *device)
@@ -418,13 +418,13 @@ static gboolean on_holder_timer(void *device)
 void device_take_answer(struct device *device,
                         const struct holders_query *answer)
 {
-    const bool was_held = device->holder != NULL;
+    const bool was_held = device->holder != nullptr;
 
     stop_watching_holder(device);
     inventory_touch(device->inventory);
     device->search = SEARCH_DONE;
     device->daemon_holds = answer->daemon_holds;
-    set_text(&device->holder, answer->pid ? answer->holder : NULL);
+    set_text(&device->holder, answer->pid ? answer->holder : nullptr);
     if (!answer->pid) {
         if (json_object_size(device->runs) == 0)
             device->users.count = 0;
@@ -470,7 +470,7 @@ static void on_prepared(void *owner, const void *block, const char *failure)
     struct device *device = owner;
     const struct errand *errand = block;
 
-    device->work = NULL;
+    device->work = nullptr;
     device->prepared = true;
     if (failure) {
         device_fail(device, "%s", failure);
@@ -498,7 +498,7 @@ static void on_cleared(void *owner, const void *block, const char *failure)
     struct device *device = owner;
     const struct errand *errand = block;
 
-    device->work = NULL;
+    device->work = nullptr;
     inventory_touch(device->inventory);
     if (failure) {
         device_fail(device, "it cannot be cleared: %s", failure);
@@ -538,9 +538,9 @@ static void clear_if_due(struct device *device)
     const bool scrubs =
         !exempt && vendor->scrubs && vendor->scrubs(&device->pci, &err);
     if (!exempt && vendor->scrubs && !scrubs && !home_awaits_clearing(device))
-        on_cleared(device, NULL, err.text);
+        on_cleared(device, nullptr, err.text);
     else if (exempt || (scrubs && device->flushed))
-        on_cleared(device, NULL, NULL);
+        on_cleared(device, nullptr, nullptr);
     else if (wanted)
         start_errand(device, &kind, overwrite_timeout(device));
 }
@@ -567,7 +567,7 @@ struct device *device_new(struct inventory *inventory, const struct pci *pci,
     const int type = conf_find_pci_id(inventory->conf, id);
 
     if (type < 0)
-        return NULL;
+        return nullptr;
     struct device *device = g_new(struct device, 1);
     *device = (struct device){
         .inventory = inventory,

@@ -4,7 +4,7 @@
 
 static const char *find_state(const struct device *device, const char **reason)
 {
-    *reason = NULL;
+    *reason = nullptr;
     if (device->departure == DEPARTURE_STUCK) {
         *reason = device->fault;
         return "stuck";
@@ -31,7 +31,7 @@ static const char *find_state(const struct device *device, const char **reason)
 
 json_t *device_describe(const struct device *device)
 {
-    const char *reason = NULL;
+    const char *reason = nullptr;
     const char *state = find_state(device, &reason);
     const uint32_t id = device->type->pci_id;
     char id_text[16];
@@ -40,17 +40,18 @@ json_t *device_describe(const struct device *device)
     return json_pack(
         "{s:s, s:s, s:s, s:s?, s:s?, s:s, s:b, s:b, s:s*, s:O*, s:o*}", "op",
         "device", "address", device->pci.address, "pci_id", id_text, "port",
-        device->port, "uuid", device->facts.uuid[0] ? device->facts.uuid : NULL,
-        "state", state, "clean", device->clean, "arrived", device->pooled,
-        "reason", reason, "link", device->link, "vram_gb",
-        device->facts.vram_gb ? json_integer(device->facts.vram_gb) : NULL);
+        device->port, "uuid",
+        device->facts.uuid[0] ? device->facts.uuid : nullptr, "state", state,
+        "clean", device->clean, "arrived", device->pooled, "reason", reason,
+        "link", device->link, "vram_gb",
+        device->facts.vram_gb ? json_integer(device->facts.vram_gb) : nullptr);
 }
 
 static json_t *save_loan(const struct device *device)
 {
     if (!device->lent && json_object_size(device->access) == 0 &&
         !device->at_home)
-        return NULL;
+        return nullptr;
     return json_pack("{s:b, s:b, s:b, s:b, s:b, s:O}", "lent", device->lent,
                      "borrowed", device->borrowed, "withheld", device->withheld,
                      "at_home", device->at_home, "owned", device->owned,
@@ -60,8 +61,8 @@ static json_t *save_loan(const struct device *device)
 /* The configuration may have changed since. */
 static void restore_loan(struct device *device, const json_t *saved)
 {
-    const char *run = NULL;
-    json_t *uid = NULL;
+    const char *run = nullptr;
+    json_t *uid = nullptr;
 
     device->lent = json_is_true(json_object_get(saved, "lent"));
     device->at_home = json_is_true(json_object_get(saved, "at_home"));
@@ -87,7 +88,7 @@ json_t *device_save(const struct device *device)
                      device->facts.uuid, "runs", device->runs, "clear",
                      device->clean || device->clear_wanted || device->work,
                      "flushed", device->flushed, "departure", device->departure,
-                     "fault", device->fault_may_pass ? NULL : device->fault,
+                     "fault", device->fault_may_pass ? nullptr : device->fault,
                      "loan", save_loan(device));
 }
 
@@ -100,10 +101,10 @@ void device_restore(struct device *device, json_t *saved)
     int clear = 0;
     int flushed = 0;
     int departure = 0;
-    const char *name = NULL;
-    const char *uuid = NULL;
-    const char *fault = NULL;
-    json_t *runs = NULL;
+    const char *name = nullptr;
+    const char *uuid = nullptr;
+    const char *fault = nullptr;
+    json_t *runs = nullptr;
 
     if (json_unpack(saved, "{s:I, s:b, s?s, s:s, s:o, s:b, s:b, s:i, s?s}",
                     "instance", &instance, "pooled", &pooled, "name", &name,

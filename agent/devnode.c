@@ -32,8 +32,8 @@ int devnode_major(const char *root, const char *driver)
     g_autofree char *text = file_read("%s/proc/devices", root);
     char *rest = text;
 
-    for (char *line = NULL; (line = strsep(&rest, "\n"));) {
-        char *name = NULL;
+    for (char *line = nullptr; (line = strsep(&rest, "\n"));) {
+        char *name = nullptr;
         const long number = strtol(line, &name, 10);
 
         if (strcmp(line, "Block devices:") == 0)
@@ -53,7 +53,7 @@ static bool is_node(const char *path, dev_t number, struct stat *status)
 bool devnode_make(const char *root, const struct devnode *node, mode_t mode,
                   struct err *err)
 {
-    g_autofree char *path = g_strconcat(root, node->path, NULL);
+    g_autofree char *path = g_strconcat(root, node->path, nullptr);
     g_autofree char *directory = g_path_get_dirname(path);
     struct stat status;
 
@@ -101,7 +101,7 @@ bool devnode_restrict(const char *root, const struct devnode *node,
                       const uid_t *users, size_t count, bool *changed,
                       struct err *err)
 {
-    g_autofree char *path = g_strconcat(root, node->path, NULL);
+    g_autofree char *path = g_strconcat(root, node->path, nullptr);
     struct stat status;
 
     *changed = false;
@@ -124,15 +124,15 @@ bool devnode_restrict(const char *root, const struct devnode *node,
 
 char *devnode_describe(const char *root, const struct devnode *node)
 {
-    g_autofree char *path = g_strconcat(root, node->path, NULL);
+    g_autofree char *path = g_strconcat(root, node->path, nullptr);
     struct stat status;
     acl_t found = is_node(path, node->number, &status)
                       ? acl_get_file(path, ACL_TYPE_ACCESS)
-                      : NULL;
-    char *text = found ? acl_to_any_text(found, NULL, ',',
+                      : nullptr;
+    char *text = found ? acl_to_any_text(found, nullptr, ',',
                                          TEXT_ABBREVIATE | TEXT_NUMERIC_IDS)
-                       : NULL;
-    char *description = NULL;
+                       : nullptr;
+    char *description = nullptr;
 
     if (text && (status.st_uid != geteuid() || !strstr(text, "g::---") ||
                  !strstr(text, "o::---")))
@@ -148,8 +148,8 @@ char *devnode_describe(const char *root, const struct devnode *node)
 bool devnode_restore(const char *root, const struct devnode *node,
                      const char *description, struct err *err)
 {
-    g_autofree char *path = g_strconcat(root, node->path, NULL);
-    char *rest = NULL;
+    g_autofree char *path = g_strconcat(root, node->path, nullptr);
+    char *rest = nullptr;
     const uid_t user = strtoul(description, &rest, 10);
     const gid_t group = strtoul(rest, &rest, 10);
     acl_t wanted = acl_from_text(rest);
@@ -166,7 +166,7 @@ bool devnode_restore(const char *root, const struct devnode *node,
 
 void devnode_remove(const char *root, const struct devnode *node)
 {
-    g_autofree char *path = g_strconcat(root, node->path, NULL);
+    g_autofree char *path = g_strconcat(root, node->path, nullptr);
     struct stat status;
 
     if (is_node(path, node->number, &status) &&

@@ -86,14 +86,13 @@ static bool on_message(struct channel *channel, json_t *message, void *data,
     return true;
 }
 
-static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
-                      void *data)
+static void on_closed(struct channel *, const char *cause, void *data)
 {
     struct caller *caller = data;
 
     if (!caller->asked && !caller->stranger)
         g_message("process %d left without asking: %s", caller->pid, cause);
-    caller->channel = NULL;
+    caller->channel = nullptr;
     g_ptr_array_remove_fast(caller->door->callers, caller);
 }
 
@@ -139,11 +138,11 @@ static void admit(struct door *door, int fd)
     g_ptr_array_add(door->callers, caller);
 }
 
-static gboolean on_knock(int fd, G_GNUC_UNUSED GIOCondition condition,
-                         void *data)
+static gboolean on_knock(int fd, GIOCondition, void *data)
 {
     struct door *door = data;
-    const int caller = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    const int caller =
+        accept4(fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     if (caller >= 0) {
         admit(door, caller);
@@ -179,7 +178,7 @@ struct door *door_new(const struct conf *conf, struct agent *agent,
         err_set(err, "listen on %s: %s", path, strerror(errno));
         if (fd >= 0)
             close(fd);
-        return NULL;
+        return nullptr;
     }
     struct door *door = g_new(struct door, 1);
     *door = (struct door){

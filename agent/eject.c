@@ -78,7 +78,7 @@ static void on_removal_over(void *owner, const void *block, const char *failure)
     struct device *device = owner;
     const struct removal *removal = block;
 
-    device->work = NULL;
+    device->work = nullptr;
     /* The kernel may finish later: then its event tells, or the deadline. */
     if (pci_instance(&device->pci) != device->instance) {
         inventory_forget(device->inventory, device);
@@ -136,12 +136,11 @@ static bool run_rescan(void *block, struct err *err)
     return pci_rescan(*(const char **)block, err);
 }
 
-static void on_rescan_over(void *owner, G_GNUC_UNUSED const void *block,
-                           const char *failure)
+static void on_rescan_over(void *owner, const void *, const char *failure)
 {
     struct inventory *inventory = owner;
 
-    inventory->rescan = NULL;
+    inventory->rescan = nullptr;
     if (failure)
         g_warning("rescan the PCI bus: %s", failure);
     inventory_refresh(inventory);
@@ -189,12 +188,11 @@ static bool run_checkup(void *block, struct err *err)
     return checkup->vendor->survived(checkup->root, err);
 }
 
-static void on_checkup_over(void *owner, G_GNUC_UNUSED const void *block,
-                            const char *failure)
+static void on_checkup_over(void *owner, const void *, const char *failure)
 {
     struct inventory *inventory = owner;
 
-    inventory->checkup = NULL;
+    inventory->checkup = nullptr;
     if (failure)
         inventory_fault(inventory, failure);
 }

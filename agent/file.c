@@ -24,13 +24,13 @@ char *file_read(const char *format, ...)
 {
     FORMAT_PATH(path, format);
     g_autoptr(FILE) file = fopen(path, "re");
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
     size_t size = 0;
 
     if (!file)
-        return NULL;
+        return nullptr;
     if (getdelim(&text, &size, '\0', file) < 0)
-        return ferror(file) ? NULL : g_strdup("");
+        return ferror(file) ? nullptr : g_strdup("");
     return g_strchomp(g_steal_pointer(&text));
 }
 
@@ -40,10 +40,10 @@ char *file_field(const char *text, const char *key)
 
     while (text && strncmp(text, key, length) != 0) {
         text = strchr(text, '\n');
-        text = text ? text + 1 : NULL;
+        text = text ? text + 1 : nullptr;
     }
     if (!text)
-        return NULL;
+        return nullptr;
     char *value = g_strndup(text + length, strcspn(text + length, "\n"));
     return g_strstrip(value);
 }
@@ -86,7 +86,7 @@ bool file_replace(const char *path, const char *text, enum file_kind kind,
                   struct err *err)
 {
     g_autofree char *directory = g_path_get_dirname(path);
-    g_autofree char *draft = g_strconcat(path, ".new", NULL);
+    g_autofree char *draft = g_strconcat(path, ".new", nullptr);
     const int flags = O_CREAT | O_TRUNC | (kind == FILE_DURABLE ? O_SYNC : 0);
 
     if (g_mkdir_with_parents(directory, 0755) != 0)

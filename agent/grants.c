@@ -30,11 +30,11 @@ static json_int_t number_of(const json_t *object, const char *key)
 static json_int_t start_time(int pid)
 {
     g_autofree char *text = file_read("/proc/%d/stat", pid);
-    const char *at = text ? strrchr(text, ')') : NULL;
+    const char *at = text ? strrchr(text, ')') : nullptr;
 
     for (int field = 2; at && field < 22; field++)
         at = strchr(at + 1, ' ');
-    return at ? strtoll(at, NULL, 10) : 0;
+    return at ? strtoll(at, nullptr, 10) : 0;
 }
 
 static void free_step(void *data)
@@ -90,7 +90,7 @@ struct grant *grant_find(const struct grants *grants, const char *run)
         if (strcmp(grant->run, run) == 0)
             return grant;
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct device *device_of(const struct grant *grant, const json_t *slot)
@@ -103,9 +103,9 @@ static bool check_grant(json_t *message, struct err *err)
     json_error_t error;
     json_int_t number = 0;
     json_int_t uid = 0;
-    const char *text = NULL;
-    json_t *slots = NULL;
-    json_t *slot = NULL;
+    const char *text = nullptr;
+    json_t *slots = nullptr;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     if (json_unpack_ex(message, &error, 0, "{s:s, s:I, s:I, s:o}", "run", &text,
@@ -210,7 +210,7 @@ static bool is_ready_for(const struct device *device, const json_t *slot)
 
 static void try_to_open(struct grant *grant)
 {
-    json_t *slot = NULL;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     json_array_foreach (grant->slots, i, slot)
@@ -361,8 +361,8 @@ void grants_report_all(struct grants *grants)
 
 void grants_synced(struct grants *grants)
 {
-    const char *run = NULL;
-    json_t *denial = NULL;
+    const char *run = nullptr;
+    json_t *denial = nullptr;
 
     json_object_foreach (grants->unconfirmed, run, denial)
         json_object_del(grants->denials, run);
@@ -371,13 +371,13 @@ void grants_synced(struct grants *grants)
 
 static json_t *find_slot(const struct grant *grant, const json_t *number)
 {
-    json_t *slot = NULL;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     json_array_foreach (grant->slots, i, slot)
         if (json_equal(json_object_get(slot, "slot"), number))
             return slot;
-    return NULL;
+    return nullptr;
 }
 
 static json_t *describe_slot(const json_t *slot, const struct device *device)
@@ -403,14 +403,14 @@ static json_t *describe_slots(const struct grant *grant, const json_t *step)
 
     if (grant->stage != STAGE_OPEN || grant->job != number_of(step, "job") ||
         grant->uid != number_of(step, "uid"))
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < json_array_size(numbers); i++) {
         const json_t *slot = find_slot(grant, json_array_get(numbers, i));
-        const struct device *device = slot ? device_of(grant, slot) : NULL;
+        const struct device *device = slot ? device_of(grant, slot) : nullptr;
 
         if (!device || !device_is_open_to(device, grant->run) ||
             device->awaited || device->fault)
-            return NULL;
+            return nullptr;
         json_array_append_new(list, describe_slot(slot, device));
     }
     return g_steal_pointer(&list);
@@ -441,8 +441,8 @@ static json_t *let_go(struct grant *grant, json_t *devices, int pid)
 
 json_t *grants_answer(struct grants *grants, json_t *step, int pid)
 {
-    const char *run = NULL;
-    json_t *denial = NULL;
+    const char *run = nullptr;
+    json_t *denial = nullptr;
 
     if (!json_is_integer(json_object_get(step, "job")) ||
         !json_is_integer(json_object_get(step, "uid")) ||
@@ -466,7 +466,7 @@ json_t *grants_answer(struct grants *grants, json_t *step, int pid)
     json_object_foreach (grants->denials, run, denial)
         if (number_of(denial, "job") == number_of(step, "job"))
             return refusal(text_of(denial, "reason"));
-    return NULL;
+    return nullptr;
 }
 
 json_t *grants_save(const struct grants *grants)
@@ -495,7 +495,7 @@ json_t *grants_save(const struct grants *grants)
 static void restore(struct grants *grants, const json_t *saved)
 {
     json_t *message = json_object_get(saved, "grant");
-    json_t *step = NULL;
+    json_t *step = nullptr;
     size_t i = 0;
     struct err err;
 
@@ -519,7 +519,7 @@ static void restore(struct grants *grants, const json_t *saved)
 struct grants *grants_new(struct inventory *inventory, json_t *saved)
 {
     struct grants *grants = g_new(struct grants, 1);
-    json_t *grant = NULL;
+    json_t *grant = nullptr;
     size_t i = 0;
 
     *grants =

@@ -44,8 +44,8 @@ void grants_recall(struct grants *grants, const char *run, const char *reason,
 
 bool grants_obey_recall(struct grants *grants, json_t *message, struct err *err)
 {
-    const char *run = NULL;
-    const char *reason = NULL;
+    const char *run = nullptr;
+    const char *reason = nullptr;
     int grace = 0;
 
     if (json_unpack(message, "{s:s, s:s, s:i}", "run", &run, "reason", &reason,
@@ -60,7 +60,7 @@ char *grants_cgroup(const struct grants *grants, const char *run)
     const struct grant *grant = grant_find(grants, run);
 
     if (!grant || grant->steps->len == 0)
-        return NULL;
+        return nullptr;
     return job_cgroup(grants->inventory->root,
                       ((const struct step *)grant->steps->pdata[0])->pid);
 }

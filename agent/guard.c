@@ -21,7 +21,7 @@ const struct minor_range *guard_find(const GArray *ranges, dev_t number)
             minor(number) <= range->last)
             return range;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void add_range(GArray *ranges, struct minor_range range)
@@ -60,7 +60,7 @@ GArray *guard_ranges(const char *root, const struct conf *conf, struct err *err)
             if (!add_driver(root, type->char_drivers.items[j], ranges, err)) {
                 err_prefix(err, "%s:%d: type %s: ", conf->path,
                            type->section.line, type->section.name);
-                return NULL;
+                return nullptr;
             }
         }
     }
@@ -70,7 +70,7 @@ GArray *guard_ranges(const char *root, const struct conf *conf, struct err *err)
 static void exempt_device(json_t *exempt, const GArray *ranges,
                           const struct pci *pci)
 {
-    struct facts facts = {0};
+    struct facts facts = {};
     struct err awaited;
 
     if (!pci_has(pci, "driver"))
@@ -90,7 +90,7 @@ static void exempt_device(json_t *exempt, const GArray *ranges,
 bool guard_write(const char *root, const GArray *ranges, const GArray *locals,
                  struct err *err)
 {
-    g_autofree char *path = g_strconcat(root, GUARD_FILE, NULL);
+    g_autofree char *path = g_strconcat(root, GUARD_FILE, nullptr);
     g_autoptr(json_t) guard = json_pack("{s:[], s:[]}", "ranges", "exempt");
 
     for (guint i = 0; i < ranges->len; i++) {

@@ -41,7 +41,7 @@ struct use {
 static const char *name_user(uid_t uid, char *name, size_t size)
 {
     struct passwd entry;
-    struct passwd *found = NULL;
+    struct passwd *found = nullptr;
     char buffer[4096];
 
     if (getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found) == 0 && found)
@@ -84,7 +84,7 @@ static const char *match(const struct holders_query *query,
 
     if (!S_ISCHR(status->stx_mode))
         return is_resource(query, use->path) ? strrchr(use->path, '/') + 1
-                                             : NULL;
+                                             : nullptr;
     for (size_t i = 0; i < query->nodes.count; i++)
         if (query->nodes.items[i].number == number)
             return query->nodes.items[i].path;
@@ -92,7 +92,7 @@ static const char *match(const struct holders_query *query,
         major(number) == range->major && minor(number) >= range->first &&
         minor(number) <= range->last)
         return "an unplugged device";
-    return NULL;
+    return nullptr;
 }
 
 static bool has_user(const struct holders_users *users, uid_t uid)
@@ -117,7 +117,7 @@ static void note(const struct search *search, const struct process *process,
 {
     for (size_t i = 0; i < search->count; i++) {
         struct holders_query *query = &search->queries[i];
-        const char *what = query->pid ? NULL : match(query, use);
+        const char *what = query->pid ? nullptr : match(query, use);
         char user[64];
 
         if (!what || is_desktop(query, process->uid) ||
@@ -150,7 +150,7 @@ static bool is_registered(const struct holders_query *query, const char *info)
     for (size_t i = 0; strstr(info, "UserFiles:") && i < query->nodes.count;
          i++) {
         g_autofree char *name = g_path_get_basename(query->nodes.items[i].path);
-        g_autofree char *line_end = g_strconcat(name, "\n", NULL);
+        g_autofree char *line_end = g_strconcat(name, "\n", nullptr);
 
         if (strstr(info, line_end))
             return true;
@@ -164,7 +164,7 @@ static void examine_parked(const struct search *search,
                            const struct process *process, int task,
                            const char *descriptor)
 {
-    g_autofree char *info = NULL;
+    g_autofree char *info = nullptr;
 
     for (size_t i = 0; i < search->count; i++) {
         struct holders_query *query = &search->queries[i];
@@ -229,7 +229,7 @@ static void search_descriptors(const struct search *search,
     g_autofree char *name =
         g_strdup_printf("%s/proc/%d/fd", search->queries->pci.root, task);
     g_autoptr(DIR) links = opendir(name);
-    const struct dirent *entry = NULL;
+    const struct dirent *entry = nullptr;
 
     while (links && (entry = readdir(links)))
         if (entry->d_name[0] != '.' &&
@@ -246,7 +246,7 @@ static void search_mappings(struct search *search,
     g_autofree char *text = file_read("%s/proc/%d/maps", root, task);
     char *rest = text;
 
-    for (char *line = NULL; (line = strsep(&rest, "\n"));) {
+    for (char *line = nullptr; (line = strsep(&rest, "\n"));) {
         const unsigned long start = strtoul(line, &line, 16);
         const unsigned long end = *line ? strtoul(line + 1, &line, 16) : 0;
         const char *file = strchr(line, ':');
@@ -277,10 +277,10 @@ static void search_threads(struct search *search, const struct process *process,
     g_autofree char *name = g_strdup_printf(
         "%s/proc/%d/task", search->queries->pci.root, process->pid);
     g_autoptr(DIR) tasks = opendir(name);
-    const struct dirent *entry = NULL;
+    const struct dirent *entry = nullptr;
 
     while (tasks && (entry = readdir(tasks))) {
-        const int task = (int)strtol(entry->d_name, NULL, 10);
+        const int task = (int)strtol(entry->d_name, nullptr, 10);
 
         if (task <= 0 || task == process->pid)
             continue;
@@ -295,7 +295,7 @@ static int parent_in(const char *status)
 {
     g_autofree char *parent = file_field(status, "PPid:");
 
-    return parent ? (int)strtol(parent, NULL, 10) : 0;
+    return parent ? (int)strtol(parent, nullptr, 10) : 0;
 }
 
 /* The vendor's tools open every GPU, and those that the agent's children run
@@ -325,7 +325,7 @@ static void search_process(struct search *search, int pid)
 
     if (!command || !uid || !state)
         return;
-    const struct process process = {pid, strtoul(uid, NULL, 10), command};
+    const struct process process = {pid, strtoul(uid, nullptr, 10), command};
     if (process.uid == 0 && (!search->wants_root || is_agents(search, status)))
         return;
     search_descriptors(search, &process, pid);
@@ -337,9 +337,9 @@ static void search_process(struct search *search, int pid)
 bool holders_find(struct holders_query *queries, size_t count, struct err *err)
 {
     struct search search = {.queries = queries, .count = count};
-    g_autofree char *path = g_strconcat(queries->pci.root, "/proc", NULL);
+    g_autofree char *path = g_strconcat(queries->pci.root, "/proc", nullptr);
     g_autoptr(DIR) processes = opendir(path);
-    const struct dirent *entry = NULL;
+    const struct dirent *entry = nullptr;
 
     if (!processes)
         return err_set(err, "open /proc: %s", strerror(errno));
@@ -347,7 +347,7 @@ bool holders_find(struct holders_query *queries, size_t count, struct err *err)
         search.wants_root |= queries[i].scope != HOLDERS_USERS;
     while ((entry = readdir(processes)))
         if (g_ascii_isdigit(entry->d_name[0]))
-            search_process(&search, (int)strtol(entry->d_name, NULL, 10));
+            search_process(&search, (int)strtol(entry->d_name, nullptr, 10));
     for (size_t i = 0; i < HARMLESS_MAX; i++)
         g_free(search.harmless[i]);
     return true;

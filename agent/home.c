@@ -29,7 +29,7 @@ const char *home_fixed_name(const struct device *device)
             is_fixed(device, named))
             return named->section.name;
     }
-    return NULL;
+    return nullptr;
 }
 
 void home_recognize(struct device *device)

@@ -25,7 +25,7 @@ struct device *inventory_find(const struct inventory *inventory,
         if (strcmp(device->pci.address, address) == 0)
             return device;
     }
-    return NULL;
+    return nullptr;
 }
 
 bool inventory_has_node(const struct inventory *inventory, dev_t number)
@@ -57,7 +57,7 @@ static void on_search_over(void *owner, const void *block, const char *failure)
     struct inventory *inventory = owner;
     const struct holders_batch *batch = block;
 
-    inventory->search = NULL;
+    inventory->search = nullptr;
     inventory_touch(inventory);
     for (size_t i = 0; i < batch->count; i++) {
         const struct holders_query *answer = &batch->queries[i];
@@ -189,7 +189,7 @@ void inventory_touch(struct inventory *inventory)
 {
     if (!inventory->pass)
         inventory->pass =
-            g_idle_add_full(G_PRIORITY_DEFAULT, run_pass, inventory, NULL);
+            g_idle_add_full(G_PRIORITY_DEFAULT, run_pass, inventory, nullptr);
 }
 
 /* A device of a configured type that the inventory has not met yet is about to
@@ -223,8 +223,8 @@ static gboolean update_guard(void *data)
 void inventory_locals_changed(struct inventory *inventory)
 {
     if (!inventory->guard_update)
-        inventory->guard_update =
-            g_idle_add_full(G_PRIORITY_DEFAULT, update_guard, inventory, NULL);
+        inventory->guard_update = g_idle_add_full(
+            G_PRIORITY_DEFAULT, update_guard, inventory, nullptr);
 }
 
 void inventory_forget(struct inventory *inventory, struct device *device)
@@ -286,7 +286,7 @@ static void look_at(struct inventory *inventory, const struct pci *pci,
     if (device)
         take_absence(inventory, device);
     if (arrival && !inventory_find(inventory, pci->address))
-        meet(inventory, pci, true, NULL);
+        meet(inventory, pci, true, nullptr);
 }
 
 void inventory_refresh(struct inventory *inventory)
@@ -361,7 +361,7 @@ void inventory_watch_nodes(const struct inventory *inventory,
 {
     for (size_t i = 0; i < nodes->count; i++) {
         g_autofree char *path =
-            g_strconcat(inventory->root, nodes->items[i].path, NULL);
+            g_strconcat(inventory->root, nodes->items[i].path, nullptr);
         g_autofree char *directory = g_path_get_dirname(path);
 
         g_mkdir_with_parents(directory, 0755);
@@ -379,11 +379,10 @@ static bool has_node_named(const struct device *device, const char *name)
     return false;
 }
 
-static gboolean on_nodes_changed(int fd, G_GNUC_UNUSED GIOCondition condition,
-                                 void *data)
+static gboolean on_nodes_changed(int fd, GIOCondition, void *data)
 {
     const struct inventory *inventory = data;
-    _Alignas(struct inotify_event) char events[4096];
+    alignas(struct inotify_event) char events[4096];
     const ssize_t length = read(fd, events, sizeof(events));
 
     for (ssize_t at = 0; at < length;) {
@@ -432,8 +431,8 @@ static bool was_looked_for(const json_t *saved, uint32_t id)
 static void find_vanished(struct inventory *inventory, json_t *saved)
 {
     g_autoptr(json_t) vanished = json_object();
-    const char *address = NULL;
-    json_t *record = NULL;
+    const char *address = nullptr;
+    json_t *record = nullptr;
 
     json_object_update(vanished, json_object_get(saved, "stale"));
     json_object_foreach (json_object_get(saved, "devices"), address, record) {
@@ -488,7 +487,7 @@ struct inventory *inventory_new(const char *root, const struct conf *conf,
     if (start(inventory, saved, err))
         return inventory;
     inventory_free(inventory);
-    return NULL;
+    return nullptr;
 }
 
 void inventory_free(struct inventory *inventory)

@@ -12,20 +12,20 @@ char *job_cgroup(const char *root, int step_pid)
     struct err err;
 
     if (!cgroup_of(root, step_pid, dir, &unified, &err))
-        return NULL;
+        return nullptr;
     const char *step = strstr(dir + strlen(root), "/step_");
-    return step ? g_strndup(dir, step - dir) : NULL;
+    return step ? g_strndup(dir, step - dir) : nullptr;
 }
 
 /* The next directory in an open one, which is the caller's, or NULL. */
 static char *next_child(DIR *children, const char *cgroup)
 {
-    const struct dirent *entry = NULL;
+    const struct dirent *entry = nullptr;
 
     while (children && (entry = readdir(children)))
         if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
-            return g_build_filename(cgroup, entry->d_name, NULL);
-    return NULL;
+            return g_build_filename(cgroup, entry->d_name, nullptr);
+    return nullptr;
 }
 
 unsigned job_processes(const char *cgroup, GArray *pids)
@@ -50,7 +50,7 @@ unsigned job_processes(const char *cgroup, GArray *pids)
 /* A cgroup that has gone needs nothing. */
 static void set_below(const char *cgroup, const char *name, const char *value)
 {
-    g_autofree char *path = g_build_filename(cgroup, name, NULL);
+    g_autofree char *path = g_build_filename(cgroup, name, nullptr);
     g_autoptr(DIR) children = opendir(cgroup);
     struct err err;
 
@@ -70,7 +70,7 @@ void job_thaw(const char *root, const char *cgroup)
         return;
     }
     g_autofree char *freezer = g_strconcat(root, "/sys/fs/cgroup/freezer/",
-                                           path + strlen(devices), NULL);
+                                           path + strlen(devices), nullptr);
     set_below(freezer, "freezer.state", "THAWED");
 }
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 
 /* The job's cgroup directory, given one of its slurmstepd processes. It is the
  * caller's, and NULL if the process is in no step's cgroup. */

@@ -49,8 +49,8 @@ static void visit_borrowers(struct lender *lender,
 
     for (guint i = 0; i < devices->len; i++) {
         const struct device *device = devices->pdata[i];
-        const char *run = NULL;
-        json_t *uid = NULL;
+        const char *run = nullptr;
+        json_t *uid = nullptr;
 
         if (device->at_home)
             json_object_foreach (device->runs, run, uid)
@@ -59,7 +59,7 @@ static void visit_borrowers(struct lender *lender,
 }
 
 static void recall(struct lender *lender, const struct device *device,
-                   const char *run, G_GNUC_UNUSED void *data)
+                   const char *run, void *)
 {
     g_autofree char *reason = g_strdup_printf(
         "%s goes back to its owner: %s", device->name, lender->policy.reason);
@@ -75,7 +75,7 @@ static void decide(struct lender *lender)
     policy_decide(&lender->policy, &lender->input);
     lender->home.lent = lender->policy.lent;
     if (!lender->policy.lent)
-        visit_borrowers(lender, recall, NULL);
+        visit_borrowers(lender, recall, nullptr);
     if (lender->policy.reason == before.reason)
         return;
     if (lender->policy.lent)
@@ -167,9 +167,8 @@ void lender_advance(struct lender *lender)
         stop_usage(lender);
 }
 
-static void add_job(struct lender *lender,
-                    G_GNUC_UNUSED const struct device *device, const char *run,
-                    void *jobs)
+static void add_job(struct lender *lender, const struct device *,
+                    const char *run, void *jobs)
 {
     g_autofree char *cgroup = grants_cgroup(lender->grants, run);
 
@@ -215,7 +214,7 @@ static bool find_owner(struct lender *lender)
 static void ask_sensors(struct lender *lender)
 {
     if (!find_owner(lender)) {
-        on_logins(lender, NULL, "the owner has no account on this node");
+        on_logins(lender, nullptr, "the owner has no account on this node");
         return;
     }
     sensor_ask(lender->logins,
@@ -227,7 +226,7 @@ static void ask_sensors(struct lender *lender)
 static gboolean check(void *data)
 {
     struct lender *lender = data;
-    const time_t now = time(NULL);
+    const time_t now = time(nullptr);
     struct tm local;
 
     lender->input.in_hours = localtime_r(&now, &local) &&
@@ -294,13 +293,13 @@ struct lender *lender_new(const char *root, const struct conf *conf,
     const int index = conf_find_node(conf, node);
 
     if (index < 0 || !conf->nodes[index].lender)
-        return NULL;
+        return nullptr;
     struct lender *lender = g_new(struct lender, 1);
     *lender = (struct lender){
         .conf = conf->nodes[index].lender,
         .node = conf->nodes[index].name,
         .consent_path =
-            g_strconcat(root, "/var/lib/hotgres-agent/consent.json", NULL),
+            g_strconcat(root, "/var/lib/hotgres-agent/consent.json", nullptr),
         .home = {g_ptr_array_new(), 0, json_is_true(saved)},
         .logins = sensor_new(root, "logins", on_logins, lender),
         .usage = sensor_new(root, "usage", on_usage, lender),
@@ -325,7 +324,7 @@ void lender_start(struct lender *lender, struct inventory *inventory,
 
 const struct home *lender_home(const struct lender *lender)
 {
-    return lender ? &lender->home : NULL;
+    return lender ? &lender->home : nullptr;
 }
 
 json_t *lender_save(const struct lender *lender)

@@ -89,7 +89,7 @@ static bool start_node(struct parts *parts, const struct conf *conf,
         agent_new("", conf, parts->name, &handlers, parts->uplink, err);
     if (!parts->agent)
         return false;
-    parts->door = door_new(conf, parts->agent, NULL, err);
+    parts->door = door_new(conf, parts->agent, nullptr, err);
     if (!parts->door)
         return false;
     const struct conf_lender *lender =
@@ -132,16 +132,16 @@ static bool start(struct parts *parts, const struct conf *conf,
 
 int main(int argc, char **argv)
 {
-    g_autofree char *node = NULL;
+    g_autofree char *node = nullptr;
     const GOptionEntry entries[] = {
         {"node", 'N', 0, G_OPTION_ARG_STRING, &node,
          "This node's or switch's name, if not the short host name", "NODE"},
-        {0},
+        {},
     };
     struct conf *conf = daemon_start(
         argc, argv, "Receives, guards and lets go of a node's pool devices.",
         entries);
-    struct parts parts = {0};
+    struct parts parts = {};
     struct err err;
 
     if (!node)

@@ -28,7 +28,7 @@ static char *full_path(const char *root, const json_t *grant)
 {
     g_autofree char *path = map_path(grant);
 
-    return g_strconcat(root, path, NULL);
+    return g_strconcat(root, path, nullptr);
 }
 
 static json_t *describe(const json_t *grant, json_t *verdicts)
@@ -36,7 +36,7 @@ static json_t *describe(const json_t *grant, json_t *verdicts)
     const json_t *places = json_object_get(grant, "places");
     json_t *circuits = json_object_get(grant, "circuits");
     json_t *devices = json_array();
-    json_t *slot = NULL;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(grant, "slots"), i, slot) {

@@ -31,12 +31,12 @@ static void add_shared_nodes(const char *root, struct facts *facts)
 /* Of a name such as A100-SXM4-40GB. For other models NVML has to be asked. */
 static unsigned size_in_name(const char *model)
 {
-    const char *end = model ? strstr(model, "GB") : NULL;
+    const char *end = model ? strstr(model, "GB") : nullptr;
     const char *digits = end;
 
     while (digits && digits > model && g_ascii_isdigit(digits[-1]))
         digits--;
-    return digits != end ? (unsigned)strtoul(digits, NULL, 10) : 0;
+    return digits != end ? (unsigned)strtoul(digits, nullptr, 10) : 0;
 }
 
 static bool read_facts(const struct pci *pci, struct facts *facts,
@@ -51,9 +51,9 @@ static bool read_facts(const struct pci *pci, struct facts *facts,
 
     if (!number || !g_ascii_isdigit(*number))
         return err_set(err, "the nvidia driver does not list it");
-    g_autofree char *name = g_strconcat("nvidia", number, NULL);
+    g_autofree char *name = g_strconcat("nvidia", number, nullptr);
     devnodes_add(&facts->own, name,
-                 makedev(NVIDIA_MAJOR, strtoul(number, NULL, 10)));
+                 makedev(NVIDIA_MAJOR, strtoul(number, nullptr, 10)));
     pci_find_nodes(pci, &facts->own);
     /* Older drivers print question marks for what they do not know yet. */
     if (uuid && g_str_has_prefix(uuid, "GPU-") && !strchr(uuid, '?'))
@@ -74,7 +74,7 @@ static char *find_command(const char *root, const char *name)
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
         if (file_exists("%s/%s/%s", root, places[i], name))
             return g_strdup_printf("%s/%s/%s", root, places[i], name);
-    return NULL;
+    return nullptr;
 }
 
 /* Returns the command's output, or NULL. */
@@ -82,9 +82,9 @@ static char *run(const char *root, const char *const *words, struct err *err)
 {
     g_auto(GStrv) arguments = g_strdupv((char **)words);
     g_autofree char *line = g_strjoinv(" ", arguments);
-    g_autofree char *output = NULL;
-    g_autofree char *complaint = NULL;
-    g_autoptr(GError) error = NULL;
+    g_autofree char *output = nullptr;
+    g_autofree char *complaint = nullptr;
+    g_autoptr(GError) error = nullptr;
     int status = 0;
 
     g_free(arguments[0]);
@@ -92,8 +92,9 @@ static char *run(const char *root, const char *const *words, struct err *err)
     if (!arguments[0]) {
         arguments[0] = g_strdup(words[0]);
         err_set(err, "%s: the command is not installed", line);
-    } else if (!g_spawn_sync(NULL, arguments, NULL, G_SPAWN_DEFAULT, NULL, NULL,
-                             &output, &complaint, &status, &error)) {
+    } else if (!g_spawn_sync(nullptr, arguments, nullptr, G_SPAWN_DEFAULT,
+                             nullptr, nullptr, &output, &complaint, &status,
+                             &error)) {
         err_set(err, "%s: %s", line, error->message);
     } else if (status != 0) {
         err_set(err, "%s failed: %s", line,
@@ -101,12 +102,12 @@ static char *run(const char *root, const char *const *words, struct err *err)
     } else {
         return g_strchomp(g_steal_pointer(&output));
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool prepare(const struct pci *pci, struct facts *facts, struct err *err)
 {
-    static const char *const load[] = {"modprobe", "nvidia-uvm", NULL};
+    static const char *const load[] = {"modprobe", "nvidia-uvm", nullptr};
 
     if (devnode_major(pci->root, "nvidia-uvm") < 0) {
         g_autofree char *output = run(pci->root, load, err);
@@ -134,7 +135,7 @@ static bool switches_scrub_off(const char *keys)
 
     while (keys && (keys = strcasestr(keys, key))) {
         keys += strlen(key);
-        if (strtoul(keys + strspn(keys, " ="), NULL, 0) != 0)
+        if (strtoul(keys + strspn(keys, " ="), nullptr, 0) != 0)
             return true;
     }
     return false;
@@ -159,10 +160,10 @@ static bool set_persistence(const struct pci *pci, const char *mode,
                             struct err *err)
 {
     const char *const words[] = {"nvidia-smi", "-i", pci->address,
-                                 "-pm",        mode, NULL};
+                                 "-pm",        mode, nullptr};
     g_autofree char *output = run(pci->root, words, err);
 
-    return output != NULL;
+    return output != nullptr;
 }
 
 static bool quiesce(const struct pci *pci, bool *changed, struct err *err)
@@ -172,7 +173,7 @@ static bool quiesce(const struct pci *pci, bool *changed, struct err *err)
                                  pci->address,
                                  "--query-gpu=persistence_mode",
                                  "--format=csv,noheader",
-                                 NULL};
+                                 nullptr};
     g_autofree char *command = find_command(pci->root, words[0]);
 
     /* Should the daemon hold it all the same, it is found as a holder. */

@@ -30,7 +30,7 @@ struct cuda {
 void *nvlibs_load(struct nvml *nvml, const char *name, struct err *err)
 {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-    void *function = NULL;
+    void *function = nullptr;
 
     if (!library || !(nvml->start = dlsym(library, "nvmlInit_v2")) ||
         !(nvml->find = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2")) ||
@@ -43,7 +43,7 @@ void *nvlibs_load(struct nvml *nvml, const char *name, struct err *err)
 bool nvlibs_ask_uuid(const struct pci *pci, char *uuid, struct err *err)
 {
     struct nvml nvml;
-    void *gpu = NULL;
+    void *gpu = nullptr;
     int (*get)(void *, char *, unsigned) =
         nvlibs_load(&nvml, "nvmlDeviceGetUUID", err);
 
@@ -62,10 +62,10 @@ unsigned nvlibs_ask_size(const struct pci *pci)
 {
     struct nvml_sizes {
         unsigned long long total, free, used;
-    } sizes = {0};
+    } sizes = {};
     struct nvml nvml;
     struct err ignored;
-    void *gpu = NULL;
+    void *gpu = nullptr;
     int (*get)(void *, struct nvml_sizes *) =
         nvlibs_load(&nvml, "nvmlDeviceGetMemoryInfo", &ignored);
 
@@ -113,8 +113,8 @@ static int fill_memory(const struct cuda *cuda)
 
 bool nvlibs_overwrite(const struct pci *pci, struct err *err)
 {
-    struct cuda cuda = {0};
-    void *context = NULL;
+    struct cuda cuda = {};
+    void *context = nullptr;
     size_t available = 0;
     size_t total = 0;
     int gpu = 0;

@@ -45,10 +45,10 @@ struct pci pci_at(const char *root, const char *address)
 
 GArray *pci_list(const char *root)
 {
-    g_autofree char *path = g_strconcat(root, BUS "/devices", NULL);
-    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    g_autofree char *path = g_strconcat(root, BUS "/devices", nullptr);
+    g_autoptr(GDir) directory = g_dir_open(path, 0, nullptr);
     GArray *list = g_array_new(FALSE, FALSE, sizeof(struct pci));
-    const char *name = NULL;
+    const char *name = nullptr;
 
     while (directory && (name = g_dir_read_name(directory))) {
         const struct pci pci = pci_at(root, name);
@@ -86,7 +86,7 @@ uint32_t pci_id(const struct pci *pci)
 
     if (!vendor || !device)
         return 0;
-    return strtoul(vendor, NULL, 16) << 16 | strtoul(device, NULL, 16);
+    return strtoul(vendor, nullptr, 16) << 16 | strtoul(device, nullptr, 16);
 }
 
 /* sysfs does not use an inode number twice. */
@@ -101,23 +101,23 @@ uint64_t pci_instance(const struct pci *pci)
 static char *find_bridge(const struct pci *pci)
 {
     g_autofree char *path = pci_path(pci, "..");
-    g_autofree char *real = realpath(path, NULL);
+    g_autofree char *real = realpath(path, nullptr);
     const char *name = real ? strrchr(real, '/') + 1 : "";
 
-    return pci_is_address(name) ? g_strdup(name) : NULL;
+    return pci_is_address(name) ? g_strdup(name) : nullptr;
 }
 
 char *pci_port(const struct pci *pci)
 {
     g_autofree char *bridge = find_bridge(pci);
 
-    return bridge ? g_strdup(strrchr(bridge, ':') + 1) : NULL;
+    return bridge ? g_strdup(strrchr(bridge, ':') + 1) : nullptr;
 }
 
 char **pci_bridges(const struct pci *pci)
 {
     g_autofree char *path = pci_path(pci, "..");
-    g_autofree char *real = realpath(path, NULL);
+    g_autofree char *real = realpath(path, nullptr);
     char **names = g_strsplit(real ? real : "", "/", 0);
     size_t kept = 0;
 
@@ -135,7 +135,7 @@ char **pci_bridges(const struct pci *pci)
 bool pci_is_at_or_below(const struct pci *pci, const char *address)
 {
     g_autofree char *path = pci_path(pci, "");
-    g_autofree char *real = realpath(path, NULL);
+    g_autofree char *real = realpath(path, nullptr);
 
     return real && strstr(real, address);
 }
@@ -196,7 +196,7 @@ static size_t read_config(const struct pci *pci, uint32_t *words, size_t size)
  * The register's fixed type bits still tell that the BAR exists. */
 static void find_dropped_bars(const struct pci *pci, struct pci_bar *bars)
 {
-    uint32_t header[PCI_BASE_ADDRESS_0 / 4 + PCI_BARS] = {0};
+    uint32_t header[PCI_BASE_ADDRESS_0 / 4 + PCI_BARS] = {};
     const uint32_t *registers = &header[PCI_BASE_ADDRESS_0 / 4];
 
     read_config(pci, header, sizeof(header));
@@ -219,7 +219,7 @@ static bool refuse_bar(const struct pci *pci, int index,
     g_autofree char *size =
         bar->size ? g_strdup_printf("%" G_GUINT64_FORMAT "M",
                                     (bar->size + (1 << 20) - 1) >> 20)
-                  : NULL;
+                  : nullptr;
 
     return err_set(
         err,
@@ -258,20 +258,21 @@ static void add_node(const char *path, struct devnodes *nodes)
         g_strcmp0(type, "disk") == 0 || g_strcmp0(type, "partition") == 0;
 
     if (name && high && low && !block)
-        devnodes_add(nodes, name,
-                     makedev(strtoul(high, NULL, 10), strtoul(low, NULL, 10)));
+        devnodes_add(
+            nodes, name,
+            makedev(strtoul(high, nullptr, 10), strtoul(low, nullptr, 10)));
 }
 
 static void find_nodes(const char *path, int depth, struct devnodes *nodes)
 {
     g_autoptr(DIR) directory = opendir(path);
-    const struct dirent *entry = NULL;
+    const struct dirent *entry = nullptr;
 
     while (directory && (entry = readdir(directory))) {
         if (entry->d_type != DT_DIR || entry->d_name[0] == '.' ||
             pci_is_address(entry->d_name))
             continue;
-        g_autofree char *below = g_build_filename(path, entry->d_name, NULL);
+        g_autofree char *below = g_build_filename(path, entry->d_name, nullptr);
 
         add_node(below, nodes);
         if (depth < NODE_DEPTH_MAX)
@@ -336,7 +337,7 @@ static uint64_t read_total(const struct pci *pci, const char *attribute,
     g_autofree char *text = pci_read(pci, attribute);
     g_autofree char *total = file_field(text, key);
 
-    return total ? strtoull(total, NULL, 10) : 0;
+    return total ? strtoull(total, nullptr, 10) : 0;
 }
 
 uint64_t pci_errors(const struct pci *pci)
@@ -348,11 +349,11 @@ uint64_t pci_errors(const struct pci *pci)
 /* A slot's name says nothing; its address is DOMAIN:BUS:DEVICE. */
 static char *find_slot_power(const struct pci *pci)
 {
-    g_autofree char *slots = g_strconcat(pci->root, BUS "/slots", NULL);
+    g_autofree char *slots = g_strconcat(pci->root, BUS "/slots", nullptr);
     g_autofree char *wanted =
         g_strndup(pci->address, strcspn(pci->address, "."));
-    g_autoptr(GDir) directory = g_dir_open(slots, 0, NULL);
-    const char *name = NULL;
+    g_autoptr(GDir) directory = g_dir_open(slots, 0, nullptr);
+    const char *name = nullptr;
 
     while (directory && (name = g_dir_read_name(directory))) {
         g_autofree char *address = file_read("%s/%s/address", slots, name);
@@ -361,7 +362,7 @@ static char *find_slot_power(const struct pci *pci)
             file_exists("%s/%s/power", slots, name))
             return g_strdup_printf("%s/%s/power", slots, name);
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool remove_function(const struct pci *pci, struct err *err)
@@ -413,7 +414,7 @@ bool pci_remove(const struct pci *pci, struct err *err)
 
 bool pci_rescan(const char *root, struct err *err)
 {
-    g_autofree char *path = g_strconcat(root, BUS "/rescan", NULL);
+    g_autofree char *path = g_strconcat(root, BUS "/rescan", nullptr);
 
     return file_poke(path, "1", err);
 }

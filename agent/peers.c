@@ -48,7 +48,7 @@ static void conclude(json_t *verdict, json_t *direct, json_t *reason)
 /* A guest sees the ports that its hypervisor has made up. */
 static bool is_guest(const char *root)
 {
-    g_autofree char *path = g_strconcat(root, "/proc/cpuinfo", NULL);
+    g_autofree char *path = g_strconcat(root, "/proc/cpuinfo", nullptr);
     g_autoptr(FILE) file = fopen(path, "re");
     char head[8192] = "";
 
@@ -76,7 +76,7 @@ static const char *find_redirect(const char *root, char **const *chains,
             if (pci_redirects_peers(&pci))
                 return *bridge;
         }
-    return NULL;
+    return nullptr;
 }
 
 static void check_switch(const struct members *members, json_t *verdict)
@@ -89,7 +89,7 @@ static void check_switch(const struct members *members, json_t *verdict)
     const size_t depth = shared_depth(chains, members->count);
     const char *redirect =
         depth < SWITCH_DEPTH
-            ? NULL
+            ? nullptr
             : find_redirect(root, chains, members->count, depth - 1);
     if (redirect)
         conclude(verdict, json_false(),
@@ -158,7 +158,7 @@ static void on_answer(void *owner, const void *block, const char *failure)
         &((const struct question *)block)->answer;
     json_t *verdict = json_array_get(peers->verdicts, 0);
 
-    peers->work = NULL;
+    peers->work = nullptr;
     if (failure)
         g_message("peer group %s: %s", text_at(verdict, "group"), failure);
     else if (answer->obstacle[0])
@@ -184,7 +184,7 @@ static const struct vendor *vendor_of(const struct members *members)
 
     for (size_t i = 1; i < members->count; i++)
         if (vendor_find(pci_id(&members->items[i])) != vendor)
-            return NULL;
+            return nullptr;
     return vendor;
 }
 
@@ -211,8 +211,8 @@ static void check_group(struct peers *peers, const json_t *place,
 struct peers *peers_check(struct inventory *inventory, const json_t *grant)
 {
     struct peers *peers = g_new(struct peers, 1);
-    struct question question = {0};
-    json_t *place = NULL;
+    struct question question = {};
+    json_t *place = nullptr;
     size_t i = 0;
 
     *peers = (struct peers){
@@ -248,7 +248,7 @@ bool peers_allow(const struct peers *peers)
 
 const char *peers_refusal(const struct peers *peers)
 {
-    return peers ? peers->refusal : NULL;
+    return peers ? peers->refusal : nullptr;
 }
 
 json_t *peers_verdicts(const struct peers *peers)

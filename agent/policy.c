@@ -34,7 +34,7 @@ static const char *objection(const struct policy *policy,
              input->now - policy->busy_since[i] >= senses[i].patience))
             return senses[i].busy;
     }
-    return NULL;
+    return nullptr;
 }
 
 void policy_decide(struct policy *policy, const struct policy_input *input)

@@ -2,7 +2,6 @@
 /* When a node's owned devices are lent. Pure: no I/O and no clock. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 enum policy_sense {

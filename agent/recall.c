@@ -45,7 +45,7 @@ static bool is_spared(const struct recall *recall, int pid, int signal)
 
     if (!command || !uid)
         return true;
-    return strtoul(uid, NULL, 10) == 0 &&
+    return strtoul(uid, nullptr, 10) == 0 &&
            (strcmp(command, "slurmstepd") == 0 ||
             (signal == SIGTERM && recall->order.uid != 0));
 }

@@ -5,7 +5,6 @@
 
 #include <glib.h>
 #include <jansson.h>
-#include <stdbool.h>
 
 struct recall_order {
     const char *root; /* stands before every path; empty on a real node */

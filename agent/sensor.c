@@ -26,8 +26,7 @@ struct sensor {
     GString *input;
 };
 
-static void on_reaped(G_GNUC_UNUSED GPid pid, G_GNUC_UNUSED int status,
-                      G_GNUC_UNUSED void *data)
+static void on_reaped(GPid, int, void *)
 {
 }
 
@@ -36,7 +35,7 @@ void sensor_stop(struct sensor *sensor)
     if (!sensor->pid)
         return;
     kill(sensor->pid, SIGKILL);
-    g_child_watch_add(sensor->pid, on_reaped, NULL);
+    g_child_watch_add(sensor->pid, on_reaped, nullptr);
     sensor->pid = 0;
     g_clear_handle_id(&sensor->source, g_source_remove);
     g_clear_handle_id(&sensor->deadline, g_source_remove);
@@ -50,20 +49,20 @@ static void fail(struct sensor *sensor, const char *cause)
         g_strdup_printf("%s %s: %s", sensor->program, sensor->kind, cause);
 
     sensor_stop(sensor);
-    sensor->handler(sensor->data, NULL, text);
+    sensor->handler(sensor->data, nullptr, text);
 }
 
 static void take_lines(struct sensor *sensor)
 {
-    for (char *end = NULL; (end = strchr(sensor->input->str, '\n'));) {
+    for (char *end = nullptr; (end = strchr(sensor->input->str, '\n'));) {
         const size_t length = end + 1 - sensor->input->str;
         g_autoptr(json_t) answer =
-            json_loadb(sensor->input->str, length, 0, NULL);
+            json_loadb(sensor->input->str, length, 0, nullptr);
 
         g_string_erase(sensor->input, 0, (gssize)length);
         g_clear_handle_id(&sensor->deadline, g_source_remove);
         if (json_is_object(answer))
-            sensor->handler(sensor->data, answer, NULL);
+            sensor->handler(sensor->data, answer, nullptr);
         else
             fail(sensor, "its answer is not JSON");
     }
@@ -71,8 +70,7 @@ static void take_lines(struct sensor *sensor)
         fail(sensor, "its answer is too long");
 }
 
-static gboolean on_readable(int fd, G_GNUC_UNUSED GIOCondition condition,
-                            void *data)
+static gboolean on_readable(int fd, GIOCondition, void *data)
 {
     struct sensor *sensor = data;
     char text[ANSWER_MAX];
@@ -95,16 +93,17 @@ static gboolean on_deadline(void *sensor)
 
 static bool start(struct sensor *sensor)
 {
-    const char *words[] = {sensor->program, sensor->kind, sensor->root, NULL};
-    g_autoptr(GError) error = NULL;
+    const char *words[] = {sensor->program, sensor->kind, sensor->root,
+                           nullptr};
+    g_autoptr(GError) error = nullptr;
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
         fail(sensor, g_strerror(errno));
         return false;
     }
-    if (g_spawn_async_with_fds(NULL, (char **)words, NULL,
-                               G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
+    if (g_spawn_async_with_fds(nullptr, (char **)words, nullptr,
+                               G_SPAWN_DO_NOT_REAP_CHILD, nullptr, nullptr,
                                &sensor->pid, ends[1], ends[1], -1, &error)) {
         sensor->fd = ends[0];
         sensor->source = g_unix_fd_add(ends[0], G_IO_IN, on_readable, sensor);
@@ -120,7 +119,7 @@ static bool start(struct sensor *sensor)
 void sensor_ask(struct sensor *sensor, json_t *question)
 {
     g_autofree char *text = json_dumps(question, JSON_COMPACT);
-    g_autofree char *line = g_strconcat(text ? text : "{}", "\n", NULL);
+    g_autofree char *line = g_strconcat(text ? text : "{}", "\n", nullptr);
 
     json_decref(question);
     if (sensor->deadline || (!sensor->pid && !start(sensor)))
@@ -135,12 +134,12 @@ struct sensor *sensor_new(const char *root, const char *kind,
                           sensor_handler *handler, void *data)
 {
     const struct sensor sensor = {
-        .program = g_strconcat(root, SENSOR_PROGRAM, NULL),
+        .program = g_strconcat(root, SENSOR_PROGRAM, nullptr),
         .root = root,
         .kind = kind,
         .handler = handler,
         .data = data,
-        .input = g_string_new(NULL),
+        .input = g_string_new(nullptr),
     };
 
     return g_memdup2(&sensor, sizeof(sensor));

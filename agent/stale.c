@@ -50,11 +50,11 @@ static void on_search_over(void *owner, const void *block, const char *failure)
 {
     struct stale *stale = owner;
     const struct holders_batch *batch = block;
-    const struct holders_query *found = NULL;
+    const struct holders_query *found = nullptr;
 
-    stale->search = NULL;
+    stale->search = nullptr;
     for (size_t i = 0; !failure && !found && i < batch->count; i++)
-        found = batch->queries[i].pid ? &batch->queries[i] : NULL;
+        found = batch->queries[i].pid ? &batch->queries[i] : nullptr;
     if (!found && !failure) {
         json_object_clear(stale->addresses);
         g_clear_pointer(&stale->reason, g_free);
@@ -63,8 +63,9 @@ static void on_search_over(void *owner, const void *block, const char *failure)
         inventory_touch(stale->inventory);
         return;
     }
-    g_autofree char *reason = g_strconcat(
-        "a device has vanished, and ", found ? found->holder : failure, NULL);
+    g_autofree char *reason =
+        g_strconcat("a device has vanished, and ",
+                    found ? found->holder : failure, nullptr);
     set_reason(stale, reason);
     stale->timer = g_timeout_add(RETRY_MS, search, stale);
     if (found)
@@ -85,8 +86,8 @@ static gboolean search(void *data)
     const size_t size =
         holders_batch_size(json_object_size(stale->addresses) * each);
     g_autofree struct holders_batch *batch = g_malloc0(size);
-    const char *address = NULL;
-    json_t *unused = NULL;
+    const char *address = nullptr;
+    json_t *unused = nullptr;
 
     stop_waiting(stale);
     json_object_foreach (stale->addresses, address, unused)
@@ -96,7 +97,7 @@ static gboolean search(void *data)
                 .scope = HOLDERS_USERS,
                 .leftovers = i < ranges->len
                                  ? g_array_index(ranges, struct minor_range, i)
-                                 : (struct minor_range){0},
+                                 : (struct minor_range){},
             };
     stale->search = work_start(&kind, batch, size,
                                inventory->conf->broker.detach_timeout, stale);

@@ -19,8 +19,7 @@ struct uevents {
     guint source;
 };
 
-static gboolean on_events(G_GNUC_UNUSED int fd,
-                          G_GNUC_UNUSED GIOCondition condition, void *data)
+static gboolean on_events(int, GIOCondition, void *data)
 {
     struct uevents *uevents = data;
 
@@ -59,7 +58,7 @@ struct uevents *uevents_new(struct err *err)
     if (status < 0) {
         err_set(err, "listen for device events: %s", strerror(-status));
         uevents_free(uevents);
-        return NULL;
+        return nullptr;
     }
     udev_monitor_set_receive_buffer_size(uevents->monitor, BUFFER_SIZE);
     return uevents;

@@ -93,12 +93,11 @@ static bool on_message(struct channel *channel, json_t *message, void *data,
     return uplink->handlers->obey(uplink->data, message, err);
 }
 
-static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
-                      void *data)
+static void on_closed(struct channel *, const char *cause, void *data)
 {
     struct uplink *uplink = data;
 
-    uplink->channel = NULL;
+    uplink->channel = nullptr;
     retry(uplink, cause);
 }
 
@@ -147,9 +146,9 @@ static void on_call_over(void *owner, const void *block, const char *failure)
     const struct call *call = block;
     struct err err;
 
-    uplink->dialling = NULL;
+    uplink->dialling = nullptr;
     struct wire *wire = failure
-                            ? NULL
+                            ? nullptr
                             : wire_new(call->fd, WIRE_CLIENT,
                                        uplink->conf->broker.munge_socket, &err);
     if (!wire) {
@@ -184,7 +183,7 @@ bool uplink_send(void *data, json_t *message)
         channel_send(uplink->channel, message);
     else
         json_decref(message);
-    return uplink->channel != NULL;
+    return uplink->channel != nullptr;
 }
 
 struct uplink *uplink_new(const struct conf *conf,

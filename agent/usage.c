@@ -16,7 +16,7 @@ static int64_t sum_of(const char *text, int count)
 {
     int64_t sum = 0;
 
-    for (char *end = NULL; count > 0; count--, text = end) {
+    for (char *end = nullptr; count > 0; count--, text = end) {
         sum += strtoll(text, &end, 10);
         if (end == text)
             return -1;
@@ -29,7 +29,7 @@ static int64_t sum_of(const char *text, int count)
 static int64_t process_time(const char *root, int pid)
 {
     g_autofree char *text = file_read("%s/proc/%d/stat", root, pid);
-    const char *at = text ? strrchr(text, ')') : NULL;
+    const char *at = text ? strrchr(text, ')') : nullptr;
 
     for (int field = 2; at && field < 14; field++)
         at = strchr(at + 1, ' ');
@@ -49,7 +49,7 @@ static void add_job(struct usage *sample, const char *root, const char *cgroup,
 
     sample->shape += used ? g_str_hash(cgroup) : shape;
     if (used)
-        sample->jobs += strtoll(used, NULL, 10);
+        sample->jobs += strtoll(used, nullptr, 10);
     for (guint i = first; !used && i < pids->len; i++)
         sample->jobs += process_time(root, g_array_index(pids, int, i));
 }
@@ -66,7 +66,7 @@ static json_t *measure_cpu(struct usage *last, struct usage *sample,
 
     for (const char *at = text; at && (at = strstr(at, "\ncpu")); at++)
         cpus++;
-    *last = (struct usage){0};
+    *last = (struct usage){};
     if (ticks < 0 || cpus == 0)
         return json_string("/proc/stat gives no CPU times");
     sample->busy = microseconds(ticks);
@@ -84,7 +84,7 @@ static json_t *measure_vram(const char *root, json_t *addresses,
                             const GArray *pids)
 {
     uint64_t most = 0;
-    json_t *address = NULL;
+    json_t *address = nullptr;
     size_t i = 0;
 
     json_array_foreach (addresses, i, address) {
@@ -108,8 +108,8 @@ json_t *usage_measure(struct usage *last, const char *root, json_t *question,
 {
     g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(int));
     struct usage sample = {.time = now};
-    const char *cgroup = NULL;
-    json_t *unused = NULL;
+    const char *cgroup = nullptr;
+    json_t *unused = nullptr;
 
     json_object_foreach (json_object_get(question, "jobs"), cgroup, unused)
         add_job(&sample, root, cgroup, pids);

@@ -67,7 +67,8 @@ static bool overwrite_bar(const struct pci *pci, int index, const char *suffix,
 
     if (fd < 0)
         return err_set(err, "open %s: %s", name, strerror(errno));
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     const int cause = errno;
     close(fd);
     if (memory == MAP_FAILED)

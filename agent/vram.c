@@ -3,6 +3,8 @@
  * those of nvml.h, where 0 is success. */
 #include "agent/vram.h"
 
+#include <stdckdint.h>
+
 #include "agent/file.h"
 #include "agent/job.h"
 #include "agent/nvlibs.h"
@@ -67,7 +69,7 @@ static int add_others(void *gpu, const GArray *pids, uint64_t *bytes)
             if (job_has(counted, pid))
                 continue;
             g_array_append_val(counted, pid);
-            if (!g_uint64_checked_add(bytes, *bytes, processes[j].used))
+            if (ckd_add(bytes, *bytes, processes[j].used))
                 *bytes = UINT64_MAX;
         }
     }
@@ -78,7 +80,7 @@ bool vram_nvidia(const struct pci *pci, const GArray *pids, uint64_t *bytes,
                  struct err *err)
 {
     struct nvml_memory memory = {.version = sizeof(memory) | 2U << 24};
-    void *gpu = NULL;
+    void *gpu = nullptr;
 
     if (!meter.graphics && !load_meter(err))
         return false;
@@ -103,7 +105,7 @@ static uint64_t number_in(const char *text, const char *key)
 {
     g_autofree char *value = file_field(text, key);
 
-    return value ? strtoull(value, NULL, 10) : 0;
+    return value ? strtoull(value, nullptr, 10) : 0;
 }
 
 /* KFD's name for the GPU, or 0. */
@@ -111,7 +113,7 @@ static uint64_t find_gpu_id(const struct pci *pci)
 {
     g_autofree char *path = g_strdup_printf(KFD "/topology/nodes", pci->root);
     g_autoptr(DIR) nodes = opendir(path);
-    const struct dirent *entry = NULL;
+    const struct dirent *entry = nullptr;
 
     while (nodes && (entry = readdir(nodes))) {
         g_autofree char *text =
@@ -124,7 +126,7 @@ static uint64_t find_gpu_id(const struct pci *pci)
             g_autofree char *id =
                 file_read("%s/%s/gpu_id", path, entry->d_name);
 
-            return id ? strtoull(id, NULL, 10) : 0;
+            return id ? strtoull(id, nullptr, 10) : 0;
         }
     }
     return 0;
@@ -136,7 +138,7 @@ static uint64_t drm_memory(const struct pci *pci, int pid, GHashTable *clients)
     g_autofree char *path =
         g_strdup_printf("%s/proc/%d/fdinfo", pci->root, pid);
     g_autoptr(DIR) descriptors = opendir(path);
-    const struct dirent *entry = NULL;
+    const struct dirent *entry = nullptr;
     uint64_t bytes = 0;
 
     while (descriptors && (entry = readdir(descriptors))) {
@@ -160,15 +162,15 @@ bool vram_amd(const struct pci *pci, const GArray *pids, uint64_t *bytes,
     if (!used || !g_ascii_isdigit(*used))
         return err_set(err, "amdgpu gives no mem_info_vram_used");
     g_autoptr(GHashTable) clients =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     const uint64_t id = pids->len > 0 ? find_gpu_id(pci) : 0;
 
-    *bytes = strtoull(used, NULL, 10);
+    *bytes = strtoull(used, nullptr, 10);
     for (guint i = 0; i < pids->len; i++) {
         const int pid = g_array_index(pids, int, i);
         g_autofree char *text = file_read(
             KFD "/proc/%d/vram_%" G_GUINT64_FORMAT, pci->root, pid, id);
-        const uint64_t compute = text ? strtoull(text, NULL, 10) : 0;
+        const uint64_t compute = text ? strtoull(text, nullptr, 10) : 0;
         const uint64_t graphics = drm_memory(pci, pid, clients);
 
         *bytes -= MIN(*bytes, MAX(compute, graphics));

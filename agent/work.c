@@ -36,8 +36,7 @@ struct pid_watch {
     void *data;
 };
 
-static gboolean on_exit_of(G_GNUC_UNUSED int fd,
-                           G_GNUC_UNUSED GIOCondition condition, void *data)
+static gboolean on_exit_of(int, GIOCondition, void *data)
 {
     const struct pid_watch *watch = data;
 
@@ -70,7 +69,7 @@ guint work_watch_pid(int pid, GSourceFunc exited, void *data)
 void work_abandon(struct work *work)
 {
     g_clear_handle_id(&work->timer, g_source_remove);
-    work->owner = NULL;
+    work->owner = nullptr;
 }
 
 void work_cancel(struct work *work)
@@ -102,13 +101,13 @@ static gboolean finish(void *data)
     g_clear_handle_id(&work->timer, g_source_remove);
     if (work->owner)
         work->kind->done(work->owner, outcome->block,
-                         outcome->succeeded ? NULL : outcome->err.text);
+                         outcome->succeeded ? nullptr : outcome->err.text);
     munmap(outcome, work->size);
     g_free(work);
     return G_SOURCE_REMOVE;
 }
 
-static gboolean on_end(int fd, G_GNUC_UNUSED GIOCondition condition, void *data)
+static gboolean on_end(int fd, GIOCondition, void *data)
 {
     struct work *work = data;
     int status = 0;
@@ -116,7 +115,7 @@ static gboolean on_end(int fd, G_GNUC_UNUSED GIOCondition condition, void *data)
     if (work->pid > 0)
         waitpid(work->pid, &status, 0);
     else
-        pthread_join(work->thread, NULL);
+        pthread_join(work->thread, nullptr);
     if (WIFSIGNALED(status))
         err_set(&work->outcome->err, "%s died: %s", work->kind->name,
                 strsignal(WTERMSIG(status)));
@@ -137,7 +136,7 @@ static void *run_thread(void *data)
 
     run(work);
     eventfd_write(work->fd, 1);
-    return NULL;
+    return nullptr;
 }
 
 static int start_thread(struct work *work)
@@ -145,14 +144,14 @@ static int start_thread(struct work *work)
     work->fd = eventfd(0, EFD_CLOEXEC);
     if (work->fd < 0)
         return errno;
-    const int cause = pthread_create(&work->thread, NULL, run_thread, work);
+    const int cause = pthread_create(&work->thread, nullptr, run_thread, work);
     if (cause)
         close(work->fd);
     return cause;
 }
 
 /* A child that hangs in the kernel must not keep the agent's sockets open. */
-G_GNUC_NORETURN static void run_process(const struct work *work, pid_t parent)
+[[noreturn]] static void run_process(const struct work *work, pid_t parent)
 {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -179,7 +178,7 @@ static int start_process(struct work *work)
         const int cause = errno;
 
         kill(-pid, SIGKILL);
-        waitpid(pid, NULL, 0);
+        waitpid(pid, nullptr, 0);
         return cause;
     }
     work->pid = pid;
@@ -195,7 +194,7 @@ struct work *work_start(const struct work_kind *kind, const void *block,
                           .owner = owner,
                           .size = sizeof(struct outcome) + size,
                           .timeout = timeout};
-    work->outcome = mmap(NULL, work->size, PROT_READ | PROT_WRITE,
+    work->outcome = mmap(nullptr, work->size, PROT_READ | PROT_WRITE,
                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (work->outcome == MAP_FAILED)
         g_error("out of memory");

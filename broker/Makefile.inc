@@ -27,23 +27,11 @@ broker_libcore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS)
 
 broker_libstore_la_SOURCES = broker/store.h broker/store.c \
 	broker/store_postgres.c broker/store_sqlite.c
-nodist_broker_libstore_la_SOURCES = broker/migrations.c
 broker_libstore_la_CPPFLAGS = $(AM_CPPFLAGS) $(SQLITE_CFLAGS) $(PQ_CFLAGS)
 broker_libstore_la_LIBADD = $(GLIB_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS) \
 	$(PQ_LIBS)
 
-# In order. A released migration is never changed: add another.
-MIGRATIONS = schema/sql/001-leases.sql
-EXTRA_DIST += $(MIGRATIONS) schema/protocol schema/map.json contrib/monitoring
-CLEANFILES += broker/migrations.c
-
-broker/migrations.c: $(MIGRATIONS)
-	$(AM_V_GEN)$(MKDIR_P) broker && { \
-	echo '#include "broker/store.h"'; \
-	echo 'const char *const store_migrations[] = {'; \
-	for file in $(MIGRATIONS); do \
-	    $(SED) 's/[\\"]/\\&/g; s/.*/"&\\n"/' $(srcdir)/$$file && echo , || exit; \
-	done; echo 'NULL};'; } > $@.tmp && mv $@.tmp $@
+EXTRA_DIST += schema/sql schema/protocol schema/map.json contrib/monitoring
 
 dist_man_MANS += man/hotgres-broker.8
 sbin_PROGRAMS += broker/hotgres-broker

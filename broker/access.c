@@ -10,7 +10,7 @@ static bool is_in_group(uid_t uid, const char *name)
 {
     const struct group *group = getgrnam(name);
     const gid_t gid = group ? group->gr_gid : 0;
-    const struct passwd *user = group ? getpwuid(uid) : NULL;
+    const struct passwd *user = group ? getpwuid(uid) : nullptr;
     int count = 0;
 
     if (!user)
@@ -18,7 +18,7 @@ static bool is_in_group(uid_t uid, const char *name)
     g_autofree char *login = g_strdup(user->pw_name);
     const gid_t primary = user->pw_gid;
 
-    getgrouplist(login, primary, NULL, &count);
+    getgrouplist(login, primary, nullptr, &count);
     gid_t *groups = g_new0(gid_t, count + 1);
     bool found = false;
 

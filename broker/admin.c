@@ -32,7 +32,7 @@ static struct device *device_to_change(struct core *core,
 {
     return may_change(core, peer)
                ? client_device(core, peer, text_of(message, "device"))
-               : NULL;
+               : nullptr;
 }
 
 static struct order *order_new(struct core *core, struct peer *peer,
@@ -77,7 +77,7 @@ static bool is_dry_run(struct core *core, struct peer *peer,
                                 g_strcmp0(text_of(message, "op"), "move") != 0};
     const struct host *from = place_after(peer->trials, device);
     const struct device *victim =
-        host ? place_try(&peer->trials, &trial) : NULL;
+        host ? place_try(&peer->trials, &trial) : nullptr;
     json_t *record = report_device(core, peer, device);
 
     if (from != device->host)
@@ -85,12 +85,12 @@ static bool is_dry_run(struct core *core, struct peer *peer,
                             from ? json_string(from->node->name) : json_null());
     peer_send(core, peer,
               json_pack("{s:s, s:o, s:s*}", "op", "done", "device", record,
-                        "displaces", victim ? victim->name : NULL));
+                        "displaces", victim ? victim->name : nullptr));
     return true;
 }
 
 static bool on_drain(struct core *core, struct peer *peer, json_t *message,
-                     G_GNUC_UNUSED struct err *err)
+                     struct err *)
 {
     struct device *device = device_to_change(core, peer, message);
     const char *reason = text_of(message, "reason");
@@ -104,7 +104,7 @@ static bool on_drain(struct core *core, struct peer *peer, json_t *message,
         return client_refuse(core, peer,
                              "%s has an owner, and cannot stay unplugged",
                              device->name);
-    if (is_dry_run(core, peer, message, device, NULL))
+    if (is_dry_run(core, peer, message, device, nullptr))
         return true;
     if (json_is_true(json_object_get(message, "unplug")) && device->host &&
         !device->lease)
@@ -128,7 +128,7 @@ static void forgive(struct core *core, struct device *device)
         device_set_uuid(core, device, sighting->uuid);
     if (sighting)
         sighting->eject_failed = false;
-    text_set(&device->failure, NULL);
+    text_set(&device->failure, nullptr);
     device->vanished = false;
     if (device->wiring == WIRING_PLUGGED && !device_is_granted(device) &&
         device->host->node->synced && !device->fixed &&
@@ -137,7 +137,7 @@ static void forgive(struct core *core, struct device *device)
 }
 
 static bool on_resume(struct core *core, struct peer *peer, json_t *message,
-                      G_GNUC_UNUSED struct err *err)
+                      struct err *)
 {
     struct device *device = device_to_change(core, peer, message);
 
@@ -147,7 +147,7 @@ static bool on_resume(struct core *core, struct peer *peer, json_t *message,
                   text_of(message, "reason"));
     if (device->failure)
         forgive(core, device);
-    text_set(&device->drain, NULL);
+    text_set(&device->drain, nullptr);
     device->strikes = 0;
     order_new(core, peer, device);
     g_message("%s is resumed", device->name);
@@ -166,7 +166,7 @@ static int count_immovable(const struct host *host)
 static const char *why_not_move(const struct device *device,
                                 const struct host *host)
 {
-    const char *reason = NULL;
+    const char *reason = nullptr;
 
     if (device->home)
         return "it has an owner";
@@ -187,14 +187,14 @@ static const char *why_not_move(const struct device *device,
                                         : "that node's agent is away";
     if (device->host != host && count_immovable(host) >= host->capacity)
         return "that node is full of devices that are in use";
-    return device_block(device, &reason) > BLOCK_DRAINED ? reason : NULL;
+    return device_block(device, &reason) > BLOCK_DRAINED ? reason : nullptr;
 }
 
 /* It refuses the request when it returns NULL. */
 static struct node *find_node(struct core *core, const struct peer *peer,
                               const json_t *message)
 {
-    g_autofree char *name = NULL;
+    g_autofree char *name = nullptr;
 
     text_set(&name, text_of(message, "node"));
     struct node *node = node_find(core, name);
@@ -214,10 +214,10 @@ static void start_move(struct core *core, struct order *order,
 }
 
 static bool on_move(struct core *core, struct peer *peer, json_t *message,
-                    G_GNUC_UNUSED struct err *err)
+                    struct err *)
 {
     struct device *device = device_to_change(core, peer, message);
-    const struct node *node = device ? find_node(core, peer, message) : NULL;
+    const struct node *node = device ? find_node(core, peer, message) : nullptr;
 
     if (!node)
         return true;
@@ -258,21 +258,21 @@ static const char *why_not_pin(const struct core *core, const GList *trials,
     }
     return pins + host->foreign >= host->capacity
                ? "that node has no room for another pinned device"
-               : NULL;
+               : nullptr;
 }
 
 /* A device that cannot move now goes as soon as it can. */
 static bool on_pin(struct core *core, struct peer *peer, json_t *message,
-                   G_GNUC_UNUSED struct err *err)
+                   struct err *)
 {
     struct device *device = device_to_change(core, peer, message);
-    const struct node *node = device ? find_node(core, peer, message) : NULL;
+    const struct node *node = device ? find_node(core, peer, message) : nullptr;
 
     if (!node)
         return true;
     struct host *host = host_find(node, device->stock->domain);
     const char *obstacle = why_not_pin(
-        core, is_trial(message) ? peer->trials : NULL, device, host);
+        core, is_trial(message) ? peer->trials : nullptr, device, host);
     if (obstacle)
         return client_refuse(core, peer, "cannot pin %s to %s: %s",
                              device->name, node->name, obstacle);
@@ -284,29 +284,29 @@ static bool on_pin(struct core *core, struct peer *peer, json_t *message,
     if (device->pin != host)
         device->pin_epoch = order->epoch;
     device->pin = host;
-    device_drop_aim(core, device, NULL);
+    device_drop_aim(core, device, nullptr);
     if (device_pin(device) && !why_not_move(device, host))
         start_move(core, order, host);
     return true;
 }
 
 static bool on_unpin(struct core *core, struct peer *peer, json_t *message,
-                     G_GNUC_UNUSED struct err *err)
+                     struct err *)
 {
     struct device *device = device_to_change(core, peer, message);
 
-    if (!device || is_dry_run(core, peer, message, device, NULL))
+    if (!device || is_dry_run(core, peer, message, device, nullptr))
         return true;
     if (device->pin)
         history_order(core, ACTION_UNPINNED, peer, device, device->pin,
                       text_of(message, "reason"));
-    device->pin = NULL;
+    device->pin = nullptr;
     order_new(core, peer, device);
     return true;
 }
 
 static bool on_set(struct core *core, struct peer *peer, json_t *message,
-                   G_GNUC_UNUSED struct err *err)
+                   struct err *)
 {
     struct device *device = device_to_change(core, peer, message);
     json_t *changes = json_object_get(message, "attributes");
@@ -316,7 +316,7 @@ static bool on_set(struct core *core, struct peer *peer, json_t *message,
         return true;
     if (!attribute_check(core, device, ATTRIBUTE_ADMIN, changes, &cause))
         return client_refuse_for(core, peer, &cause);
-    if (is_dry_run(core, peer, message, device, NULL))
+    if (is_dry_run(core, peer, message, device, nullptr))
         return true;
     attribute_change(core, device, ATTRIBUTE_ADMIN, changes);
     order_new(core, peer, device);
@@ -329,7 +329,7 @@ static bool on_bench(struct core *core, struct peer *peer, json_t *message,
 {
     struct device *device = device_to_change(core, peer, message);
 
-    if (!device || is_dry_run(core, peer, message, device, NULL))
+    if (!device || is_dry_run(core, peer, message, device, nullptr))
         return true;
     if (!bench_record(core, device, message, err))
         return client_refuse(core, peer, "cannot record the figures of %s: %s",
@@ -341,10 +341,10 @@ static bool on_bench(struct core *core, struct peer *peer, json_t *message,
 }
 
 static bool on_fence(struct core *core, struct peer *peer, json_t *message,
-                     G_GNUC_UNUSED struct err *err)
+                     struct err *)
 {
     struct node *node =
-        may_change(core, peer) ? find_node(core, peer, message) : NULL;
+        may_change(core, peer) ? find_node(core, peer, message) : nullptr;
 
     if (!node)
         return true;
@@ -373,13 +373,13 @@ static bool on_reconcile(struct core *core, struct peer *peer, json_t *message,
 static bool move_is_over(struct core *core, struct order *order)
 {
     struct device *device = order->device;
-    const char *reason = NULL;
+    const char *reason = nullptr;
 
     if (device->move != order)
         return true;
     if (device_is_ready(device, order->target) && !device->dirty) {
         device->used = core->now;
-        device_drop_aim(core, device, NULL);
+        device_drop_aim(core, device, nullptr);
     } else if (device_block(device, &reason) == BLOCK_TOTAL) {
         device_drop_aim(core, device, reason);
     } else if (task_due(core, &order->task,
@@ -431,5 +431,5 @@ const struct handler admin_handlers[] = {
     {"consent", lend_on_consent},
     {"set", on_set},
     {"bench", on_bench},
-    {NULL, NULL},
+    {nullptr, nullptr},
 };

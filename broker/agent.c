@@ -8,8 +8,9 @@ enum {
     SIGHTINGS_MAX = 256
 };
 
-static const char *const state_names[] = {
-    "arriving", "ready", "held", "ejecting", "stuck", "broken", "owned", NULL};
+static const char *const state_names[] = {"arriving", "ready", "held",
+                                          "ejecting", "stuck", "broken",
+                                          "owned",    nullptr};
 
 void sighting_free(void *data)
 {
@@ -28,7 +29,7 @@ struct sighting *sighting_find(const struct node *node, const char *address)
     FOR_EACH (struct sighting, sighting, node->sightings)
         if (g_strcmp0(sighting->address, address) == 0)
             return sighting;
-    return NULL;
+    return nullptr;
 }
 
 void agent_eject(struct core *core, struct node *node,
@@ -55,8 +56,8 @@ void agent_leave(struct core *core, struct node *node)
         hold->grant_sent = hold->deny_sent = hold->revoke_sent =
             hold->recall_sent = false;
     core->agents -= node->synced;
-    node->agent = NULL;
-    text_set(&node->stale, NULL);
+    node->agent = nullptr;
+    text_set(&node->stale, nullptr);
     node->synced = node->answered = false;
     task_wake(core, &node->task);
 }
@@ -96,7 +97,7 @@ static void change_state(struct core *core, struct node *node,
 
 static bool parse_pci_id(const char *text, uint32_t *pci_id)
 {
-    char *end = NULL;
+    char *end = nullptr;
     const unsigned long vendor = strtoul(text, &end, 16);
 
     if (*end != ':')
@@ -114,7 +115,7 @@ static void keep_link(struct sighting *sighting, const json_t *link)
     sighting->link_width = (float)number_of(link, "width");
     sighting->link_gts =
         text_of(link, "speed")
-            ? (float)g_ascii_strtod(text_of(link, "speed"), NULL)
+            ? (float)g_ascii_strtod(text_of(link, "speed"), nullptr)
             : 0;
 }
 
@@ -122,8 +123,8 @@ static bool on_device(struct core *core, struct peer *peer, json_t *message,
                       struct err *err)
 {
     struct node *node = peer->node;
-    const char *address = NULL;
-    const char *pci_text = NULL;
+    const char *address = nullptr;
+    const char *pci_text = nullptr;
     const int state = text_find(state_names, text_of(message, "state"));
     uint32_t pci_id = 0;
     int clean = 0;
@@ -161,7 +162,7 @@ static bool on_device(struct core *core, struct peer *peer, json_t *message,
 static void lose_device(struct core *core, struct device *device, bool ejected)
 {
     device->let_go = true;
-    text_set(&device->address, NULL);
+    text_set(&device->address, nullptr);
     persist_device(core, device);
     if (device->wiring != WIRING_PLUGGED)
         return;
@@ -182,7 +183,7 @@ static void lose_device(struct core *core, struct device *device, bool ejected)
 static bool on_gone(struct core *core, struct peer *peer, json_t *message,
                     struct err *err)
 {
-    const char *address = NULL;
+    const char *address = nullptr;
     int ejected = 0;
 
     if (!peer_unpack(message, err, "{s:s, s:b}", "address", &address, "ejected",
@@ -202,7 +203,7 @@ static bool on_gone(struct core *core, struct peer *peer, json_t *message,
 static bool on_released(struct core *core, struct peer *peer, json_t *message,
                         struct err *err)
 {
-    const char *name = NULL;
+    const char *name = nullptr;
 
     if (!peer_unpack(message, err, "{s:s}", "run", &name))
         return false;
@@ -215,12 +216,12 @@ static bool on_released(struct core *core, struct peer *peer, json_t *message,
 
 static bool check_slots(const struct core *core, json_t *slots, struct err *err)
 {
-    json_t *entry = NULL;
+    json_t *entry = nullptr;
     size_t i = 0;
 
     json_array_foreach (slots, i, entry) {
-        const char *address = NULL;
-        const char *type = NULL;
+        const char *address = nullptr;
+        const char *type = nullptr;
         int slot = 0;
 
         if (!peer_unpack(entry, err, "{s:i, s:s, s:s}", "slot", &slot,
@@ -236,7 +237,7 @@ static bool check_slots(const struct core *core, json_t *slots, struct err *err)
 /* Takes the agent's word for a grant that the store may have lost. */
 static void adopt(struct core *core, struct hold *hold, json_t *grant)
 {
-    json_t *entry = NULL;
+    json_t *entry = nullptr;
     size_t i = 0;
 
     if (!hold->generation) {
@@ -248,9 +249,9 @@ static void adopt(struct core *core, struct hold *hold, json_t *grant)
         persist_hold(core, hold);
     }
     json_array_foreach (json_object_get(grant, "slots"), i, entry) {
-        struct want *want =
-            hold_want(hold, number_of(entry, "slot"),
-                      conf_find_type(core->conf, text_of(entry, "type")), NULL);
+        struct want *want = hold_want(
+            hold, number_of(entry, "slot"),
+            conf_find_type(core->conf, text_of(entry, "type")), nullptr);
 
         if (!want->lease)
             lease_join(core, hold, want);
@@ -262,8 +263,8 @@ static void adopt(struct core *core, struct hold *hold, json_t *grant)
 static bool on_grant(struct core *core, struct peer *peer, json_t *message,
                      struct err *err)
 {
-    const char *name = NULL;
-    json_t *slots = NULL;
+    const char *name = nullptr;
+    json_t *slots = nullptr;
     json_int_t job = 0;
     json_int_t uid = 0;
 
@@ -288,9 +289,8 @@ static bool on_grant(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
-static bool on_synced(struct core *core, struct peer *peer,
-                      G_GNUC_UNUSED json_t *message,
-                      G_GNUC_UNUSED struct err *err)
+static bool on_synced(struct core *core, struct peer *peer, json_t *,
+                      struct err *)
 {
     struct node *node = peer->node;
 
@@ -309,7 +309,7 @@ static bool on_synced(struct core *core, struct peer *peer,
 }
 
 static bool on_surveyed(struct core *core, struct peer *peer, json_t *message,
-                        G_GNUC_UNUSED struct err *err)
+                        struct err *)
 {
     peer->node->surveyed = number_of(message, "serial");
     task_wake(core, &peer->node->task);
@@ -319,7 +319,7 @@ static bool on_surveyed(struct core *core, struct peer *peer, json_t *message,
 static bool on_fault(struct core *core, struct peer *peer, json_t *message,
                      struct err *err)
 {
-    const char *reason = NULL;
+    const char *reason = nullptr;
 
     if (!peer_unpack(message, err, "{s:s}", "reason", &reason))
         return false;
@@ -328,7 +328,7 @@ static bool on_fault(struct core *core, struct peer *peer, json_t *message,
 }
 
 static bool on_stale(struct core *core, struct peer *peer, json_t *message,
-                     G_GNUC_UNUSED struct err *err)
+                     struct err *)
 {
     struct node *node = peer->node;
 
@@ -341,15 +341,10 @@ static bool on_stale(struct core *core, struct peer *peer, json_t *message,
 }
 
 const struct handler agent_handlers[] = {
-    {"device", on_device},
-    {"gone", on_gone},
-    {"released", on_released},
-    {"grant", on_grant},
-    {"synced", on_synced},
-    {"fault", on_fault},
-    {"surveyed", on_surveyed},
-    {"lending", lend_on_lending},
-    {"stale", on_stale},
-    {"programmed", element_programmed},
-    {NULL, NULL},
+    {"device", on_device},     {"gone", on_gone},
+    {"released", on_released}, {"grant", on_grant},
+    {"synced", on_synced},     {"fault", on_fault},
+    {"surveyed", on_surveyed}, {"lending", lend_on_lending},
+    {"stale", on_stale},       {"programmed", element_programmed},
+    {nullptr, nullptr},
 };

@@ -8,7 +8,7 @@ static struct offer *find(const struct core *core, json_int_t job)
     FOR_EACH (struct offer, offer, core->market.offers)
         if (!offer->run && offer->job == job && offer->session == core->session)
             return offer;
-    return NULL;
+    return nullptr;
 }
 
 static size_t count_waiting(const struct core *core)
@@ -22,7 +22,7 @@ static size_t count_waiting(const struct core *core)
 
 static void add_pick(struct offer *offer, struct host *host, int type)
 {
-    const struct pick pick = {host, &host->domain->stocks[type], NULL};
+    const struct pick pick = {host, &host->domain->stocks[type], nullptr};
 
     g_array_append_val(offer->picks, pick);
 }
@@ -48,7 +48,7 @@ static struct wish_size size_of(const struct offer *offer)
 static bool read_demand(struct core *core, struct offer *offer,
                         const json_t *demand, struct err *err)
 {
-    const json_t *entry = NULL;
+    const json_t *entry = nullptr;
     size_t i = 0;
 
     json_array_foreach (demand, i, entry) {
@@ -76,12 +76,12 @@ static int64_t time_of(const json_t *message, const char *key)
     return CLAMP(number_of(message, key), 0, UINT32_MAX) * SECOND;
 }
 
-bool ask_request(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                 json_t *message, struct err *err)
+bool ask_request(struct core *core, struct peer *, json_t *message,
+                 struct err *err)
 {
     json_int_t job = 0;
     json_int_t serial = 0;
-    json_t *texts = NULL;
+    json_t *texts = nullptr;
     struct err lack;
 
     if (!peer_unpack(message, err, "{s:I, s:I, s:o}", "job", &job, "serial",
@@ -109,14 +109,14 @@ bool ask_request(struct core *core, G_GNUC_UNUSED struct peer *peer,
         text_set(
             &offer->never,
             read_demand(core, offer, json_object_get(message, "demand"), &lack)
-                ? NULL
+                ? nullptr
                 : lack.text);
     offer_hurry(core, offer);
     return true;
 }
 
-bool ask_withdraw(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                  json_t *message, struct err *err)
+bool ask_withdraw(struct core *core, struct peer *, json_t *message,
+                  struct err *err)
 {
     json_int_t job = 0;
 
@@ -140,7 +140,7 @@ static void take_named(struct core *core, struct offer *offer,
                        const struct node *node, const char *name)
 {
     struct device *device =
-        name ? g_hash_table_lookup(core->names, name) : NULL;
+        name ? g_hash_table_lookup(core->names, name) : nullptr;
 
     for (guint i = 0; device && i < offer->picks->len; i++) {
         struct pick *pick = offer_pick(offer, i);
@@ -157,7 +157,7 @@ static void pick_for_run(struct core *core, struct offer *offer,
                          const json_t *named)
 {
     FOR_EACH (struct hold, hold, offer->run->holds) {
-        const json_t *name = NULL;
+        const json_t *name = nullptr;
         size_t i = 0;
 
         for (guint j = 0; j < hold->wants->len; j++) {
@@ -179,7 +179,7 @@ static struct offer *find_promise(const struct core *core, json_int_t serial)
             offer->session == core->session &&
             (offer->promised || offer->retracted))
             return offer;
-    return NULL;
+    return nullptr;
 }
 
 /* Without its offer, the run picks at once: other runs may want the same. */

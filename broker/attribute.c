@@ -14,10 +14,9 @@ enum {
 
 static const char *const usual[] = {
     "vram_gb", "link_width", "link_gts", "gflops",   "mem_gbs", "h2d_gbs",
-    "d2h_gbs", "h2d_us",     "d2h_us",   "degraded", NULL};
+    "d2h_gbs", "h2d_us",     "d2h_us",   "degraded", nullptr};
 
-static const char *read_name(G_GNUC_UNUSED const struct core *core,
-                             const struct device *device)
+static const char *read_name(const struct core *, const struct device *device)
 {
     return device->name;
 }
@@ -34,14 +33,12 @@ static const char *read_type(const struct core *core,
     return core->conf->types[device->stock->type].section.name;
 }
 
-static const char *read_uuid(G_GNUC_UNUSED const struct core *core,
-                             const struct device *device)
+static const char *read_uuid(const struct core *, const struct device *device)
 {
     return device->uuid;
 }
 
-static const char *read_fabric(G_GNUC_UNUSED const struct core *core,
-                               const struct device *device)
+static const char *read_fabric(const struct core *, const struct device *device)
 {
     return device->stock->domain->conf->section.name;
 }
@@ -54,15 +51,15 @@ GArray *attribute_list(const struct core *core)
         read_name,   read_class,     read_type, read_uuid,
         read_fabric, site_enclosure, site_group};
     GArray *list = g_array_new(FALSE, FALSE, sizeof(struct attribute));
-    const char *name = NULL;
-    const json_t *uses = NULL;
+    const char *name = nullptr;
+    const json_t *uses = nullptr;
 
     for (size_t i = 0; i < G_N_ELEMENTS(readers); i++)
         g_array_append_vals(
             list, &(struct attribute){attribute_built_in[i], readers[i]}, 1);
     json_object_foreach (core->attribute_uses, name, uses)
         g_array_append_vals(
-            list, &(struct attribute){g_intern_string(name), NULL}, 1);
+            list, &(struct attribute){g_intern_string(name), nullptr}, 1);
     return list;
 }
 
@@ -81,9 +78,9 @@ static void configure(struct core *core, const void *section,
                       const struct conf_list *list)
 {
     struct err err;
-    json_t *object = list->count ? attribute_parse_list(list, &err) : NULL;
-    const char *name = NULL;
-    const json_t *value = NULL;
+    json_t *object = list->count ? attribute_parse_list(list, &err) : nullptr;
+    const char *name = nullptr;
+    const json_t *value = nullptr;
 
     json_object_foreach (object, name, value)
         if (json_object_size(core->attribute_uses) < NAMES_MAX)
@@ -103,7 +100,8 @@ void attributes_init(struct core *core)
 
     core->attribute_uses = json_object();
     core->attribute_sets = json_object();
-    core->configured = g_hash_table_new_full(NULL, NULL, NULL, free_object);
+    core->configured =
+        g_hash_table_new_full(nullptr, nullptr, nullptr, free_object);
     for (const char *const *name = usual; *name; name++)
         count_use(core, *name, 1);
     for (size_t i = 0; i < conf->type_count; i++)
@@ -139,14 +137,14 @@ static json_t *layer(const struct core *core, const struct device *device,
     if (index == ATTRIBUTE_ADMIN + 1)
         return device->section
                    ? g_hash_table_lookup(core->configured, device->section)
-                   : NULL;
+                   : nullptr;
     return json_array_get(device->attributes, MIN(index, ATTRIBUTE_ADMIN));
 }
 
 const json_t *attribute_get(const struct core *core,
                             const struct device *device, const char *name)
 {
-    const json_t *value = NULL;
+    const json_t *value = nullptr;
 
     for (int i = LAYERS; !value && i-- > 0;) {
         const json_t *object = layer(core, device, i);
@@ -171,11 +169,12 @@ bool attribute_check(const struct core *core, const struct device *device,
                      struct err *err)
 {
     size_t names = json_object_size(core->attribute_uses);
-    const char *name = NULL;
-    json_t *value = NULL;
+    const char *name = nullptr;
+    json_t *value = nullptr;
 
     json_object_foreach (changes, name, value) {
-        if (!attribute_is_valid(name, json_is_null(value) ? NULL : value, err))
+        if (!attribute_is_valid(name, json_is_null(value) ? nullptr : value,
+                                err))
             return false;
         if (json_is_null(value) || json_object_get(core->attribute_uses, name))
             continue;
@@ -190,7 +189,7 @@ bool attribute_check(const struct core *core, const struct device *device,
     json_object_foreach (changes, name, value)
         if (json_is_null(value))
             json_object_del(after, name);
-    const size_t size = json_dumpb(after, NULL, 0, JSON_COMPACT);
+    const size_t size = json_dumpb(after, nullptr, 0, JSON_COMPACT);
     json_decref(after);
     return size <= ATTRIBUTES_SIZE_MAX ||
            err_set(err, "the attributes of %s would take more than %d bytes",
@@ -238,11 +237,11 @@ static void put(struct core *core, struct device *device,
 void attribute_change(struct core *core, struct device *device,
                       enum attribute_source source, json_t *changes)
 {
-    const char *name = NULL;
-    json_t *value = NULL;
+    const char *name = nullptr;
+    json_t *value = nullptr;
 
     json_object_foreach (changes, name, value)
-        put(core, device, source, name, json_is_null(value) ? NULL : value);
+        put(core, device, source, name, json_is_null(value) ? nullptr : value);
     share(core, device);
     persist_device(core, device);
     wish_redescribe(core);
@@ -302,9 +301,9 @@ char *attribute_dump(const struct device *device)
 void attribute_restore(struct core *core, struct device *device,
                        const char *text)
 {
-    json_t *sources = text ? json_loads(text, 0, NULL) : NULL;
-    const char *name = NULL;
-    json_t *value = NULL;
+    json_t *sources = text ? json_loads(text, 0, nullptr) : nullptr;
+    const char *name = nullptr;
+    json_t *value = nullptr;
     struct err err;
 
     for (int source = 0; sources && source < ATTRIBUTE_SOURCES; source++)

@@ -6,12 +6,12 @@
 
 #include "broker/attribute.h"
 
-#define FIGURE_MIN 1e-6
-#define FIGURE_MAX 1e9
+constexpr double FIGURE_MIN = 1e-6;
+constexpr double FIGURE_MAX = 1e9;
 
 /* A link of half the width is below the floor. Latencies vary more. */
-#define RATE_FLOOR 0.7
-#define LATENCY_CEILING 2.0
+constexpr double RATE_FLOOR = 0.7;
+constexpr double LATENCY_CEILING = 2.0;
 
 enum {
     FIGURES = 6,
@@ -46,7 +46,7 @@ void bench_free(struct bench *bench)
 
 const char *bench_verdict(const struct device *device)
 {
-    return device->bench ? device->bench->verdict : NULL;
+    return device->bench ? device->bench->verdict : nullptr;
 }
 
 static bool has_figures(const struct device *device, int type)
@@ -70,9 +70,10 @@ static void publish_all(struct core *core, struct device *device)
 
     for (int i = 0; i < FIGURES; i++)
         publish(core, device, figures[i].name,
-                bench && bench->last[i] > 0 ? json_real(bench->last[i]) : NULL);
+                bench && bench->last[i] > 0 ? json_real(bench->last[i])
+                                            : nullptr);
     publish(core, device, "degraded",
-            bench ? json_boolean(bench->verdict) : NULL);
+            bench ? json_boolean(bench->verdict) : nullptr);
     persist_device(core, device);
 }
 
@@ -83,7 +84,7 @@ static void set_verdict(struct core *core, struct device *device,
 
     if (!text_set(&device->bench->verdict, verdict))
         return;
-    core->degraded += (verdict != NULL) - was;
+    core->degraded += (verdict != nullptr) - was;
     if (verdict && !was)
         g_warning("%s is degraded: %s", device->name, verdict);
     publish_all(core, device);
@@ -121,7 +122,7 @@ static char *fall_short(const double *values, const double *references,
                                : values[i] < references[i] * RATE_FLOOR)
             return g_strdup_printf("%s is %g, and %s is %g", figures[i].name,
                                    values[i], reference, references[i]);
-    return NULL;
+    return nullptr;
 }
 
 static void judge_type(struct core *core, int type)
@@ -169,7 +170,7 @@ bool bench_record(struct core *core, struct device *device,
                   const json_t *message, struct err *err)
 {
     const char *by = text_of(message, "by"), *wrong = text_of(message, "wrong");
-    double last[FIGURES] = {0};
+    double last[FIGURES] = {};
 
     if (!by || strlen(by) > BY_MAX)
         return err_set(err, "`by` must be a text of at most %d bytes", BY_MAX);
@@ -199,14 +200,14 @@ void bench_forget(struct core *core, struct device *device)
 {
     if (!device->bench)
         return;
-    core->degraded -= device->bench->verdict != NULL;
+    core->degraded -= device->bench->verdict != nullptr;
     g_clear_pointer(&device->bench, bench_free);
     publish_all(core, device);
 }
 
 static json_t *report_figures(const double *values)
 {
-    json_t *object = values[0] > 0 ? json_object() : NULL;
+    json_t *object = values[0] > 0 ? json_object() : nullptr;
 
     for (int i = 0; object && i < FIGURES; i++)
         json_object_set_new(object, figures[i].name, json_real(values[i]));
@@ -222,13 +223,13 @@ json_t *bench_report(const struct device *device)
                              "figures", report_figures(bench->last), "best",
                              report_figures(bench->best), "degraded",
                              bench->verdict)
-                 : NULL;
+                 : nullptr;
 }
 
 char *bench_dump(const struct device *device)
 {
     json_t *report = bench_report(device);
-    char *text = report ? json_dumps(report, JSON_COMPACT) : NULL;
+    char *text = report ? json_dumps(report, JSON_COMPACT) : nullptr;
 
     json_decref(report);
     return text;
@@ -236,7 +237,7 @@ char *bench_dump(const struct device *device)
 
 void bench_restore(struct core *core, struct device *device, const char *text)
 {
-    json_t *report = text ? json_loads(text, 0, NULL) : NULL;
+    json_t *report = text ? json_loads(text, 0, nullptr) : nullptr;
     struct err none;
 
     if (!report)

@@ -35,7 +35,7 @@ bool client_refuse_for(struct core *core, const struct peer *peer,
 struct device *client_device(struct core *core, const struct peer *peer,
                              const char *name)
 {
-    g_autofree char *key = NULL;
+    g_autofree char *key = nullptr;
 
     text_set(&key, name ? name : "");
     struct device *device = g_hash_table_lookup(core->names, key);
@@ -44,9 +44,8 @@ struct device *client_device(struct core *core, const struct peer *peer,
     return device;
 }
 
-static bool on_info(struct core *core, struct peer *peer,
-                    G_GNUC_UNUSED json_t *message,
-                    G_GNUC_UNUSED struct err *err)
+static bool on_info(struct core *core, struct peer *peer, json_t *,
+                    struct err *)
 {
     core->effects->send(peer->link, report_info(core));
     return true;
@@ -86,8 +85,8 @@ static bool on_circuits(struct core *core, struct peer *peer, json_t *message,
     return true;
 }
 
-static bool on_cables(struct core *core, struct peer *peer,
-                      G_GNUC_UNUSED json_t *message, struct err *err)
+static bool on_cables(struct core *core, struct peer *peer, json_t *,
+                      struct err *err)
 {
     if (!may_list(peer, err))
         return false;
@@ -114,8 +113,8 @@ static json_t *list_stale(const struct core *core, struct peer *peer)
     return list;
 }
 
-static bool on_ping(struct core *core, struct peer *peer,
-                    G_GNUC_UNUSED json_t *message, struct err *err)
+static bool on_ping(struct core *core, struct peer *peer, json_t *,
+                    struct err *err)
 {
     if (!may_list(peer, err))
         return false;
@@ -123,12 +122,13 @@ static bool on_ping(struct core *core, struct peer *peer,
     for (size_t i = 0; i < core->conf->node_count; i++)
         if (!core->nodes[i].synced)
             json_array_append_new(away, json_string(core->nodes[i].name));
-    core->effects->send(
-        peer->link,
-        json_pack("{s:s, s:s?, s:o, s:o, s:o*}", "op", "pong", "store",
-                  core->store_problem, "away", away, "stale",
-                  list_stale(core, peer), "standby",
-                  core->standby_known ? json_boolean(core->standby_up) : NULL));
+    core->effects->send(peer->link,
+                        json_pack("{s:s, s:s?, s:o, s:o, s:o*}", "op", "pong",
+                                  "store", core->store_problem, "away", away,
+                                  "stale", list_stale(core, peer), "standby",
+                                  core->standby_known
+                                      ? json_boolean(core->standby_up)
+                                      : nullptr));
     return true;
 }
 
@@ -136,7 +136,7 @@ static bool on_list(struct core *core, struct peer *peer, json_t *message,
                     struct err *err)
 {
     const char *name = text_of(message, "name");
-    const struct device *device = NULL;
+    const struct device *device = nullptr;
 
     if (!name && !may_list(peer, err))
         return false;
@@ -175,7 +175,7 @@ static bool on_match(struct core *core, struct peer *peer, json_t *message,
 }
 
 static bool on_wished(struct core *core, struct peer *peer, json_t *message,
-                      G_GNUC_UNUSED struct err *err)
+                      struct err *)
 {
     core->effects->send(peer->link,
                         ask_report(core, peer, number_of(message, "job")));
@@ -186,5 +186,5 @@ const struct handler client_handlers[] = {
     {"info", on_info},       {"list", on_list},     {"ping", on_ping},
     {"history", on_history}, {"usage", on_usage},   {"possible", on_possible},
     {"match", on_match},     {"wished", on_wished}, {"circuits", on_circuits},
-    {"cables", on_cables},   {NULL, NULL},
+    {"cables", on_cables},   {nullptr, nullptr},
 };

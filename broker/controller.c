@@ -18,7 +18,7 @@ static void wake_orders(struct core *core)
 
 void controller_leave(struct core *core)
 {
-    core->controller = NULL;
+    core->controller = nullptr;
     core->synced = false;
     g_clear_pointer(&core->waiting, json_decref);
     clear_hints(core);
@@ -27,8 +27,8 @@ void controller_leave(struct core *core)
 
 static bool check_demand(json_t *demand, struct err *err)
 {
-    json_t *entry = NULL;
-    json_t *slot = NULL;
+    json_t *entry = nullptr;
+    json_t *slot = nullptr;
     size_t i = 0;
     size_t j = 0;
 
@@ -55,8 +55,8 @@ static void add_demand(struct core *core, struct run *run, const json_t *entry)
     const int type = conf_find_type(core->conf, text_of(entry, "type"));
     struct node *node = node_find(core, text_of(entry, "node"));
     struct host *host = host_find(node, domain_find(core, fabric));
-    struct hold *hold = node ? hold_get(core, run, node) : NULL;
-    json_t *slot = NULL;
+    struct hold *hold = node ? hold_get(core, run, node) : nullptr;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     if (hold)
@@ -73,12 +73,12 @@ static void add_demand(struct core *core, struct run *run, const json_t *entry)
             hold_want(hold, (int)json_integer_value(slot), type, host);
 }
 
-static bool on_run(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                   json_t *message, struct err *err)
+static bool on_run(struct core *core, struct peer *, json_t *message,
+                   struct err *err)
 {
-    const char *name = NULL;
-    json_t *demand = NULL;
-    json_t *entry = NULL;
+    const char *name = nullptr;
+    json_t *demand = nullptr;
+    json_t *entry = nullptr;
     json_int_t job = 0;
     json_int_t uid = 0;
     size_t i = 0;
@@ -111,7 +111,7 @@ static bool on_run(struct core *core, G_GNUC_UNUSED struct peer *peer,
 static bool find_run(struct core *core, json_t *message, struct run **run,
                      struct err *err)
 {
-    const char *name = NULL;
+    const char *name = nullptr;
 
     if (!peer_unpack(message, err, "{s:s}", "run", &name))
         return false;
@@ -119,10 +119,10 @@ static bool find_run(struct core *core, json_t *message, struct run **run,
     return true;
 }
 
-static bool on_stop(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                    json_t *message, struct err *err)
+static bool on_stop(struct core *core, struct peer *, json_t *message,
+                    struct err *err)
 {
-    struct run *run = NULL;
+    struct run *run = nullptr;
 
     if (!find_run(core, message, &run, err))
         return false;
@@ -133,10 +133,10 @@ static bool on_stop(struct core *core, G_GNUC_UNUSED struct peer *peer,
     return true;
 }
 
-static bool on_end(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                   json_t *message, struct err *err)
+static bool on_end(struct core *core, struct peer *, json_t *message,
+                   struct err *err)
 {
-    struct run *run = NULL;
+    struct run *run = nullptr;
 
     if (!find_run(core, message, &run, err))
         return false;
@@ -145,10 +145,10 @@ static bool on_end(struct core *core, G_GNUC_UNUSED struct peer *peer,
     return true;
 }
 
-static bool on_handled(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                       json_t *message, struct err *err)
+static bool on_handled(struct core *core, struct peer *, json_t *message,
+                       struct err *err)
 {
-    struct run *run = NULL;
+    struct run *run = nullptr;
 
     if (!find_run(core, message, &run, err))
         return false;
@@ -157,17 +157,15 @@ static bool on_handled(struct core *core, G_GNUC_UNUSED struct peer *peer,
     return true;
 }
 
-static bool on_synced(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                      G_GNUC_UNUSED json_t *message,
-                      G_GNUC_UNUSED struct err *err)
+static bool on_synced(struct core *core, struct peer *, json_t *, struct err *)
 {
-    struct run *run = NULL;
+    struct run *run = nullptr;
     GHashTableIter iter;
 
     core->synced = core->mirror_afresh = true;
     ask_forget_stale(core);
     g_hash_table_iter_init(&iter, core->runs);
-    while (g_hash_table_iter_next(&iter, NULL, (void **)&run)) {
+    while (g_hash_table_iter_next(&iter, nullptr, (void **)&run)) {
         FOR_EACH (struct hold, hold, run->holds)
             task_wake(core, &hold->node->task);
         if (run->session != core->session)
@@ -180,8 +178,8 @@ static bool on_synced(struct core *core, G_GNUC_UNUSED struct peer *peer,
     return true;
 }
 
-static bool on_ack(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                   json_t *message, struct err *err)
+static bool on_ack(struct core *core, struct peer *, json_t *message,
+                   struct err *err)
 {
     json_int_t epoch = 0;
 
@@ -194,10 +192,10 @@ static bool on_ack(struct core *core, G_GNUC_UNUSED struct peer *peer,
 }
 
 /* A hint is advice, so what cannot be followed is passed over. */
-static bool on_hint(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                    json_t *message, G_GNUC_UNUSED struct err *err)
+static bool on_hint(struct core *core, struct peer *, json_t *message,
+                    struct err *)
 {
-    json_t *entry = NULL;
+    json_t *entry = nullptr;
     size_t i = 0;
 
     clear_hints(core);
@@ -220,8 +218,8 @@ static bool on_hint(struct core *core, G_GNUC_UNUSED struct peer *peer,
     return true;
 }
 
-static bool on_waiting(struct core *core, G_GNUC_UNUSED struct peer *peer,
-                       json_t *message, struct err *err)
+static bool on_waiting(struct core *core, struct peer *, json_t *message,
+                       struct err *err)
 {
     json_t *demand = json_object_get(message, "demand");
 
@@ -238,5 +236,5 @@ const struct handler controller_handlers[] = {
     {"synced", on_synced}, {"ack", on_ack},
     {"hint", on_hint},     {"waiting", on_waiting},
     {"ask", ask_request},  {"withdraw", ask_withdraw},
-    {NULL, NULL},
+    {nullptr, nullptr},
 };

@@ -11,14 +11,14 @@ struct domain *domain_find(struct core *core, const char *name)
 {
     const int index = conf_find_fabric(core->conf, name);
 
-    return index < 0 ? NULL : &core->domains[index];
+    return index < 0 ? nullptr : &core->domains[index];
 }
 
 struct node *node_find(struct core *core, const char *name)
 {
     const int index = conf_find_node(core->conf, name);
 
-    return index < 0 ? NULL : &core->nodes[index];
+    return index < 0 ? nullptr : &core->nodes[index];
 }
 
 struct host *host_find(const struct node *node, const struct domain *domain)
@@ -26,7 +26,7 @@ struct host *host_find(const struct node *node, const struct domain *domain)
     for (size_t i = 0; node && i < node->host_count; i++)
         if (node->hosts[i].domain == domain)
             return &node->hosts[i];
-    return NULL;
+    return nullptr;
 }
 
 int64_t core_attach_timeout(const struct core *core)
@@ -43,10 +43,10 @@ static void domain_init(struct core *core, int index)
     domain->conf = &core->conf->fabrics[index];
     domain->serial = domain->conf->identify == CONF_IDENTIFY_ARRIVAL;
     domain->problem = g_strdup("it has not answered yet");
-    domain->devices = text_table_new(NULL);
-    domain->hosts = text_table_new(NULL);
-    domain->named = text_table_new(NULL);
-    domain->ignored = text_table_new(NULL);
+    domain->devices = text_table_new(nullptr);
+    domain->hosts = text_table_new(nullptr);
+    domain->named = text_table_new(nullptr);
+    domain->ignored = text_table_new(nullptr);
     for (size_t i = 0; i < domain->conf->ignore.count; i++)
         g_hash_table_add(domain->ignored, domain->conf->ignore.items[i]);
     domain->stocks = g_new0(struct stock, core->conf->type_count);
@@ -55,7 +55,7 @@ static void domain_init(struct core *core, int index)
             .task.kind = TASK_STOCK,
             .domain = domain,
             .type = (int)i,
-            .shelf = g_sequence_new(NULL),
+            .shelf = g_sequence_new(nullptr),
             .hints = g_array_new(FALSE, FALSE, sizeof(struct hint)),
         };
     task_wake(core, &domain->task);
@@ -131,7 +131,8 @@ static void reserve_names(struct core *core)
 
         g_hash_table_insert(domain_find(core, named->fabric)->named, named->id,
                             named);
-        g_hash_table_insert(core->names, g_strdup(named->section.name), NULL);
+        g_hash_table_insert(core->names, g_strdup(named->section.name),
+                            nullptr);
         lend_expect(core, named);
     }
 }
@@ -151,14 +152,14 @@ struct core *core_new(const struct conf *conf,
         .began = now,
         .serial = term << EPOCH_BITS,
         .epoch = term << EPOCH_BITS,
-        .timers = g_sequence_new(NULL),
+        .timers = g_sequence_new(nullptr),
         .domains = g_new0(struct domain, conf->fabric_count),
         .nodes = g_new0(struct node, conf->node_count),
         .hosts = g_new0(struct host, conf->port_count),
         .devices = g_ptr_array_new_with_free_func(device_free),
         .orders = g_ptr_array_new_with_free_func(order_free),
         .names = text_table_new(g_free),
-        .by_uuid = text_table_new(NULL),
+        .by_uuid = text_table_new(nullptr),
         .runs = g_hash_table_new(g_str_hash, g_str_equal),
         .market = {.task.kind = TASK_MARKET, .offers = g_ptr_array_new()},
         .wishes = g_hash_table_new(g_str_hash, g_str_equal),

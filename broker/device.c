@@ -80,7 +80,8 @@ void device_free(void *data)
 static void wake_with_nodes(struct core *core, struct device *device)
 {
     struct host *const hosts[] = {device->host, device->heading, device->home,
-                                  device->lease ? device->lease->host : NULL};
+                                  device->lease ? device->lease->host
+                                                : nullptr};
 
     task_wake(core, &device->task);
     for (size_t i = 0; i < G_N_ELEMENTS(hosts); i++)
@@ -98,7 +99,7 @@ void device_touch(struct core *core, struct device *device)
     for (size_t i = 0; i < count; i++)
         wake_with_nodes(core, rivals[i]);
     if (target == device->host && device->wiring != WIRING_LEAVING)
-        target = NULL;
+        target = nullptr;
     if (target == device->heading)
         return;
     if (device->heading)
@@ -113,10 +114,10 @@ void device_touch(struct core *core, struct device *device)
 void device_set_uuid(struct core *core, struct device *device, const char *uuid)
 {
     struct device *owner =
-        uuid ? g_hash_table_lookup(core->by_uuid, uuid) : NULL;
+        uuid ? g_hash_table_lookup(core->by_uuid, uuid) : nullptr;
 
     if (owner && owner != device) {
-        device_set_uuid(core, owner, NULL);
+        device_set_uuid(core, owner, nullptr);
         persist_device(core, owner);
     }
     if (!uuid || (device->uuid && g_ascii_strcasecmp(device->uuid, uuid) != 0))
@@ -134,10 +135,10 @@ void device_set_parent(struct core *core, struct device *device)
     struct device *parent =
         device->parent_id ? g_hash_table_lookup(device->stock->domain->devices,
                                                 device->parent_id)
-                          : NULL;
+                          : nullptr;
 
     if (parent && parent->parent_id)
-        parent = NULL;
+        parent = nullptr;
     if (parent == device->parent)
         return;
     device_touch(core, device);
@@ -164,7 +165,7 @@ void device_set_stock(struct core *core, struct device *device,
     stock->total++;
     stock->states[device->state]++;
     device->dirty = true;
-    device_set_uuid(core, device, NULL);
+    device_set_uuid(core, device, nullptr);
     wish_redescribe(core);
     persist_device(core, device);
     device_touch(core, device);
@@ -190,9 +191,9 @@ static void change_host(struct core *core, struct device *device,
     if (host)
         g_ptr_array_add(host->wired, device);
     device->host = host;
-    text_set(&device->port, NULL);
-    text_set(&device->address, NULL);
-    text_set(&device->boot, NULL);
+    text_set(&device->port, nullptr);
+    text_set(&device->address, nullptr);
+    text_set(&device->boot, nullptr);
     device->unwanted = device->suspected = device->let_go = false;
     device->proven = device->anonymous = false;
 }
@@ -223,8 +224,8 @@ void device_drop_aim(struct core *core, struct device *device,
         text_set(&device->move->failure, reason);
         task_wake(core, &device->move->task);
     }
-    device->move = NULL;
-    device->aim = NULL;
+    device->move = nullptr;
+    device->aim = nullptr;
     device_touch(core, device);
 }
 

@@ -40,10 +40,7 @@ static struct MHD_Response *current_page(struct exporter *exporter)
 
 static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
                                   const char *url, const char *method,
-                                  G_GNUC_UNUSED const char *version,
-                                  G_GNUC_UNUSED const char *body,
-                                  G_GNUC_UNUSED size_t *size,
-                                  G_GNUC_UNUSED void **request)
+                                  const char *, const char *, size_t *, void **)
 {
     struct exporter *exporter = data;
 
@@ -66,8 +63,7 @@ static gboolean serve(void *data)
     return G_SOURCE_REMOVE;
 }
 
-static gboolean on_ready(G_GNUC_UNUSED int fd,
-                         G_GNUC_UNUSED GIOCondition condition, void *data)
+static gboolean on_ready(int, GIOCondition, void *data)
 {
     serve(data);
     return G_SOURCE_CONTINUE;
@@ -81,7 +77,7 @@ static int listen_on(const char *text, int port, GError **error)
     g_autoptr(GSocket) socket =
         address ? g_socket_new(g_socket_address_get_family(address),
                                G_SOCKET_TYPE_STREAM, 0, error)
-                : NULL;
+                : nullptr;
 
     if (socket && g_socket_bind(socket, address, TRUE, error) &&
         g_socket_listen(socket, error))
@@ -106,15 +102,15 @@ struct exporter *exporter_new(struct broker *broker)
 {
     static char refusal[] = "There is only GET /metrics.\n";
     const struct conf_broker *conf = &broker->conf->broker;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (conf->metrics == CONF_OFF)
-        return NULL;
+        return nullptr;
     struct exporter *exporter = g_new0(struct exporter, 1);
     const int fd = listen_on_first(conf, &error);
     if (fd >= 0)
         exporter->daemon = MHD_start_daemon(
-            MHD_USE_EPOLL, 0, NULL, NULL, on_request, exporter,
+            MHD_USE_EPOLL, 0, nullptr, nullptr, on_request, exporter,
             MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
             READERS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, READER_SECONDS,
             MHD_OPTION_END);
@@ -122,7 +118,7 @@ struct exporter *exporter_new(struct broker *broker)
         g_warning("no metrics on port %d: %s", conf->metrics_port,
                   error ? error->message : "the HTTP server does not start");
         g_free(exporter);
-        return NULL;
+        return nullptr;
     }
     exporter->broker = broker;
     exporter->refusal = MHD_create_response_from_buffer(

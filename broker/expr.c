@@ -29,11 +29,10 @@ struct expr {
 
 static const char *const functions[] = {
     "abs",    "min",   "max",   "round", "coalesce", "ifnull", "iif",  "nullif",
-    "length", "lower", "upper", "instr", "substr",   "like",   "glob", NULL};
+    "length", "lower", "upper", "instr", "substr",   "like",   "glob", nullptr};
 
-static int on_connect(sqlite3 *db, void *data, G_GNUC_UNUSED int argc,
-                      G_GNUC_UNUSED const char *const *argv,
-                      sqlite3_vtab **table, G_GNUC_UNUSED char **error)
+static int on_connect(sqlite3 *db, void *data, int, const char *const *,
+                      sqlite3_vtab **table, char **)
 {
     struct expr *expr = data;
     g_autoptr(GString) sql = g_string_new("CREATE TABLE device(");
@@ -46,13 +45,12 @@ static int on_connect(sqlite3 *db, void *data, G_GNUC_UNUSED int argc,
     return sqlite3_declare_vtab(db, g_string_append_c(sql, ')')->str);
 }
 
-static int on_plan(G_GNUC_UNUSED sqlite3_vtab *table,
-                   G_GNUC_UNUSED sqlite3_index_info *plan)
+static int on_plan(sqlite3_vtab *, sqlite3_index_info *)
 {
     return SQLITE_OK;
 }
 
-static int on_disconnect(G_GNUC_UNUSED sqlite3_vtab *table)
+static int on_disconnect(sqlite3_vtab *)
 {
     return SQLITE_OK;
 }
@@ -64,19 +62,18 @@ static int on_open(sqlite3_vtab *table, sqlite3_vtab_cursor **cursor)
 }
 
 /* The table never ends: each step reads whichever device is at hand. */
-static int on_move(G_GNUC_UNUSED sqlite3_vtab_cursor *cursor)
+static int on_move(sqlite3_vtab_cursor *)
 {
     return SQLITE_OK;
 }
 
-static int on_eof(G_GNUC_UNUSED sqlite3_vtab_cursor *cursor)
+static int on_eof(sqlite3_vtab_cursor *)
 {
     return 0;
 }
 
-static int on_filter(sqlite3_vtab_cursor *cursor, G_GNUC_UNUSED int plan,
-                     G_GNUC_UNUSED const char *name, G_GNUC_UNUSED int argc,
-                     G_GNUC_UNUSED sqlite3_value **argv)
+static int on_filter(sqlite3_vtab_cursor *cursor, int, const char *, int,
+                     sqlite3_value **)
 {
     return on_move(cursor);
 }
@@ -93,7 +90,7 @@ static int on_column(sqlite3_vtab_cursor *cursor, sqlite3_context *result,
     if (!expr->device)
         return SQLITE_OK;
     const json_t *value =
-        column->read ? NULL
+        column->read ? nullptr
                      : attribute_get(expr->core, expr->device, column->name);
     const char *text = column->read ? column->read(expr->core, expr->device)
                                     : json_string_value(value);
@@ -137,8 +134,7 @@ static bool permit(struct expr *expr, int action, const char *table,
 }
 
 static int authorize(void *expr, int action, const char *table,
-                     const char *name, G_GNUC_UNUSED const char *database,
-                     G_GNUC_UNUSED const char *trigger)
+                     const char *name, const char *, const char *)
 {
     return permit(expr, action, table, name) ? SQLITE_OK : SQLITE_DENY;
 }
@@ -154,7 +150,7 @@ static bool explain(const struct expr *expr, struct err *err)
         return err_set(err, "syntax error: it is incomplete, or has a stray )");
     if (!g_str_has_prefix(message, unknown))
         return err_set(err, "%.200s", message);
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
     for (guint i = 0; i < expr->columns->len; i++)
         g_string_append_printf(
             names, " %s",
@@ -169,8 +165,8 @@ static bool explain(const struct expr *expr, struct err *err)
 static bool prepare(struct expr *expr, const char *before, const char *text,
                     const char *after, struct err *err)
 {
-    g_autofree char *sql = g_strconcat(before, text, after, NULL);
-    const char *rest = NULL;
+    g_autofree char *sql = g_strconcat(before, text, after, nullptr);
+    const char *rest = nullptr;
 
     g_clear_pointer(&expr->statement, sqlite3_finalize);
     expr->selects = expr->patterns = 0;
@@ -196,8 +192,8 @@ static bool open_database(struct expr *expr, struct err *err)
 {
     if (sqlite3_open_v2(":memory:", &expr->db,
                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
-                        NULL) != SQLITE_OK ||
-        sqlite3_db_config(expr->db, SQLITE_DBCONFIG_DQS_DML, 0, NULL) !=
+                        nullptr) != SQLITE_OK ||
+        sqlite3_db_config(expr->db, SQLITE_DBCONFIG_DQS_DML, 0, nullptr) !=
             SQLITE_OK ||
         sqlite3_create_module(expr->db, "device", &module, expr) != SQLITE_OK)
         return explain(expr, err);
@@ -236,7 +232,7 @@ struct expr *expr_new(const struct core *core, const char *text,
     if (compile(expr, text, err))
         return expr;
     expr_free(expr);
-    return NULL;
+    return nullptr;
 }
 
 void expr_free(void *data)
@@ -279,7 +275,8 @@ bool expr_gives_text(struct expr *expr, const struct device *device)
 
 bool expr_is_keyword(const char *name)
 {
-    static const char *const words[] = {"true", "false", "rowid", "oid", NULL};
+    static const char *const words[] = {"true", "false", "rowid", "oid",
+                                        nullptr};
 
     return sqlite3_keyword_check(name, (int)strlen(name)) ||
            text_find(words, name) >= 0;

@@ -119,6 +119,6 @@ void core_fenced(struct core *core, const char *name, const char *failure)
     if (failure)
         g_warning("fence_command has failed for %s: %s", name, failure);
     else if (!node->returned)
-        fence_node(core, node, NULL);
+        fence_node(core, node, nullptr);
     task_wake(core, &node->task);
 }

@@ -35,10 +35,10 @@ static gboolean on_deadline(void *data)
     return G_SOURCE_REMOVE;
 }
 
-static void on_end(G_GNUC_UNUSED GPid pid, int status, void *data)
+static void on_end(GPid, int status, void *data)
 {
     struct attempt *attempt = data;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     g_queue_remove(&attempt->broker->attempts, attempt);
     if (!attempt->timer)
@@ -51,7 +51,7 @@ static void on_end(G_GNUC_UNUSED GPid pid, int status, void *data)
     report(attempt);
 }
 
-static void lead_group(G_GNUC_UNUSED void *unused)
+static void lead_group(void *)
 {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -61,15 +61,15 @@ void fencer_start(void *data, const char *node)
 {
     struct broker *broker = data;
     const struct conf_broker *conf = &broker->conf->broker;
-    char *arguments[] = {conf->fence_command, (char *)node, NULL};
+    char *arguments[] = {conf->fence_command, (char *)node, nullptr};
     struct attempt *attempt = g_new0(struct attempt, 1);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     attempt->broker = broker;
     attempt->node = node;
     tenure_confirm(broker);
-    if (!g_spawn_async("/", arguments, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
-                       lead_group, NULL, &attempt->pid, &error)) {
+    if (!g_spawn_async("/", arguments, nullptr, G_SPAWN_DO_NOT_REAP_CHILD,
+                       lead_group, nullptr, &attempt->pid, &error)) {
         attempt->failure = g_strdup(error->message);
         g_idle_add(report, attempt);
         return;

@@ -6,13 +6,13 @@
 const char *const history_actions[] = {
     "leased", "released", "aborted",   "attached", "detached", "failed",
     "back",   "drained",  "resumed",   "moved",    "pinned",   "unpinned",
-    "fenced", "lent",     "reclaimed", NULL};
+    "fenced", "lent",     "reclaimed", nullptr};
 
 static void event_free(void *data)
 {
     struct event *event = data;
 
-    text_share(&event->account, NULL);
+    text_share(&event->account, nullptr);
     g_free(event->reason);
     g_free(event);
 }
@@ -31,7 +31,7 @@ static void keep(struct core *core, const struct event *event,
     copy->device = g_intern_string(event->device);
     copy->type = g_intern_string(event->type);
     copy->node = g_intern_string(event->node);
-    copy->account = NULL;
+    copy->account = nullptr;
     text_share(&copy->account, event->account);
     text_set(&copy->reason, reason);
     g_queue_push_tail(&core->events, copy);
@@ -96,8 +96,7 @@ void history_restore(struct core *core, const json_t *row)
         keep(core, &event, text_of(row, "reason"));
 }
 
-static int compare_serials(const void *left, const void *right,
-                           G_GNUC_UNUSED void *unused)
+static int compare_serials(const void *left, const void *right, void *)
 {
     const struct event *a = left;
     const struct event *b = right;
@@ -107,7 +106,7 @@ static int compare_serials(const void *left, const void *right,
 
 void history_start(struct core *core)
 {
-    g_queue_sort(&core->events, compare_serials, NULL);
+    g_queue_sort(&core->events, compare_serials, nullptr);
     trim(core);
 }
 
@@ -119,7 +118,7 @@ static struct event of_device(const struct core *core, enum action action,
         .action = action,
         .device = device->name,
         .type = core->conf->types[device->stock->type].section.name,
-        .node = host ? host->node->name : NULL,
+        .node = host ? host->node->name : nullptr,
         .uid = -1,
     };
 }
@@ -166,14 +165,14 @@ void history_lease(struct core *core, enum action action,
 {
     struct event event = {
         .action = action,
-        .device = lease->device ? lease->device->name : NULL,
+        .device = lease->device ? lease->device->name : nullptr,
         .type = core->conf->types[lease->stock->type].section.name,
         .node = hold->node->name,
         .began = action == ACTION_RELEASED ? hold->began : 0,
     };
 
     add_run(&event, hold->run);
-    record(core, event, NULL);
+    record(core, event, nullptr);
 }
 
 void history_abort(struct core *core, const struct run *run)

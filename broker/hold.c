@@ -10,7 +10,7 @@ struct hold *hold_find(const struct node *node, const struct run *run)
     FOR_EACH (struct hold, hold, node->holds)
         if (hold->run == run)
             return hold;
-    return NULL;
+    return nullptr;
 }
 
 struct hold *hold_get(struct core *core, struct run *run, struct node *node)
@@ -102,7 +102,7 @@ static json_t *granted_slots(const struct core *core, const struct hold *hold)
 
         if (!device || !device->sighting || lease->lost) {
             json_decref(slots);
-            return NULL;
+            return nullptr;
         }
         json_array_append_new(
             slots, json_pack("{s:i, s:s, s:s, s:s, s:s, s:o*}", "slot",
@@ -110,7 +110,7 @@ static json_t *granted_slots(const struct core *core, const struct hold *hold)
                              "uuid", device->uuid ? device->uuid : device->name,
                              "name", device->name, "type",
                              core->conf->types[lease->stock->type].section.name,
-                             "lent", device->home ? json_true() : NULL));
+                             "lent", device->home ? json_true() : nullptr));
     }
     return slots;
 }

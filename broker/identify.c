@@ -13,7 +13,7 @@ static struct device *owner_of(const struct core *core,
                                const struct sighting *sighting)
 {
     return sighting->uuid ? g_hash_table_lookup(core->by_uuid, sighting->uuid)
-                          : NULL;
+                          : nullptr;
 }
 
 static bool same_kind(const struct core *core, const struct sighting *sighting,
@@ -35,8 +35,7 @@ static bool by_uuid(const struct core *core, const struct sighting *sighting,
     return owner_of(core, sighting) == device;
 }
 
-static bool by_address(G_GNUC_UNUSED const struct core *core,
-                       const struct sighting *sighting,
+static bool by_address(const struct core *, const struct sighting *sighting,
                        const struct device *device)
 {
     return device->fixed ||
@@ -45,8 +44,7 @@ static bool by_address(G_GNUC_UNUSED const struct core *core,
 }
 
 /* A device that has only just been attached cannot have been there before. */
-static bool by_port(G_GNUC_UNUSED const struct core *core,
-                    const struct sighting *sighting,
+static bool by_port(const struct core *, const struct sighting *sighting,
                     const struct device *device)
 {
     return device->host->domain->conf->identify == CONF_IDENTIFY_PORT &&
@@ -63,7 +61,7 @@ static bool by_arrival_at_port(const struct core *core,
 }
 
 static bool by_arrival(const struct core *core, const struct sighting *sighting,
-                       G_GNUC_UNUSED const struct device *device)
+                       const struct device *)
 {
     return sighting->arrived && !owner_of(core, sighting);
 }
@@ -114,8 +112,8 @@ void identify_forget(struct core *core, struct sighting *sighting)
 
     if (!device)
         return;
-    device->sighting = NULL;
-    sighting->device = NULL;
+    device->sighting = nullptr;
+    sighting->device = nullptr;
     device_touch(core, device);
 }
 
@@ -125,7 +123,7 @@ static struct device *sole_device(const struct core *core,
                                   const struct sighting *sighting,
                                   evidence *fits)
 {
-    struct device *found = NULL;
+    struct device *found = nullptr;
     int count = 0;
 
     for (size_t i = 0; i < node->host_count; i++)
@@ -135,7 +133,7 @@ static struct device *sole_device(const struct core *core,
                 found = device;
                 count++;
             }
-    return count == 1 ? found : NULL;
+    return count == 1 ? found : nullptr;
 }
 
 static int count_sightings(const struct core *core, const struct node *node,
@@ -152,8 +150,9 @@ static int count_sightings(const struct core *core, const struct node *node,
 static void match(struct core *core, struct node *node, evidence *fits)
 {
     FOR_EACH (struct sighting, sighting, node->sightings) {
-        struct device *device =
-            sighting->device ? NULL : sole_device(core, node, sighting, fits);
+        struct device *device = sighting->device
+                                    ? nullptr
+                                    : sole_device(core, node, sighting, fits);
 
         if (device && count_sightings(core, node, device, fits) == 1 &&
             (device->wiring != WIRING_ATTACHING || fits == by_uuid))
@@ -181,7 +180,7 @@ static void check_uuid(struct core *core, const struct sighting *sighting)
 {
     struct device *device = sighting->device;
     const struct device *owner = owner_of(core, sighting);
-    g_autofree char *reason = NULL;
+    g_autofree char *reason = nullptr;
 
     if (!device || !sighting->uuid || owner == device || device->failure)
         return;

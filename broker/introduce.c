@@ -47,7 +47,7 @@ static struct device *next_stranger(const struct core *core,
             introduce_is_due(device))
             return device;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Each listing is followed by introduce_all(), so a pause needs no timer. */
@@ -62,7 +62,7 @@ void introduce_to(struct core *core, struct host *host)
 {
     struct device *device = can_send(core, host->domain) && can_receive(host)
                                 ? next_stranger(core, host->domain)
-                                : NULL;
+                                : nullptr;
 
     if (!device)
         return;
@@ -75,12 +75,12 @@ void introduce_to(struct core *core, struct host *host)
 
 void introduce_all(struct core *core, const struct domain *domain)
 {
-    struct host *host = NULL;
+    struct host *host = nullptr;
     GHashTableIter iter;
 
     g_hash_table_iter_init(&iter, domain->hosts);
     while (can_send(core, domain) &&
-           g_hash_table_iter_next(&iter, NULL, (void **)&host))
+           g_hash_table_iter_next(&iter, nullptr, (void **)&host))
         introduce_to(core, host);
 }
 

@@ -101,9 +101,9 @@ static void follow(struct core *core, struct device *device, struct host *host)
     if (device->lease)
         lease_lose(core, device->lease, "was moved outside hotgres");
     if (device->lease)
-        lease_unbind(core, device->lease, NULL);
+        lease_unbind(core, device->lease, nullptr);
     if (device->vanished)
-        text_set(&device->failure, NULL);
+        text_set(&device->failure, nullptr);
     device->vanished = false;
     device->dirty = true;
     device_drop_aim(core, device, "it was moved outside hotgres");
@@ -144,9 +144,9 @@ static void read_wiring(struct core *core, struct device *device,
         if (device->doubts > 0)
             return;
         device_blame(core, device, "the fabric did not attach it", false);
-        device_set_wiring(core, device, WIRING_UNPLUGGED, NULL);
+        device_set_wiring(core, device, WIRING_UNPLUGGED, nullptr);
     } else if (device->wiring == WIRING_LEAVING && !listed->host) {
-        device_set_wiring(core, device, WIRING_UNPLUGGED, NULL);
+        device_set_wiring(core, device, WIRING_UNPLUGGED, nullptr);
     } else if (host != device->host) {
         follow(core, device, host);
     }
@@ -161,7 +161,7 @@ static void read_device(struct core *core, struct device *device,
                         int type)
 {
     struct domain *domain = device->stock->domain;
-    g_autofree char *elsewhere = NULL;
+    g_autofree char *elsewhere = nullptr;
 
     if (text_set(&device->parent_id, listed->parent))
         persist_device(core, device);
@@ -189,14 +189,15 @@ static void read_device(struct core *core, struct device *device,
 
 static bool is_sound(const char *id)
 {
-    return id && strlen(id) <= TEXT_MAX && g_utf8_validate(id, -1, NULL);
+    return id && strlen(id) <= TEXT_MAX && g_utf8_validate(id, -1, nullptr);
 }
 
 static void read_entry(struct core *core, struct domain *domain,
                        const struct fabric_device *listed)
 {
-    struct host *host =
-        listed->host ? g_hash_table_lookup(domain->hosts, listed->host) : NULL;
+    struct host *host = listed->host
+                            ? g_hash_table_lookup(domain->hosts, listed->host)
+                            : nullptr;
     struct device *device = g_hash_table_lookup(domain->devices, listed->id);
     const int by_id = listed->pci_id
                           ? conf_find_pci_id(core->conf, listed->pci_id)
@@ -206,7 +207,7 @@ static void read_entry(struct core *core, struct domain *domain,
 
     if (!device && type >= 0 && (host || !listed->host) &&
         is_sound(listed->id)) {
-        device = device_new(core, &domain->stocks[type], listed->id, NULL);
+        device = device_new(core, &domain->stocks[type], listed->id, nullptr);
         device->unplaced = !domain->known;
         distrust(core, device);
         persist_device(core, device);
@@ -223,8 +224,8 @@ static void read_entry(struct core *core, struct domain *domain,
 static void read_devices(struct core *core, struct domain *domain,
                          const GPtrArray *devices)
 {
-    g_autoptr(GHashTable) problems = text_table_new(NULL);
-    struct device *device = NULL;
+    g_autoptr(GHashTable) problems = text_table_new(nullptr);
+    struct device *device = nullptr;
     GHashTableIter iter;
 
     FOR_EACH (struct fabric_device, listed, devices)
@@ -238,7 +239,7 @@ static void read_devices(struct core *core, struct domain *domain,
         read_entry(core, domain, &entry);
     }
     g_hash_table_iter_init(&iter, domain->devices);
-    while (g_hash_table_iter_next(&iter, NULL, (void **)&device)) {
+    while (g_hash_table_iter_next(&iter, nullptr, (void **)&device)) {
         device_set_parent(core, device);
         if (device->listed != domain->list_serial) {
             device->dirty = true;
@@ -266,14 +267,14 @@ static void read_host(struct core *core, struct host *host,
 static void read_hosts(struct core *core, struct domain *domain,
                        const GPtrArray *hosts)
 {
-    struct host *host = NULL;
+    struct host *host = nullptr;
     GHashTableIter iter;
 
     FOR_EACH (struct fabric_host, listed, hosts)
         if ((host = g_hash_table_lookup(domain->hosts, listed->id)))
             read_host(core, host, listed);
     g_hash_table_iter_init(&iter, domain->hosts);
-    while (g_hash_table_iter_next(&iter, NULL, (void **)&host)) {
+    while (g_hash_table_iter_next(&iter, nullptr, (void **)&host)) {
         const bool lost =
             host->listed != domain->list_serial &&
             text_set(&host->problem, "the fabric does not see it");
@@ -288,10 +289,10 @@ static void read_hosts(struct core *core, struct domain *domain,
 static void set_up(struct core *core, struct domain *domain,
                    const GError *error)
 {
-    struct host *host = NULL;
+    struct host *host = nullptr;
     GHashTableIter iter;
 
-    if (text_set(&domain->problem, error ? error->message : NULL) &&
+    if (text_set(&domain->problem, error ? error->message : nullptr) &&
         (domain->up || !error || !domain->tried))
         g_message("fabric %s is %s%s", domain->conf->section.name,
                   error ? "down: " : "up", error ? domain->problem : "");
@@ -302,18 +303,18 @@ static void set_up(struct core *core, struct domain *domain,
     for (size_t i = 0; i < core->conf->type_count; i++)
         task_wake(core, &domain->stocks[i].task);
     g_hash_table_iter_init(&iter, domain->hosts);
-    while (g_hash_table_iter_next(&iter, NULL, (void **)&host))
+    while (g_hash_table_iter_next(&iter, nullptr, (void **)&host))
         task_wake(core, &host->node->task);
 }
 
 static void lose_ports(struct core *core, struct domain *domain)
 {
-    struct device *device = NULL;
+    struct device *device = nullptr;
     GHashTableIter iter;
 
     domain->serial = domain->portless = true;
     g_hash_table_iter_init(&iter, domain->devices);
-    while (g_hash_table_iter_next(&iter, NULL, (void **)&device))
+    while (g_hash_table_iter_next(&iter, nullptr, (void **)&device))
         task_wake(core, &device->task);
 }
 
@@ -323,7 +324,7 @@ void core_listed(struct core *core, int fabric,
     struct domain *domain = &core->domains[fabric];
 
     set_up(core, domain, error);
-    reconcile_listed(core, domain, error ? NULL : inventory);
+    reconcile_listed(core, domain, error ? nullptr : inventory);
     if (!error && !domain->looking) {
         if (inventory->portless && !domain->portless)
             lose_ports(core, domain);

@@ -12,7 +12,7 @@ struct lease *lease_find(const struct node *node, int slot)
     FOR_EACH (struct lease, lease, node->leases)
         if (lease->slot == slot)
             return lease;
-    return NULL;
+    return nullptr;
 }
 
 bool lease_is_granted(const struct lease *lease)
@@ -99,7 +99,7 @@ static void stop_waiting(struct lease *lease)
 {
     if (lease->link.data)
         g_queue_unlink(&lease->stock->waiting, &lease->link);
-    lease->link.data = NULL;
+    lease->link.data = nullptr;
 }
 
 static void persist_holds(struct core *core, const struct lease *lease)
@@ -119,8 +119,8 @@ void lease_unbind(struct core *core, struct lease *lease, const char *trouble)
         text_set(&lease->trouble, text);
     }
     device_touch(core, device);
-    device->lease = NULL;
-    lease->device = NULL;
+    device->lease = nullptr;
+    lease->device = nullptr;
     device_touch(core, device);
     persist_holds(core, lease);
 }
@@ -161,7 +161,7 @@ void lease_leave(struct core *core, struct hold *hold, struct want *want)
                            hold->run->failure && !hold->generation;
         /* A whole device has its functions back only once it is unplugged. */
         device->unwanted |= device->functions && device->host;
-        lease_unbind(core, lease, NULL);
+        lease_unbind(core, lease, nullptr);
     }
     stop_waiting(lease);
     g_ptr_array_remove(hold->node->leases, lease);
@@ -188,13 +188,13 @@ static void find_adopted(struct core *core, struct lease *lease)
 {
     const struct sighting *sighting =
         sighting_find(lease->host->node, lease->address);
-    struct device *device = sighting ? sighting->device : NULL;
+    struct device *device = sighting ? sighting->device : nullptr;
 
     if (!sighting || (device && device_is_granted(device))) {
         lease_lose(core, lease, "is gone");
     } else if (device) {
         if (device->lease)
-            lease_unbind(core, device->lease, NULL);
+            lease_unbind(core, device->lease, nullptr);
         stop_waiting(lease);
         lease->host = device->host;
         lease->stock = device->stock;
@@ -214,7 +214,7 @@ static void review_granted(struct core *core, struct lease *lease)
         find_adopted(core, lease);
     } else if (device->failure) {
         g_autofree char *cause =
-            g_strconcat("has failed: ", device->failure, NULL);
+            g_strconcat("has failed: ", device->failure, nullptr);
 
         lease_lose(core, lease, cause);
     } else if (!device->sighting && !device->suspected) {
@@ -240,7 +240,7 @@ static void review_overdue(struct core *core, struct lease *lease)
 
 void lease_review(struct core *core, struct lease *lease)
 {
-    const char *reason = NULL;
+    const char *reason = nullptr;
 
     review_overdue(core, lease);
     if (lease_is_granted(lease))

@@ -28,7 +28,7 @@ struct lender {
 
 static struct lender *lender_of(const struct device *device)
 {
-    return device->home ? device->home->node->lender : NULL;
+    return device->home ? device->home->node->lender : nullptr;
 }
 
 static void set_loan(struct core *core, struct lender *lender, enum loan loan,
@@ -68,7 +68,7 @@ void lend_adopt(struct core *core, struct device *device)
     const struct domain *domain = device->stock->domain;
     const struct conf_device *named =
         g_hash_table_lookup(domain->named, device->id);
-    struct node *node = named ? node_find(core, named->home) : NULL;
+    struct node *node = named ? node_find(core, named->home) : nullptr;
 
     if (!node)
         return;
@@ -98,7 +98,7 @@ const char *lend_refusal(const struct device *device)
 
     if (lender && lender->loan != LOAN_OPEN)
         return lender->reason ? lender->reason : "its home's agent is away";
-    return is_seen_owned(device) ? "its owner has it" : NULL;
+    return is_seen_owned(device) ? "its owner has it" : nullptr;
 }
 
 struct host *lend_homing(const struct device *device)
@@ -107,7 +107,7 @@ struct host *lend_homing(const struct device *device)
                    (device->fixed || (lender_of(device)->loan == LOAN_CLOSED &&
                                       !device->unwanted))
                ? device->home
-               : NULL;
+               : nullptr;
 }
 
 bool lend_is_returned(const struct device *device)
@@ -119,7 +119,7 @@ bool lend_is_returned(const struct device *device)
 
 const char *lend_owner(const struct device *device)
 {
-    return device->home ? lender_of(device)->conf->owner : NULL;
+    return device->home ? lender_of(device)->conf->owner : nullptr;
 }
 
 static char *explain(const struct device *device)
@@ -145,7 +145,7 @@ void lend_step(struct core *core, struct node *node)
         if (!lender->silent)
             lender->silent = core->now;
         if (task_due(core, &node->task, lender->silent + SILENCE))
-            set_loan(core, lender, LOAN_CLOSED, NULL);
+            set_loan(core, lender, LOAN_CLOSED, nullptr);
     } else if (node->synced && lender->loan == LOAN_UNKNOWN) {
         set_loan(core, lender, LOAN_CLOSED,
                  "its home's hotgres.conf has no such [lender]");
@@ -159,7 +159,7 @@ void lend_recall(struct core *core, struct hold *hold)
 {
     for (guint i = 0; hold->generation && i < hold->wants->len; i++) {
         const struct device *device = hold_at(hold, i)->lease->device;
-        const struct lender *lender = device ? lender_of(device) : NULL;
+        const struct lender *lender = device ? lender_of(device) : nullptr;
 
         if (hold->recall_sent || !lender || lender->loan != LOAN_CLOSED)
             continue;
@@ -174,7 +174,7 @@ void lend_recall(struct core *core, struct hold *hold)
 
 static void answer(struct core *core, struct lender *lender, json_t *message)
 {
-    lender->asker->asked = NULL;
+    lender->asker->asked = nullptr;
     peer_send(core, g_steal_pointer(&lender->asker), message);
 }
 
@@ -210,14 +210,14 @@ static const char *why_not_ask(const struct core *core, const struct peer *peer,
     if (!node->synced)
         return "its agent is not connected";
     return node->lender->asker || peer->asked ? "another request is under way"
-                                              : NULL;
+                                              : nullptr;
 }
 
 bool lend_on_consent(struct core *core, struct peer *peer, json_t *message,
                      struct err *err)
 {
-    g_autofree char *name = NULL;
-    const char *given = NULL;
+    g_autofree char *name = nullptr;
+    const char *given = nullptr;
     int allow = 0;
 
     if (!peer_unpack(message, err, "{s:s, s:b}", "node", &given, "allow",
@@ -244,15 +244,15 @@ bool lend_on_consent(struct core *core, struct peer *peer, json_t *message,
 
 void lend_forget(struct core *core, struct peer *peer)
 {
-    struct lender *lender = peer->node ? peer->node->lender : NULL;
+    struct lender *lender = peer->node ? peer->node->lender : nullptr;
 
     if (peer->asked)
-        peer->asked->lender->asker = NULL;
+        peer->asked->lender->asker = nullptr;
     if (!lender)
         return;
     if (lender->loan == LOAN_OPEN)
-        set_loan(core, lender, LOAN_UNKNOWN, NULL);
-    text_set(&lender->reason, NULL);
+        set_loan(core, lender, LOAN_UNKNOWN, nullptr);
+    text_set(&lender->reason, nullptr);
     if (lender->asker)
         answer(core, lender,
                json_pack("{s:s, s:s}", "op", "error", "message",

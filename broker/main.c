@@ -45,8 +45,7 @@ static gboolean take_turn(void *data)
     return G_SOURCE_CONTINUE;
 }
 
-static gboolean dispatch(G_GNUC_UNUSED GSource *source, GSourceFunc callback,
-                         void *data)
+static gboolean dispatch(GSource *, GSourceFunc callback, void *data)
 {
     return callback(data);
 }
@@ -64,7 +63,7 @@ static void call(void *data, const struct core_call *request)
 
 static void raise_file_limit(const struct conf *conf)
 {
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
 
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max;
@@ -83,8 +82,8 @@ static bool start(struct broker *broker, GError **error)
 
     broker->clock_offset = (g_get_real_time() - g_get_monotonic_time()) / 1000;
     broker->turn = g_source_new(&turn, sizeof(GSource));
-    g_source_set_callback(broker->turn, take_turn, broker, NULL);
-    g_source_attach(broker->turn, NULL);
+    g_source_set_callback(broker->turn, take_turn, broker, nullptr);
+    g_source_attach(broker->turn, nullptr);
     if (!(broker->workers = workers_new(broker, error)) ||
         !tenure_begin(broker, error))
         return false;
@@ -113,12 +112,12 @@ static void stop(struct broker *broker)
 
 int main(int argc, char **argv)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct broker broker = {
         .conf = daemon_start(argc, argv,
                              "Lease pooled devices to Slurm's jobs, and move "
                              "them between nodes.",
-                             NULL),
+                             nullptr),
     };
 
     /* By default glibc keeps a large listing's buffers, once for each thread

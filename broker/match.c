@@ -10,11 +10,10 @@ enum {
     MATCHES_MAX = 1000 /* in an answer */
 };
 
-static bool parse(struct core *core, const char *text,
-                  G_GNUC_UNUSED const struct wishes *wishes, void **value,
-                  struct err *err)
+static bool parse(struct core *core, const char *text, const struct wishes *,
+                  void **value, struct err *err)
 {
-    return (*value = expr_new(core, text, err)) != NULL;
+    return (*value = expr_new(core, text, err)) != nullptr;
 }
 
 static bool parse_rank(struct core *core, const char *text,
@@ -22,7 +21,7 @@ static bool parse_rank(struct core *core, const char *text,
                        struct err *err)
 {
     return parse(core, text, wishes, value, err) &&
-           (!expr_gives_text(*value, NULL) ||
+           (!expr_gives_text(*value, nullptr) ||
             err_set(err, "it gives text, and must give a number"));
 }
 
@@ -143,7 +142,7 @@ json_t *match_check(struct core *core, json_t *message, struct err *err)
                     ranks_by_number(core, wishes, err);
 
     wishes_put(core, wishes);
-    return ok ? json_pack("{s:s}", "op", "possible") : NULL;
+    return ok ? json_pack("{s:s}", "op", "possible") : nullptr;
 }
 
 static json_t *report_match(const struct core *core, struct peer *peer,

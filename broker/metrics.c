@@ -50,7 +50,7 @@ static void add_label(GString *text, const char *name, const char *value)
 G_GNUC_NULL_TERMINATED
 static void sample(const struct page *page, int64_t value, ...)
 {
-    const char *label = NULL;
+    const char *label = nullptr;
     char separator = '{';
     va_list args;
 
@@ -83,18 +83,19 @@ static void add_histogram(struct page *page, const char *name, const char *help,
 static void add_health(struct page *page, const struct core *core)
 {
     family(page, "build_info", "gauge", "The broker's release.");
-    sample(page, 1, "version", PACKAGE_VERSION, NULL);
+    sample(page, 1, "version", PACKAGE_VERSION, nullptr);
     family(page, "store_up", "gauge", "Whether the store can be written.");
-    sample(page, !core->store_problem, NULL);
+    sample(page, !core->store_problem, nullptr);
     family(page, "controller_up", "gauge", "Whether slurmctld is connected.");
-    sample(page, core->synced, NULL);
+    sample(page, core->synced, nullptr);
     family(page, "fabric_up", "gauge", "Whether the fabric answers.");
     for (size_t i = 0; i < core->conf->fabric_count; i++)
         sample(page, core->domains[i].up, "fabric",
-               core->conf->fabrics[i].section.name, NULL);
+               core->conf->fabrics[i].section.name, nullptr);
     family(page, "agent_up", "gauge", "Whether the node's agent is connected.");
     for (size_t i = 0; i < core->conf->node_count; i++)
-        sample(page, core->nodes[i].synced, "node", core->nodes[i].name, NULL);
+        sample(page, core->nodes[i].synced, "node", core->nodes[i].name,
+               nullptr);
 }
 
 static const char *type_of(const struct core *core, const struct stock *stock)
@@ -108,7 +109,7 @@ static void add_stock(const struct page *page, const struct core *core,
     for (int state = 0; stock->total > 0 && state < STATES; state++)
         sample(page, stock->states[state], "fabric",
                stock->domain->conf->section.name, "type", type_of(core, stock),
-               "state", report_states[state], NULL);
+               "state", report_states[state], nullptr);
 }
 
 static void add_devices(struct page *page, const struct core *core)
@@ -123,20 +124,20 @@ static void add_devices(struct page *page, const struct core *core)
                device->stock->domain->conf->section.name, "enclosure",
                site_enclosure(core, device), "type",
                type_of(core, device->stock), "state",
-               report_states[device->state], NULL);
+               report_states[device->state], nullptr);
     family(page, "device_degraded", "gauge",
            "For each measured device, whether it fell short.");
     FOR_EACH (struct device, device, core->devices)
         if (device->bench)
-            sample(page, bench_verdict(device) != NULL, "device", device->name,
-                   "type", type_of(core, device->stock), NULL);
+            sample(page, bench_verdict(device) != nullptr, "device",
+                   device->name, "type", type_of(core, device->stock), nullptr);
 }
 
 static void add_jobs_of(const struct page *page, const struct core *core,
                         const struct device *device)
 {
     struct peer nobody = {.ranked = true};
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new(nullptr, nullptr);
 
     FOR_EACH (struct hold, hold, device->lease->holds) {
         const struct run *run = hold->run;
@@ -148,7 +149,7 @@ static void add_jobs_of(const struct page *page, const struct core *core,
             g_hash_table_add(seen, GUINT_TO_POINTER(run->job)))
             sample(page, 1, "device", device->name, "uuid", device->uuid,
                    "node", hold->node->name, "slurm_job", job, "uid", uid,
-                   "account", run->account, NULL);
+                   "account", run->account, nullptr);
     }
 }
 
@@ -159,15 +160,15 @@ static void add_waiting(const struct page *page, const struct core *core,
          type++) {
         const char *name = type < core->conf->type_count
                                ? core->conf->types[type].section.name
-                               : NULL;
-        const json_t *entry = NULL;
+                               : nullptr;
+        const json_t *entry = nullptr;
         json_int_t value = 0;
         size_t i = 0;
 
         json_array_foreach (core->waiting, i, entry)
             if (g_strcmp0(text_of(entry, "type"), name) == 0)
                 value = number_of(entry, key);
-        sample(page, value, "type", name, NULL);
+        sample(page, value, "type", name, nullptr);
     }
 }
 
@@ -186,17 +187,17 @@ static void add_work(struct page *page, const struct core *core)
     family(page, "events_total", "counter", "Events of the history.");
     for (int action = 0; action < ACTIONS; action++)
         sample(page, core->tally.events[action], "action",
-               history_actions[action], NULL);
+               history_actions[action], nullptr);
     family(page, "fabric_errors_total", "counter",
            "Attach and detach calls that failed.");
     for (size_t i = 0; i < core->conf->fabric_count; i++)
         sample(page, core->domains[i].errors, "fabric",
-               core->conf->fabrics[i].section.name, NULL);
+               core->conf->fabrics[i].section.name, nullptr);
 }
 
 char *core_metrics(const struct core *core)
 {
-    struct page page = {.text = g_string_new(NULL)};
+    struct page page = {.text = g_string_new(nullptr)};
 
     add_health(&page, core);
     add_devices(&page, core);

@@ -94,12 +94,12 @@ static void add_device(struct batch *batch, const struct device *device)
             "{s:s, s:s, s:s, s:s?, s:o, s:b, s:o*, s:o*, s:s*}", "name",
             device->name, "fabric", shown->stock->domain->conf->section.name,
             "type", types[shown->stock->type].section.name, "host",
-            shown->host ? shown->host->node->name : NULL, "slot",
+            shown->host ? shown->host->node->name : nullptr, "slot",
             shown->slot < 0 ? json_null() : json_integer(shown->slot), "usable",
-            shown->usable, "pinned", shown->pinned ? json_true() : NULL,
-            "owned", device->home ? json_true() : NULL, "part_of",
+            shown->usable, "pinned", shown->pinned ? json_true() : nullptr,
+            "owned", device->home ? json_true() : nullptr, "part_of",
             device->parent ? types[device->parent->stock->type].section.name
-                           : NULL));
+                           : nullptr));
 }
 
 static void send_mirror(struct core *core)
@@ -123,7 +123,7 @@ static void send_mirror(struct core *core)
         FOR_EACH (struct device, device, core->changed_devices)
             add_device(&batch, device);
     }
-    finish(&batch, core->mirror_ack ? "ack" : NULL);
+    finish(&batch, core->mirror_ack ? "ack" : nullptr);
 }
 
 void mirror_publish(struct core *core)

@@ -31,7 +31,7 @@ static void succeeded(struct core *core, struct device *device,
     if (device->doubts == 1)
         device->doubts = 0;
     if (verb == CORE_DETACH) {
-        device_set_wiring(core, device, WIRING_UNPLUGGED, NULL);
+        device_set_wiring(core, device, WIRING_UNPLUGGED, nullptr);
         return;
     }
     text_set(&device->port, port);
@@ -56,7 +56,7 @@ static void declined(struct core *core, struct device *device,
     if (device->lease && !device_is_granted(device))
         lease_unbind(core, device->lease, error->message);
     if (device->wiring == WIRING_ATTACHING && device->doubts == 0)
-        device_set_wiring(core, device, WIRING_UNPLUGGED, NULL);
+        device_set_wiring(core, device, WIRING_UNPLUGGED, nullptr);
 }
 
 void core_called(struct core *core, const struct core_call *request,
@@ -171,7 +171,7 @@ static void heed_sighting(struct core *core, struct device *device)
     if (sighting->state == SIGHTING_READY && !device->failure) {
         device->strikes = 0;
         if (!device->proven) {
-            device->host->suspect = NULL;
+            device->host->suspect = nullptr;
             device->host->blind = false;
         }
         if (device->attach_began)
@@ -319,13 +319,13 @@ static void step_leaving(struct core *core, struct device *device)
 /* A hint is worth nothing once the device has arrived, or cannot. */
 static void review_aim(struct core *core, struct device *device)
 {
-    const char *reason = NULL;
+    const char *reason = nullptr;
 
     if (device->aim && !device->move &&
         ((device->host == device->aim && device->wiring == WIRING_PLUGGED) ||
          !host_is_up(device->aim) ||
          device_block(device, &reason) != BLOCK_NONE))
-        device_drop_aim(core, device, NULL);
+        device_drop_aim(core, device, nullptr);
     if (device->move)
         task_wake(core, &device->move->task);
 }

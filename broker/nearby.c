@@ -213,7 +213,7 @@ static void add_holdings(struct window *w, const struct lease *lease)
     for (guint n = 0; n < MIN(holds->len, HOLDS_MAX); n++) {
         const struct hold *peer = holds->pdata[n];
         const struct lease *other =
-            peer->wants->len > 0 ? hold_at(peer, 0)->lease : NULL;
+            peer->wants->len > 0 ? hold_at(peer, 0)->lease : nullptr;
 
         if (other && other->device && is_on_ring(w->core, other->device))
             add(w, other->device, false, PART_ELSEWHERE);

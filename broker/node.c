@@ -67,7 +67,7 @@ static void take_leases(struct core *core, struct hold *hold)
     for (guint i = 0; i < hold->wants->len; i++) {
         struct want *want = hold_at(hold, i);
         const struct lease *lease =
-            want->lease ? NULL : lease_find(hold->node, want->slot);
+            want->lease ? nullptr : lease_find(hold->node, want->slot);
 
         if (!want->lease && (!lease || lease_admits(lease, hold, want)))
             lease_join(core, hold, want);
@@ -111,7 +111,7 @@ void node_step(struct core *core, struct node *node)
         peer_send(core, core->controller,
                   json_pack("{s:s, s:s, s:s}", "op", "drain_node", "node",
                             node->name, "reason", node->drain));
-        text_set(&node->drain, NULL);
+        text_set(&node->drain, nullptr);
     }
     for (size_t i = 0; i < node->host_count; i++) {
         struct host *host = &node->hosts[i];

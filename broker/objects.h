@@ -15,8 +15,8 @@
 #define FOR_EACH(type, item, array)                                            \
     for (type **item##_cursor = (type **)(array)->pdata,                       \
               **item##_end = item##_cursor ? item##_cursor + (array)->len      \
-                                           : NULL,                             \
-              *item = NULL;                                                    \
+                                           : nullptr,                          \
+              *item = nullptr;                                                 \
          item##_cursor != item##_end && (item = *item##_cursor);               \
          item##_cursor++)
 

@@ -29,7 +29,7 @@ static void read_wishes(struct core *core, struct offer *offer)
     struct err err;
 
     offer->wishes = wishes_get(core, offer->texts, &err);
-    text_set(&offer->never, offer->wishes ? NULL : err.text);
+    text_set(&offer->never, offer->wishes ? nullptr : err.text);
 }
 
 struct offer *offer_new(struct core *core, json_int_t job, json_t *texts)
@@ -52,9 +52,9 @@ static void give_back(struct core *core, struct offer *offer,
                       struct device *device)
 {
     if (device->offer == offer)
-        device->offer = NULL;
+        device->offer = nullptr;
     if (device->coveter == offer)
-        device->coveter = NULL;
+        device->coveter = nullptr;
     g_ptr_array_remove_fast(offer->aside, device);
     device_touch(core, device);
 }
@@ -81,7 +81,7 @@ static void keep_only_picks(struct core *core, struct offer *offer)
 static void forget_picks(struct core *core, struct offer *offer)
 {
     for (guint i = 0; i < offer->picks->len; i++)
-        offer_pick(offer, i)->device = NULL;
+        offer_pick(offer, i)->device = nullptr;
     keep_only_picks(core, offer);
 }
 
@@ -131,7 +131,7 @@ static bool awaits_ack(const struct core *core, const struct offer *offer)
 /* Sends what has changed. The supply is taken. */
 static void tell(struct core *core, struct offer *offer, json_t *supply)
 {
-    json_t *devices = offer->promised ? json_object() : NULL;
+    json_t *devices = offer->promised ? json_object() : nullptr;
 
     for (guint i = 0; devices && i < offer->picks->len; i++) {
         const struct pick *pick = offer_pick(offer, i);
@@ -183,7 +183,7 @@ void offer_set_aside(struct core *core, struct offer *offer,
     if (rival)
         give_back(core, rival, device);
     *holder = offer;
-    if (!g_ptr_array_find(offer->aside, device, NULL))
+    if (!g_ptr_array_find(offer->aside, device, nullptr))
         g_ptr_array_add(offer->aside, device);
     if (offer->firm && !offer->run)
         await_ack(core, offer);
@@ -219,11 +219,11 @@ static bool lacks_device_of(const struct hold *hold, const struct offer *offer)
 /* Whether a run that was admitted on an older mirror may need its picks. */
 static bool is_contested(const struct core *core, const struct offer *offer)
 {
-    const struct run *run = NULL;
+    const struct run *run = nullptr;
     GHashTableIter iter;
 
     g_hash_table_iter_init(&iter, core->runs);
-    while (g_hash_table_iter_next(&iter, NULL, (void **)&run))
+    while (g_hash_table_iter_next(&iter, nullptr, (void **)&run))
         if (run->epoch < offer->epoch && !run->offer && !run->failure &&
             !run->denial)
             FOR_EACH (struct hold, hold, run->holds)
@@ -299,7 +299,7 @@ static void review_waiting(struct core *core, struct offer *offer)
     if (!offer->wishes)
         read_wishes(core, offer);
     if (!offer->wishes) {
-        tell(core, offer, NULL);
+        tell(core, offer, nullptr);
         return;
     }
     if (awaits_ack(core, offer))
@@ -409,7 +409,7 @@ struct offer *lease_offer(const struct lease *lease)
     FOR_EACH (struct hold, hold, lease->holds)
         if (hold->run->offer && !lease_is_granted(lease))
             return hold->run->offer;
-    return NULL;
+    return nullptr;
 }
 
 static bool has_picked(const struct offer *offer, const struct lease *lease)
@@ -425,7 +425,7 @@ void offer_serve(struct core *core, struct offer *offer, struct lease *lease)
     if (lease->device && !has_picked(offer, lease))
         lease_unbind(core, lease,
                      lease->device->stalled ? "it did not arrive in time"
-                                            : NULL);
+                                            : nullptr);
     for (guint i = 0; !lease->device && i < offer->picks->len; i++) {
         const struct pick *pick = offer_pick(offer, i);
 
@@ -438,10 +438,10 @@ void offer_serve(struct core *core, struct offer *offer, struct lease *lease)
 const char *offer_obstacle(struct core *core, struct run *run)
 {
     const struct offer *offer = run->offer;
-    const char *obstacle = NULL;
+    const char *obstacle = nullptr;
 
     if (!offer || offer->picks->len == 0)
-        return NULL;
+        return nullptr;
     if (!offer->promised)
         return offer->lack ? offer->lack : "no device that matches is free";
     FOR_WISHES (wish, offer->wishes, obstacle)

@@ -7,7 +7,7 @@
 
 #include "common/wire.h"
 
-struct peer *core_connect(G_GNUC_UNUSED struct core *core, void *link)
+struct peer *core_connect(struct core *, void *link)
 {
     struct peer *peer = g_new0(struct peer, 1);
 
@@ -20,7 +20,7 @@ static void stop_talking(struct core *core, struct peer *peer)
 {
     if (peer->talking.data)
         g_queue_unlink(&core->talking, &peer->talking);
-    peer->talking.data = NULL;
+    peer->talking.data = nullptr;
 }
 
 void core_disconnect(struct core *core, struct peer *peer)
@@ -33,7 +33,7 @@ void core_disconnect(struct core *core, struct peer *peer)
         controller_leave(core);
     FOR_EACH (struct order, order, core->orders)
         if (order->peer == peer)
-            order->peer = NULL;
+            order->peer = nullptr;
     reconcile_forget(core, peer);
     stop_talking(core, peer);
     json_decref(peer->outbox);
@@ -52,7 +52,7 @@ void peer_send(struct core *core, struct peer *peer, json_t *message)
 
 void peer_flush(struct core *core, struct peer *peer)
 {
-    json_t *message = NULL;
+    json_t *message = nullptr;
     size_t i = 0;
 
     json_array_foreach (peer->outbox, i, message)
@@ -85,8 +85,8 @@ static void replace(struct core *core, struct peer *old)
 static bool hello_agent(struct core *core, struct peer *peer, json_t *message,
                         struct err *err)
 {
-    const char *name = NULL;
-    const char *boot = NULL;
+    const char *name = nullptr;
+    const char *boot = nullptr;
 
     if (!core->effects->permits(peer->link, CORE_ROLE_AGENT))
         return err_set(err, "only root may act as an agent");
@@ -111,7 +111,7 @@ static bool hello_agent(struct core *core, struct peer *peer, json_t *message,
 static bool hello_switch(struct core *core, struct peer *peer, json_t *message,
                          struct err *err)
 {
-    const char *name = NULL;
+    const char *name = nullptr;
 
     if (!core->effects->permits(peer->link, CORE_ROLE_AGENT))
         return err_set(err, "only root may act as an agent");

@@ -12,7 +12,7 @@ enum {
 };
 
 static const char *const wiring_names[] = {"unplugged", "attaching", "plugged",
-                                           "leaving", NULL};
+                                           "leaving", nullptr};
 
 void persist_row(struct core *core, enum store_table table, bool remove,
                  json_t *row)
@@ -74,12 +74,12 @@ static json_t *device_row(const struct core *core, const struct device *d)
         d->stock->domain->conf->section.name, "id", d->id, "name", d->name,
         "type", core->conf->types[d->stock->type].section.name, "uuid", d->uuid,
         "parent", d->parent_id, "wiring", wiring_names[d->wiring], "doubts",
-        d->doubts, "node", d->host ? d->host->node->name : NULL, "port",
+        d->doubts, "node", d->host ? d->host->node->name : nullptr, "port",
         d->port, "address", d->address, "boot", d->boot, "dirty", d->dirty,
         "drain", d->drain, "failure", d->failure, "problem", d->problem,
         "vanished", d->vanished, "ours", d->ours, "since", (json_int_t)d->since,
         "used", (json_int_t)d->used, "enclosure", d->enclosure, "pin",
-        d->pin ? d->pin->node->name : NULL);
+        d->pin ? d->pin->node->name : nullptr);
 }
 
 static json_t *lease_row(const struct core *core, const struct hold *hold,
@@ -93,7 +93,7 @@ static json_t *lease_row(const struct core *core, const struct hold *hold,
         run->job, "uid", run->uid, "generation", (json_int_t)hold->generation,
         "type", core->conf->types[lease->stock->type].section.name, "fabric",
         lease->host->domain->conf->section.name, "device",
-        lease->device ? lease->device->id : NULL, "ending", hold->ending,
+        lease->device ? lease->device->id : nullptr, "ending", hold->ending,
         "failure", run->failure, "account", run->account, "granted",
         (json_int_t)hold->began);
 }
@@ -125,7 +125,7 @@ static void mark_saved(struct core *core)
     g_ptr_array_set_size(core->unsaved_devices, 0);
     g_ptr_array_set_size(core->unsaved_holds, 0);
     g_array_set_size(core->changes, 0);
-    if (!text_set(&core->store_problem, NULL))
+    if (!text_set(&core->store_problem, nullptr))
         return;
     g_message("the store works again");
     for (size_t i = 0; i < core->conf->node_count; i++)
@@ -165,7 +165,7 @@ static bool save_unused(struct core *core, GError **error)
 bool persist_commit(struct core *core)
 {
     const guint earlier = core->changes->len;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (core->now < core->save_after)
         return false;
@@ -217,7 +217,7 @@ static void restore_device(struct core *core, struct domain *domain,
 
     if (type < 0 || g_hash_table_contains(domain->devices, id)) {
         if (name && !g_hash_table_contains(core->names, name))
-            g_hash_table_insert(core->names, g_strdup(name), NULL);
+            g_hash_table_insert(core->names, g_strdup(name), nullptr);
         return;
     }
     struct device *device = device_new(core, &domain->stocks[type], id, name);
@@ -256,7 +256,7 @@ static void restore_lease(struct core *core, struct host *host,
     struct hold *hold = hold_get(core, run, host->node);
     struct want *want = hold_want(hold, number_of(row, "slot"), type, host);
     struct device *device =
-        id ? g_hash_table_lookup(host->domain->devices, id) : NULL;
+        id ? g_hash_table_lookup(host->domain->devices, id) : nullptr;
 
     hold->generation = number_of(row, "generation");
     hold->began = number_of(row, "granted");

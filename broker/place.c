@@ -33,7 +33,7 @@ static bool pin_is_coming(const struct lease *lease)
 static int warmth(const struct core *core, const struct lease *lease,
                   const struct device *device)
 {
-    const char *reason = NULL;
+    const char *reason = nullptr;
 
     if (device->stock != lease->stock || !device_is_idle(core, device) ||
         device_drainer(device) || (device->pin && device->pin != lease->host))
@@ -104,7 +104,7 @@ static struct trial *find_trial(const GList *trials,
     for (; trials; trials = trials->next)
         if (((struct trial *)trials->data)->device == device)
             return trials->data;
-    return NULL;
+    return nullptr;
 }
 
 static bool is_spare(const struct device *device)
@@ -116,7 +116,7 @@ static bool is_spare(const struct device *device)
 /* It passes over the devices of the trials. */
 static struct device *least_needed(const struct host *host, const GList *trials)
 {
-    struct device *least = NULL;
+    struct device *least = nullptr;
 
     FOR_EACH (struct device, device, host->inbound)
         if (is_spare(device) && !find_trial(trials, device))
@@ -159,7 +159,7 @@ static const struct device *find_victim(const struct host *host,
             (!victim || (worth(device) < 0 && worth(victim) >= 0)))
             victim = device;
     }
-    return room > 0 ? NULL : victim;
+    return room > 0 ? nullptr : victim;
 }
 
 static void add_trial(GList **trials, const struct trial *trial)
@@ -182,7 +182,7 @@ const struct device *place_try(GList **trials, const struct trial *trial)
 {
     const struct device *victim =
         place_after(*trials, trial->device) == trial->host
-            ? NULL
+            ? nullptr
             : find_victim(trial->host, *trials);
 
     if (victim)
@@ -193,12 +193,12 @@ const struct device *place_try(GList **trials, const struct trial *trial)
 
 void place_make_room(struct core *core, struct host *host)
 {
-    struct device *device = NULL;
+    struct device *device = nullptr;
 
     while (host->inbound->len > 0 && place_spare_room(host) < 0 &&
-           (device = least_needed(host, NULL))) {
+           (device = least_needed(host, nullptr))) {
         device->unwanted = device->host == host;
-        device_drop_aim(core, device, NULL);
+        device_drop_aim(core, device, nullptr);
     }
 }
 
@@ -238,11 +238,11 @@ static struct device *pick(const struct lease *lease)
              lease->epoch < device->pin_epoch))
             return device;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* For a device that is neither drained nor pinned. */
-static bool serves_lease(G_GNUC_UNUSED struct core *core, const void *data,
+static bool serves_lease(struct core *, const void *data,
                          const struct device *device)
 {
     const struct lease *lease = data;
@@ -271,7 +271,7 @@ static bool is_hinted(const struct stock *stock, const struct host *host)
 }
 
 /* A device follows one hint between leases, so changing hints cannot thrash. */
-static bool serves_hint(struct core *core, G_GNUC_UNUSED const void *data,
+static bool serves_hint(struct core *core, const void *,
                         const struct device *device)
 {
     struct stock *stock = device->stock;
@@ -294,10 +294,10 @@ static struct device *pick_for_hint(struct core *core, struct stock *stock,
          n++, i = g_sequence_iter_next(i)) {
         struct device *device = g_sequence_get(i);
 
-        if (serves_hint(core, NULL, device))
+        if (serves_hint(core, nullptr, device))
             return nearby_for_hint(core, hint->host, need, device, serves_hint);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void follow_hints(struct core *core, struct stock *stock)
@@ -327,7 +327,7 @@ void stock_step(struct core *core, struct stock *stock)
         return;
     for (const GList *i = stock->waiting.head; i; i = i->next) {
         struct lease *lease = i->data;
-        struct device *device = NULL;
+        struct device *device = nullptr;
 
         if (!host_is_up(lease->host) || !lease_wants_device(lease) ||
             warm_is_coming(lease) || pin_is_coming(lease) ||

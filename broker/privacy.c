@@ -4,7 +4,7 @@
 #include "broker/state.h"
 
 static const char *const secret_names[] = {
-    [SECRET_JOBS] = "jobs", [SECRET_USAGE] = "usage", NULL};
+    [SECRET_JOBS] = "jobs", [SECRET_USAGE] = "usage", nullptr};
 
 void core_vouch(struct peer *peer, uid_t uid)
 {
@@ -14,7 +14,7 @@ void core_vouch(struct peer *peer, uid_t uid)
 
 void privacy_learn(struct core *core, const json_t *hello)
 {
-    const json_t *word = NULL;
+    const json_t *word = nullptr;
     size_t i = 0;
 
     core->public = 0;

@@ -59,8 +59,8 @@ void query_send(struct core *core, const struct peer *peer, const char *op,
 static GHashTable *set_of(const json_t *request, const char *key)
 {
     const json_t *list = json_object_get(request, key);
-    GHashTable *set = list ? text_table_new(NULL) : NULL;
-    const json_t *name = NULL;
+    GHashTable *set = list ? text_table_new(nullptr) : nullptr;
+    const json_t *name = nullptr;
     size_t i = 0;
 
     json_array_foreach (list, i, name)
@@ -87,7 +87,7 @@ static bool censor(const struct core *core, struct peer *peer,
         return true;
     event->job = 0;
     event->uid = -1;
-    event->account = NULL;
+    event->account = nullptr;
     return event->action == ACTION_ATTACHED || event->action == ACTION_DETACHED;
 }
 
@@ -97,8 +97,8 @@ static json_t *report_event(const struct event *event)
                      (json_int_t)(event->time / SECOND), "action",
                      history_actions[event->action], "device", event->device,
                      "node", event->node, "job",
-                     event->job ? json_integer(event->job) : NULL, "uid",
-                     event->uid < 0 ? NULL : json_integer(event->uid),
+                     event->job ? json_integer(event->job) : nullptr, "uid",
+                     event->uid < 0 ? nullptr : json_integer(event->uid),
                      "account", event->account, "reason", event->reason);
 }
 
@@ -169,7 +169,7 @@ static void charge(GHashTable *shares, struct period period,
     struct share *share = g_hash_table_lookup(shares, &key);
     if (!share) {
         share = g_memdup2(&key, sizeof(key));
-        share->jobs = g_hash_table_new(NULL, NULL);
+        share->jobs = g_hash_table_new(nullptr, nullptr);
         g_hash_table_add(shares, share);
     }
     share->time +=
@@ -198,9 +198,9 @@ static void charge_running(const struct core *core, GHashTable *shares,
 void query_usage(struct core *core, struct peer *peer, const json_t *request)
 {
     g_autoptr(GHashTable) shares =
-        g_hash_table_new_full(hash_share, equal_shares, share_free, NULL);
+        g_hash_table_new_full(hash_share, equal_shares, share_free, nullptr);
     struct period period = period_of(request);
-    const struct share *share = NULL;
+    const struct share *share = nullptr;
     json_t *records = json_array();
     GHashTableIter iter;
 
@@ -212,7 +212,7 @@ void query_usage(struct core *core, struct peer *peer, const json_t *request)
         FOR_EACH (struct hold, hold, core->nodes[i].holds)
             charge_running(core, shares, period, hold);
     g_hash_table_iter_init(&iter, shares);
-    while (g_hash_table_iter_next(&iter, (void **)&share, NULL))
+    while (g_hash_table_iter_next(&iter, (void **)&share, nullptr))
         if (privacy_allows(core, peer, SECRET_USAGE, share->uid))
             json_array_append_new(
                 records,

@@ -35,14 +35,14 @@ struct quota {
 struct quota *quota_new(size_t nodes)
 {
     struct quota *quota = g_new0(struct quota, 1);
-    struct rlimit files = {0};
+    struct rlimit files = {};
 
     getrlimit(RLIMIT_NOFILE, &files);
     quota->seats_max = CLAMP(files.rlim_cur - MIN(files.rlim_cur, OTHER_FILES),
                              nodes + SPARE_SEATS_MIN, nodes + SPARE_SEATS);
-    quota->debts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    quota->debts = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
     quota->sources =
-        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+        g_hash_table_new_full(g_str_hash, g_str_equal, nullptr, g_free);
     return quota;
 }
 
@@ -82,7 +82,7 @@ bool quota_admit(struct quota *quota, uid_t uid, struct err *err)
 /* Of the processor, so that nobody pays for a busy machine. */
 int64_t quota_clock(void)
 {
-    struct timespec time = {0};
+    struct timespec time = {};
 
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
@@ -98,13 +98,13 @@ void quota_charge(struct quota *quota, uid_t uid, int64_t began)
 void quota_seat(struct quota *quota, struct quota_seat *seat, int fd,
                 void *owner)
 {
-    struct sockaddr_storage peer = {0};
+    struct sockaddr_storage peer = {};
     socklen_t size = sizeof(peer);
-    struct source new = {0};
+    struct source new = {};
 
     if (getpeername(fd, (struct sockaddr *)&peer, &size) == 0)
         getnameinfo((struct sockaddr *)&peer, size, new.address,
-                    sizeof(new.address) - 1, NULL, 0, NI_NUMERICHOST);
+                    sizeof(new.address) - 1, nullptr, 0, NI_NUMERICHOST);
     seat->source = g_hash_table_lookup(quota->sources, new.address);
     if (!seat->source) {
         seat->source = g_memdup2(&new, sizeof(new));
@@ -130,17 +130,17 @@ void quota_unseat(struct quota *quota, struct quota_seat *seat)
 
 void *quota_surplus(const struct quota *quota)
 {
-    struct source *greediest = NULL;
-    struct source *source = NULL;
+    struct source *greediest = nullptr;
+    struct source *source = nullptr;
     GHashTableIter iter;
 
     if (quota->seats < quota->seats_max)
-        return NULL;
+        return nullptr;
     g_hash_table_iter_init(&iter, quota->sources);
-    while (g_hash_table_iter_next(&iter, NULL, (void **)&source))
+    while (g_hash_table_iter_next(&iter, nullptr, (void **)&source))
         if (!greediest || source->seats.length > greediest->seats.length)
             greediest = source;
-    return greediest ? g_queue_peek_head(&greediest->seats) : NULL;
+    return greediest ? g_queue_peek_head(&greediest->seats) : nullptr;
 }
 
 void quota_log(struct quota *quota, const char *format, ...)

@@ -20,7 +20,7 @@ G_GNUC_PRINTF(5, 6)
 static void note(struct review *review, const char *source, const char *subject,
                  const char *remedy, const char *format, ...)
 {
-    g_autofree char *bounded = NULL;
+    g_autofree char *bounded = nullptr;
     va_list args;
 
     if (review->total++ >= DIFFERENCES_MAX)
@@ -47,7 +47,8 @@ static void compare_entry(const struct core *core, struct review *review,
     const struct device *device =
         g_hash_table_lookup(domain->devices, listed->id);
     const struct host *host =
-        listed->host ? g_hash_table_lookup(domain->hosts, listed->host) : NULL;
+        listed->host ? g_hash_table_lookup(domain->hosts, listed->host)
+                     : nullptr;
     const bool foreign = listed->host && !host;
 
     if (!device) {
@@ -76,7 +77,7 @@ static void compare_fabric(const struct core *core, struct review *review,
                            const struct domain *domain,
                            const struct fabric_inventory *inventory)
 {
-    g_autoptr(GHashTable) ids = text_table_new(NULL);
+    g_autoptr(GHashTable) ids = text_table_new(nullptr);
 
     if (!inventory) {
         note(review, "fabric", domain->conf->section.name, "wait for it",
@@ -170,7 +171,7 @@ static void ask_fabric(struct core *core, struct domain *domain, bool dry)
 void reconcile_listed(struct core *core, struct domain *domain,
                       const struct fabric_inventory *inventory)
 {
-    for (GList *i = core->reviews.head, *next = NULL; i; i = next) {
+    for (GList *i = core->reviews.head, *next = nullptr; i; i = next) {
         struct review *review = i->data;
 
         next = i->next;

@@ -57,7 +57,7 @@ static const char *reason_of(const struct core *core, struct peer *peer,
                              const struct device *device)
 {
     const struct sighting *sighting = device->sighting;
-    const char *reason = NULL;
+    const char *reason = nullptr;
 
     device_block(device, &reason);
     if (device->state == STATE_DRAINED && device_drainer(device))
@@ -82,19 +82,20 @@ json_t *report_device(const struct core *core, struct peer *peer,
         "name", device->name, "class", class_names[type->class], "type",
         type->section.name, "uuid", device->uuid, "state",
         report_states[device->state], "host",
-        device->host ? device->host->node->name : NULL, "jobs",
+        device->host ? device->host->node->name : nullptr, "jobs",
         jobs_of(core, peer, device->lease), "fabric",
         device->stock->domain->conf->section.name, "id", device->id, "slot",
-        device->lease ? json_integer(device->lease->slot) : NULL, "address",
+        device->lease ? json_integer(device->lease->slot) : nullptr, "address",
         device->address, "reason", reason_of(core, peer, device), "link",
-        sighting && sighting->link ? json_loads(sighting->link, 0, NULL) : NULL,
+        sighting && sighting->link ? json_loads(sighting->link, 0, nullptr)
+                                   : nullptr,
         "since", (json_int_t)(device->since / SECOND), "enclosure",
         site_enclosure(core, device), "peer_group", site_group(core, device),
         "peer_kind", site_kind(core, device), "pin",
-        device->pin ? device->pin->node->name : NULL, "uids",
-        device->lease ? uids_of(core, peer, device->lease) : NULL, "owner",
+        device->pin ? device->pin->node->name : nullptr, "uids",
+        device->lease ? uids_of(core, peer, device->lease) : nullptr, "owner",
         lend_owner(device), "home",
-        device->home ? device->home->node->name : NULL, "attributes",
+        device->home ? device->home->node->name : nullptr, "attributes",
         attribute_all(core, device));
 }
 
@@ -115,7 +116,7 @@ static json_t *report_row(const struct core *core, struct peer *peer,
     return json_pack("[s, s, s, s?, o, s?]", device->name,
                      core->conf->types[device->stock->type].section.name,
                      report_states[device->state],
-                     device->host ? device->host->node->name : NULL,
+                     device->host ? device->host->node->name : nullptr,
                      jobs_of(core, peer, device->lease),
                      reason_of(core, peer, device));
 }

@@ -31,7 +31,7 @@ void run_free(struct core *core, struct run *run)
     task_cancel(core, &run->task);
     g_hash_table_remove(core->runs, run->name);
     g_ptr_array_unref(run->holds);
-    text_share(&run->account, NULL);
+    text_share(&run->account, nullptr);
     g_free(run->name);
     g_free(run->failure);
     g_free(run->denial);
@@ -108,7 +108,7 @@ static const char *device_obstacle(const struct lease *lease,
 
     if (device_is_ready(device, lease->host) && !lease->lost) {
         if (!device->dirty || is_shared(lease, hold))
-            return NULL;
+            return nullptr;
         return "it has not been cleared";
     }
     if (device_in_doubt(device) || device->calling)
@@ -184,7 +184,7 @@ static bool check_ready(struct core *core, struct run *run)
 
 static void grant(struct core *core, struct hold *hold)
 {
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
 
     hold->generation = ++core->serial;
     metrics_observe(&core->tally.grants, core->now - hold->began);

@@ -160,8 +160,8 @@ static bool serve_client(struct connection *connection, json_t *message,
     return ok;
 }
 
-static bool on_message(G_GNUC_UNUSED struct channel *channel, json_t *message,
-                       void *data, struct err *err)
+static bool on_message(struct channel *, json_t *message, void *data,
+                       struct err *err)
 {
     struct connection *connection = data;
     const bool hello = connection->standing == STRANGER &&
@@ -179,7 +179,7 @@ static bool on_message(G_GNUC_UNUSED struct channel *channel, json_t *message,
     if (hello) {
         const char *node = json_string_value(json_object_get(message, "node"));
 
-        connection->label = node ? g_strconcat("the agent of ", node, NULL)
+        connection->label = node ? g_strconcat("the agent of ", node, nullptr)
                                  : g_strdup("slurmctld");
         g_message("%s has connected", connection->label);
         enrol(connection, DAEMON);
@@ -191,8 +191,7 @@ static bool on_message(G_GNUC_UNUSED struct channel *channel, json_t *message,
     return true;
 }
 
-static void on_closed(G_GNUC_UNUSED struct channel *channel, const char *cause,
-                      void *data)
+static void on_closed(struct channel *, const char *cause, void *data)
 {
     const struct connection *connection = data;
 
@@ -228,13 +227,13 @@ static void add_connection(struct server *server, int fd)
     enrol(connection, STRANGER);
 }
 
-static gboolean on_listener(int fd, G_GNUC_UNUSED GIOCondition condition,
-                            void *data)
+static gboolean on_listener(int fd, GIOCondition, void *data)
 {
     struct server *server = data;
 
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        const int peer = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        const int peer =
+            accept4(fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (peer >= 0) {
             add_connection(server, peer);
@@ -254,7 +253,7 @@ static void expire(const GQueue *queue, int seconds)
 {
     const int64_t oldest = net_now() - (int64_t)seconds * 1000;
 
-    for (GList *i = queue->head, *next = NULL; i; i = next) {
+    for (GList *i = queue->head, *next = nullptr; i; i = next) {
         struct connection *connection = i->data;
 
         if (connection->heard > oldest)
@@ -281,7 +280,7 @@ static gboolean sweep(void *data)
 static GSocket *listen_on(int port, GError **error)
 {
     g_autoptr(GSocket) socket =
-        g_socket_new(G_SOCKET_FAMILY_IPV6, G_SOCKET_TYPE_STREAM, 0, NULL);
+        g_socket_new(G_SOCKET_FAMILY_IPV6, G_SOCKET_TYPE_STREAM, 0, nullptr);
 
     if (!socket || !g_socket_speaks_ipv4(socket)) {
         g_clear_object(&socket);
@@ -289,7 +288,7 @@ static GSocket *listen_on(int port, GError **error)
             g_socket_new(G_SOCKET_FAMILY_IPV4, G_SOCKET_TYPE_STREAM, 0, error);
     }
     if (!socket)
-        return NULL;
+        return nullptr;
     g_autoptr(GInetAddress) any =
         g_inet_address_new_any(g_socket_get_family(socket));
     g_autoptr(GSocketAddress) address = g_inet_socket_address_new(any, port);
@@ -299,7 +298,7 @@ static GSocket *listen_on(int port, GError **error)
         g_socket_listen(socket, error))
         return g_steal_pointer(&socket);
     g_prefix_error(error, "listen on port %d: ", port);
-    return NULL;
+    return nullptr;
 }
 
 struct server *server_new(struct broker *broker, GError **error)
@@ -307,7 +306,7 @@ struct server *server_new(struct broker *broker, GError **error)
     GSocket *socket = listen_on(broker->conf->broker.port, error);
 
     if (!socket)
-        return NULL;
+        return nullptr;
     struct server *server = g_new0(struct server, 1);
     server->broker = broker;
     server->socket = socket;
@@ -326,10 +325,10 @@ void server_beat(const struct server *server)
 void server_free(struct server *server)
 {
     for (int i = 0; i < STANDINGS; i++)
-        for (GList *c = server->connections[i].head, *next = NULL; c;
+        for (GList *c = server->connections[i].head, *next = nullptr; c;
              c = next) {
             next = c->next;
-            disconnect(c->data, NULL);
+            disconnect(c->data, nullptr);
         }
     g_clear_handle_id(&server->listener, g_source_remove);
     g_source_remove(server->sweeper);

@@ -107,7 +107,7 @@ void site_locate(struct core *core, struct device *device)
     change_list(core->site->boxes, device, was.box, spot.box);
     change_list(core->site->groups, device, was.group, spot.group);
     device->spot = spot;
-    set_path(core, device, NULL);
+    set_path(core, device, nullptr);
     task_wake(core, &device->task);
 }
 
@@ -122,7 +122,7 @@ int site_tier(const struct device *device)
 
 const GQueue *site_queues(const struct stock *stock, enum site_tier tier)
 {
-    return stock->index ? stock->index->queues[tier] : NULL;
+    return stock->index ? stock->index->queues[tier] : nullptr;
 }
 
 static struct site_count *count_for(struct core *core,
@@ -133,10 +133,11 @@ static struct site_count *count_for(struct core *core,
     void *key = GINT_TO_POINTER(device->spot.group);
 
     if (tier < 0 || device->spot.group < 0)
-        return NULL;
+        return nullptr;
     if (!stock->index) {
         stock->index = g_new0(struct site_index, 1);
-        stock->index->counts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        stock->index->counts =
+            g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
         g_ptr_array_add(core->site->indexes, stock->index);
     }
     struct site_count *counts = g_hash_table_lookup(stock->index->counts, key);
@@ -166,21 +167,21 @@ static void add_to(struct site_count *count, int change)
 
 void site_account(struct core *core, struct device *device)
 {
-    const struct host *host = device->lease ? device->lease->host : NULL;
+    const struct host *host = device->lease ? device->lease->host : nullptr;
     struct site_count *count = count_for(core, device);
 
     if (count != device->counted) {
         add_to(device->counted, -1);
         add_to(device->counted = count, 1);
     }
-    if (host != (device->path ? device->path->host : NULL))
+    if (host != (device->path ? device->path->host : nullptr))
         set_path(core, device, host);
 }
 
 const char *site_enclosure(const struct core *core, const struct device *device)
 {
     const struct layout_box *box =
-        device->spot.box < 0 ? NULL : &core->layout->boxes[device->spot.box];
+        device->spot.box < 0 ? nullptr : &core->layout->boxes[device->spot.box];
 
     return box && box->vertex >= 0 ? box->name : device->enclosure;
 }
@@ -189,14 +190,15 @@ const char *site_group(const struct core *core, const struct device *device)
 {
     const int group = device->spot.group;
 
-    return group < 0 ? NULL : core->layout->groups[group].name;
+    return group < 0 ? nullptr : core->layout->groups[group].name;
 }
 
 const char *site_kind(const struct core *core, const struct device *device)
 {
     const int group = device->spot.group;
 
-    return group < 0 ? NULL : conf_peer_names[core->layout->groups[group].kind];
+    return group < 0 ? nullptr
+                     : conf_peer_names[core->layout->groups[group].kind];
 }
 
 /* The names of its enclosure and of the switches on the way to its host. */

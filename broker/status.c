@@ -50,7 +50,7 @@ static const char *own_fault(const struct device *device)
         return device->failure;
     return is_in_state(device, SIGHTING_STUCK)
                ? reported(device, "its removal is stuck")
-               : NULL;
+               : nullptr;
 }
 
 static const char *fault(const struct device *device)
@@ -63,7 +63,7 @@ static const char *fault(const struct device *device)
 const char *device_anchor(const struct device *device)
 {
     if (!device->host)
-        return NULL;
+        return nullptr;
     if (!device->host->node->synced)
         return "its host's agent is away";
     if (device->host->node->fencing)
@@ -86,13 +86,13 @@ const struct device *device_drainer(const struct device *device)
 {
     if (device->drain)
         return device;
-    return device->parent && device->parent->drain ? device->parent : NULL;
+    return device->parent && device->parent->drain ? device->parent : nullptr;
 }
 
 struct device *const *device_rivals(const struct device *device, size_t *count)
 {
     if (device->parent || !device->functions) {
-        *count = device->parent != NULL;
+        *count = device->parent != nullptr;
         return &device->parent;
     }
     *count = device->functions->len;
@@ -109,7 +109,7 @@ static const char *rivalry(const struct device *device)
             (rivals[i]->host && device_anchor(rivals[i])))
             return device->parent ? "the whole device is in use"
                                   : "one of its functions is in use";
-    return NULL;
+    return nullptr;
 }
 
 enum block device_block(const struct device *device, const char **reason)
@@ -129,7 +129,7 @@ enum block device_block(const struct device *device, const char **reason)
         return device->wiring == WIRING_PLUGGED && !device->ours ? BLOCK_TOTAL
                                                                  : BLOCK_DOUBT;
     }
-    *reason = drainer ? drainer->drain : NULL;
+    *reason = drainer ? drainer->drain : nullptr;
     return drainer ? BLOCK_DRAINED : BLOCK_NONE;
 }
 
@@ -168,7 +168,7 @@ bool device_is_ready(const struct device *device, const struct host *host)
 
 struct host *device_pin(const struct device *device)
 {
-    return device->failure || device->problem || device->drain ? NULL
+    return device->failure || device->problem || device->drain ? nullptr
                                                                : device->pin;
 }
 
@@ -182,7 +182,7 @@ struct host *device_target(const struct device *device)
         return device->aim;
     if (device_pin(device) && !device->unwanted)
         return device->pin;
-    return device->unwanted || device->wiring == WIRING_LEAVING ? NULL
+    return device->unwanted || device->wiring == WIRING_LEAVING ? nullptr
                                                                 : device->host;
 }
 
@@ -208,8 +208,7 @@ static enum device_state state_of(const struct device *device)
     return device->host ? STATE_WARM : STATE_FREE;
 }
 
-static int compare_shelved(const void *left, const void *right,
-                           G_GNUC_UNUSED void *unused)
+static int compare_shelved(const void *left, const void *right, void *)
 {
     const struct device *a = left;
     const struct device *b = right;
@@ -226,10 +225,11 @@ struct device *device_first_of_rank(const struct stock *stock,
 {
     struct device before = {.shelf_rank = rank, .shelf_time = INT64_MIN};
     GSequenceIter *i =
-        g_sequence_search(stock->shelf, &before, compare_shelved, NULL);
-    struct device *first = g_sequence_iter_is_end(i) ? NULL : g_sequence_get(i);
+        g_sequence_search(stock->shelf, &before, compare_shelved, nullptr);
+    struct device *first =
+        g_sequence_iter_is_end(i) ? nullptr : g_sequence_get(i);
 
-    return first && first->shelf_rank == before.shelf_rank ? first : NULL;
+    return first && first->shelf_rank == before.shelf_rank ? first : nullptr;
 }
 
 /* Free devices come first, strangers last of them, then those that are leaving
@@ -263,7 +263,7 @@ static void shelve(struct core *core, struct device *device, enum block block)
     device->shelf_rank = rank;
     device->shelf_time = device->used;
     device->shelved = g_sequence_insert_sorted(device->stock->shelf, device,
-                                               compare_shelved, NULL);
+                                               compare_shelved, nullptr);
     task_wake(core, &device->stock->task);
 }
 
@@ -301,13 +301,13 @@ static struct shown shown_of(const struct device *device, enum block block)
         .slot = lease ? lease->slot : -1,
         .usable = block == BLOCK_NONE && !device_claimant(device) &&
                   !wish_guards(device) && (!pin || pin == host),
-        .pinned = pin != NULL,
+        .pinned = pin != nullptr,
     };
 }
 
 void device_derive(struct core *core, struct device *device)
 {
-    const char *reason = NULL;
+    const char *reason = nullptr;
     const enum block block = device_block(device, &reason);
     const struct shown was = device->shown;
     const struct shown now = shown_of(device, block);

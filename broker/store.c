@@ -36,6 +36,14 @@ bool store_is_held(const struct store *store)
     return store_clock() < store->until;
 }
 
+/* A released migration is never changed: add another. */
+const char *const store_migrations[] = {
+    (const char[]){
+#embed "../schema/sql/001-leases.sql"
+        , 0},
+    nullptr,
+};
+
 int store_format(void)
 {
     return (int)g_strv_length((char **)store_migrations);

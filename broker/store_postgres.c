@@ -87,22 +87,22 @@ static PGresult *query(struct postgres_store *store, const char *sql,
 {
     const int64_t deadline =
         net_now() + PATIENCE_MS + (int64_t)strlen(sql) / BYTES_PER_MS;
-    g_autoptr(PGresult) last = NULL;
+    g_autoptr(PGresult) last = nullptr;
 
     if (store->broken || !PQsendQuery(store->db, sql)) {
         lose(store, "the connection or the term has ended", error);
-        return NULL;
+        return nullptr;
     }
     while (await_result(store, deadline, error)) {
         PGresult *next = PQgetResult(store->db);
 
         if (!next)
             return check_result(store, last, error) ? g_steal_pointer(&last)
-                                                    : NULL;
+                                                    : nullptr;
         PQclear(last);
         last = next;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool execute(struct postgres_store *store, const char *sql,
@@ -110,12 +110,12 @@ static bool execute(struct postgres_store *store, const char *sql,
 {
     g_autoptr(PGresult) result = query(store, sql, error);
 
-    return result != NULL;
+    return result != nullptr;
 }
 
 static GString *begin(const struct postgres_store *store, int64_t next_term)
 {
-    GString *sql = g_string_new(NULL);
+    GString *sql = g_string_new(nullptr);
 
     g_string_printf(sql,
                     "UPDATE broker SET term = CASE term WHEN %lld THEN %lld "
@@ -126,8 +126,9 @@ static GString *begin(const struct postgres_store *store, int64_t next_term)
 
 static int64_t number_in(const PGresult *result, int column)
 {
-    return PQntuples(result) ? strtoll(PQgetvalue(result, 0, column), NULL, 10)
-                             : 0;
+    return PQntuples(result)
+               ? strtoll(PQgetvalue(result, 0, column), nullptr, 10)
+               : 0;
 }
 
 /* Reads the format, the term and the beat. */
@@ -224,7 +225,7 @@ static char *row_of(struct postgres_store *store,
 
     if (!literal) {
         lose(store, PQerrorMessage(store->db), error);
-        return NULL;
+        return nullptr;
     }
     char *row = g_strdup_printf("json_populate_record(NULL::%s, %s)",
                                 table->name, literal);
@@ -237,7 +238,7 @@ static PGresult *next_page(struct postgres_store *store,
                            const struct store_layout *table,
                            const PGresult *page, GError **error)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
+    g_autoptr(GString) sql = g_string_new(nullptr);
 
     g_string_printf(sql, "SELECT row_to_json(t) FROM %s t", table->name);
     if (page) {
@@ -245,7 +246,7 @@ static PGresult *next_page(struct postgres_store *store,
             row_of(store, table, PQgetvalue(page, PAGE_ROWS - 1, 0), error);
 
         if (!last)
-            return NULL;
+            return nullptr;
         g_string_append_printf(sql, " WHERE (%s) > (SELECT %s FROM %s)",
                                table->key, table->key, last);
     }
@@ -260,14 +261,14 @@ static int count_standbys(struct store *base)
     struct postgres_store *store = (struct postgres_store *)base;
     g_autoptr(PGresult) found =
         store->blind
-            ? NULL
+            ? nullptr
             : query(store,
                     "SELECT count(*) FROM pg_stat_activity"
                     " WHERE datname = current_database()"
                     " AND query IN ($$" FIND_TENURE "$$, $$" READ_TENURE "$$)"
                     " AND backend_start < query_start - interval '100 ms'"
                     " AND query_start > now() - interval '2 s'",
-                    NULL);
+                    nullptr);
 
     store->blind = !found;
     return found ? (int)number_in(found, 0) : -1;
@@ -276,7 +277,7 @@ static int count_standbys(struct store *base)
 static bool load_table(struct postgres_store *store, enum store_table table,
                        store_visit *visit, void *data, GError **error)
 {
-    g_autoptr(PGresult) page = NULL;
+    g_autoptr(PGresult) page = nullptr;
 
     do {
         PGresult *next = next_page(store, &store_tables[table], page, error);
@@ -285,7 +286,7 @@ static bool load_table(struct postgres_store *store, enum store_table table,
         if (!(page = next))
             return false;
         for (int i = 0; i < PQntuples(page); i++) {
-            json_t *row = json_loads(PQgetvalue(page, i, 0), 0, NULL);
+            json_t *row = json_loads(PQgetvalue(page, i, 0), 0, nullptr);
 
             visit(data, table, row);
             json_decref(row);
@@ -307,7 +308,8 @@ static bool load(struct store *base, store_visit *visit, void *data,
 
     for (enum store_table table = 0; ok && table < STORE_TABLES; table++)
         ok = load_table(store, table, visit, data, error);
-    return (store->holding || execute(store, "ROLLBACK", ok ? error : NULL)) &&
+    return (store->holding ||
+            execute(store, "ROLLBACK", ok ? error : nullptr)) &&
            ok;
 }
 
@@ -348,7 +350,7 @@ static void close_store(struct store *base)
 
     g_string_append_printf(sql, "UPDATE tenure SET beat = %d", VACANT);
     if (store->holding)
-        execute(store, sql->str, NULL);
+        execute(store, sql->str, nullptr);
     PQfinish(store->db);
     g_free(store);
 }
@@ -356,17 +358,17 @@ static void close_store(struct store *base)
 /* libpq's complaint about the string could quote its password. */
 static char *read_settings(const char *file, GError **error)
 {
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
 
-    if (!g_file_get_contents(file, &text, NULL, error))
-        return NULL;
-    PQconninfoOption *options = PQconninfoParse(g_strstrip(text), NULL);
+    if (!g_file_get_contents(file, &text, nullptr, error))
+        return nullptr;
+    PQconninfoOption *options = PQconninfoParse(g_strstrip(text), nullptr);
     PQconninfoFree(options);
     if (options && *text)
         return g_steal_pointer(&text);
     g_set_error(error, STORE_ERROR, STORE_ERROR_FAILED,
                 "%s does not hold a libpq connection string", file);
-    return NULL;
+    return nullptr;
 }
 
 static bool connect_to(struct postgres_store *store, const char *settings,
@@ -375,9 +377,9 @@ static bool connect_to(struct postgres_store *store, const char *settings,
     /* The file overrides what comes before it. */
     const char *const keys[] = {"sslmode",          "connect_timeout",
                                 "application_name", "dbname",
-                                "client_encoding",  NULL};
+                                "client_encoding",  nullptr};
     const char *const values[] = {"verify-full", "2",    "hotgres",
-                                  settings,      "UTF8", NULL};
+                                  settings,      "UTF8", nullptr};
 
     store->db = PQconnectdbParams(keys, values, true);
     if (PQstatus(store->db) != CONNECTION_OK ||
@@ -397,12 +399,12 @@ struct store *store_open_postgres(const char *file, enum store_mode mode,
     g_autofree char *settings = read_settings(file, error);
 
     if (!settings)
-        return NULL;
+        return nullptr;
     struct postgres_store *store = g_new0(struct postgres_store, 1);
     store->base.driver = &driver;
     store->beat = VACANT;
     if (connect_to(store, settings, error) && observe(store, mode, error))
         return &store->base;
     close_store(&store->base);
-    return NULL;
+    return nullptr;
 }

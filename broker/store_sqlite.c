@@ -29,14 +29,15 @@ static bool fail(const struct sqlite_store *store, GError **error)
 
 static bool execute(struct sqlite_store *store, const char *sql, GError **error)
 {
-    return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK ||
+    return sqlite3_exec(store->db, sql, nullptr, nullptr, nullptr) ==
+               SQLITE_OK ||
            fail(store, error);
 }
 
 static bool prepare(struct sqlite_store *store, const char *sql,
                     sqlite3_stmt **statement, GError **error)
 {
-    return sqlite3_prepare_v2(store->db, sql, -1, statement, NULL) ==
+    return sqlite3_prepare_v2(store->db, sql, -1, statement, nullptr) ==
                SQLITE_OK ||
            fail(store, error);
 }
@@ -44,7 +45,7 @@ static bool prepare(struct sqlite_store *store, const char *sql,
 static bool read_number(struct sqlite_store *store, const char *sql,
                         int64_t *number, GError **error)
 {
-    g_autoptr(sqlite3_stmt) statement = NULL;
+    g_autoptr(sqlite3_stmt) statement = nullptr;
 
     if (!prepare(store, sql, &statement, error))
         return false;
@@ -94,7 +95,7 @@ static bool load(struct store *base, store_visit *visit, void *data,
     const bool ok =
         execute(store, "BEGIN", error) && visit_all(store, visit, data, error);
 
-    execute(store, "ROLLBACK", NULL);
+    execute(store, "ROLLBACK", nullptr);
     return ok;
 }
 
@@ -141,7 +142,7 @@ static bool save(struct store *base, const struct store_change *changes,
         ok = apply(store, &changes[i], error);
     if (ok && execute(store, "COMMIT", error))
         return true;
-    execute(store, "ROLLBACK", NULL);
+    execute(store, "ROLLBACK", nullptr);
     return false;
 }
 
@@ -189,13 +190,13 @@ static bool migrate(struct sqlite_store *store, enum store_mode mode,
     int64_t format = 0;
 
     /* Closing would otherwise fold a newer release's log into its file. */
-    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
     if (!read_number(store, "PRAGMA user_version", &format, error) ||
         !store_check_format(store->path, format, mode, error))
         return false;
     if (mode == STORE_TO_READ)
         return true;
-    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
     bool ok = execute(store,
                       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                       "BEGIN IMMEDIATE",
@@ -215,7 +216,7 @@ static bool prepare_table(struct sqlite_store *store, enum store_table table,
     g_autofree char *select = g_strdup_printf("SELECT * FROM %s", name);
     g_autofree char *remove =
         g_strdup_printf("DELETE FROM %s WHERE (%s) = (:%s)", name, key, values);
-    g_autoptr(GString) put = g_string_new(NULL);
+    g_autoptr(GString) put = g_string_new(nullptr);
 
     if (!prepare(store, select, &store->select[table], error))
         return false;
@@ -232,7 +233,7 @@ struct store *store_open_sqlite(const char *directory, enum store_mode mode,
                                 GError **error)
 {
     static const struct store_driver driver = {hold, load, save, close_store,
-                                               NULL};
+                                               nullptr};
     const bool reads = mode == STORE_TO_READ;
     const int flags = reads ? SQLITE_OPEN_READONLY
                             : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
@@ -240,10 +241,11 @@ struct store *store_open_sqlite(const char *directory, enum store_mode mode,
 
     store->base.driver = &driver;
     store->lock = -1;
-    store->path = g_build_filename(directory, "hotgres.db", NULL);
+    store->path = g_build_filename(directory, "hotgres.db", nullptr);
     bool ok =
         (reads || lock(store, directory, error)) &&
-        (sqlite3_open_v2(store->path, &store->db, flags, NULL) == SQLITE_OK ||
+        (sqlite3_open_v2(store->path, &store->db, flags, nullptr) ==
+             SQLITE_OK ||
          fail(store, error)) &&
         migrate(store, mode, error) &&
         read_number(store, "SELECT term FROM broker", &store->base.term, error);
@@ -252,5 +254,5 @@ struct store *store_open_sqlite(const char *directory, enum store_mode mode,
     if (ok)
         return &store->base;
     close_store(&store->base);
-    return NULL;
+    return nullptr;
 }

@@ -87,7 +87,7 @@ bool supply_holds(const struct core *core, const struct offer *offer,
                   const struct pick *pick)
 {
     const struct device *device = pick->device;
-    const char *reason = NULL;
+    const char *reason = nullptr;
 
     if (!device || device->offer != offer)
         return false;
@@ -130,7 +130,7 @@ static int tier_of(const struct offer *offer, GHashTable *places,
         return 8;
     if (g_hash_table_contains(places, device_target(device)))
         return 1;
-    return device->strikes ? 7 : 2 + (device->host != NULL);
+    return device->strikes ? 7 : 2 + (device->host != nullptr);
 }
 
 static int compare_ranked(const void *left, const void *right)
@@ -148,7 +148,7 @@ static int compare_ranked(const void *left, const void *right)
 static GArray *list_candidates(struct core *core, const struct offer *offer)
 {
     const GArray *matches = wishes_matches(core, offer->wishes);
-    g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) places = g_hash_table_new(nullptr, nullptr);
     g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct ranked));
     GArray *candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
 
@@ -223,7 +223,7 @@ bool supply_choose(struct core *core, struct offer *offer)
            !g_array_index(candidates, struct candidate, idle).ends)
         idle++;
     offer->expected = 0;
-    text_set(&offer->lack, NULL);
+    text_set(&offer->lack, nullptr);
     if (try_choice(core, offer, candidates, idle, true))
         return true;
     if (offer->run ||
@@ -312,7 +312,7 @@ static json_t *list_sources(const struct core *core, const struct offer *offer,
             json_pack("{s:s, s:s, s:s*, s:i, s:i, s:i}", "fabric",
                       s->stock->domain->conf->section.name, "type",
                       core->conf->types[s->stock->type].section.name, "node",
-                      s->host ? s->host->node->name : NULL, "idle", s->idle,
+                      s->host ? s->host->node->name : nullptr, "idle", s->idle,
                       "all", s->all, "uncounted", s->uncounted));
     }
     return list;
@@ -334,8 +334,8 @@ json_t *supply_describe(struct core *core, struct offer *offer)
 {
     const GArray *matches = wishes_matches(core, offer->wishes);
     g_autoptr(GHashTable) sources =
-        g_hash_table_new_full(hash_source, equal_sources, g_free, NULL);
-    int counts[STANDINGS] = {0};
+        g_hash_table_new_full(hash_source, equal_sources, g_free, nullptr);
+    int counts[STANDINGS] = {};
 
     for (guint i = 0; i < matches->len; i++) {
         const struct device *device =

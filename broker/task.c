@@ -11,8 +11,7 @@ void task_wake(struct core *core, struct task *task)
     g_queue_push_tail_link(&core->ready[task->kind], &task->link);
 }
 
-static int compare_due(const void *left, const void *right,
-                       G_GNUC_UNUSED void *unused)
+static int compare_due(const void *left, const void *right, void *)
 {
     const struct task *a = left;
     const struct task *b = right;
@@ -28,7 +27,7 @@ bool task_due(struct core *core, struct task *task, int64_t when)
         g_clear_pointer(&task->timer, g_sequence_remove);
         task->due = when;
         task->timer =
-            g_sequence_insert_sorted(core->timers, task, compare_due, NULL);
+            g_sequence_insert_sorted(core->timers, task, compare_due, nullptr);
     }
     return false;
 }
@@ -37,7 +36,7 @@ static void dequeue(struct core *core, struct task *task)
 {
     if (task->link.data)
         g_queue_unlink(&core->ready[task->kind], &task->link);
-    task->link.data = NULL;
+    task->link.data = nullptr;
 }
 
 void task_cancel(struct core *core, struct task *task)
@@ -50,7 +49,7 @@ static struct task *next_timer(const struct core *core)
 {
     GSequenceIter *first = g_sequence_get_begin_iter(core->timers);
 
-    return g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
+    return g_sequence_iter_is_end(first) ? nullptr : g_sequence_get(first);
 }
 
 static struct task *next_ready(struct core *core)
@@ -58,7 +57,7 @@ static struct task *next_ready(struct core *core)
     for (int kind = 0; kind < TASK_KINDS; kind++)
         if (core->ready[kind].head)
             return core->ready[kind].head->data;
-    return NULL;
+    return nullptr;
 }
 
 static void step(struct core *core, struct task *task)
@@ -92,7 +91,7 @@ static void step(struct core *core, struct task *task)
 
 int64_t task_run_all(struct core *core)
 {
-    struct task *task = NULL;
+    struct task *task = nullptr;
 
     while ((task = next_timer(core)) && task->due <= core->now) {
         g_clear_pointer(&task->timer, g_sequence_remove);

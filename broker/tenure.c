@@ -15,12 +15,13 @@ enum {
     RENEW_MS = 500,
 };
 
-static void leave(G_GNUC_UNUSED int number)
+static void leave(int)
 {
     _exit(EXIT_SUCCESS);
 }
 
-static _Noreturn void step_down(const struct broker *broker, const char *cause)
+[[noreturn]] static void step_down(const struct broker *broker,
+                                   const char *cause)
 {
     g_warning("stepping down: %s", cause);
     fencer_kill_all(broker);
@@ -36,7 +37,7 @@ static bool step_down_if_lost(const struct broker *broker, const GError *error)
 
 static void renew(const struct broker *broker, int64_t least)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (!broker->store->driver->hold(broker->store, least, &error))
         step_down(broker, error->message);
@@ -102,12 +103,12 @@ static void close_store(struct broker *broker)
 static GError *try_to_hold(struct broker *broker, bool *fatal)
 {
     const struct conf_broker *conf = &broker->conf->broker;
-    GError *error = NULL;
+    GError *error = nullptr;
 
     if (!broker->store)
         broker->store = store_open(conf, STORE_TO_HOLD, &error);
     if (broker->store && broker->store->driver->hold(broker->store, 0, &error))
-        return NULL;
+        return nullptr;
     const bool lost = g_error_matches(error, STORE_ERROR, STORE_ERROR_LOST);
     *fatal = !conf->database_file || (!broker->store && !lost) ||
              g_error_matches(error, STORE_ERROR, STORE_ERROR_NEWER);
@@ -118,8 +119,8 @@ static GError *try_to_hold(struct broker *broker, bool *fatal)
 
 bool tenure_begin(struct broker *broker, GError **error)
 {
-    g_autoptr(GError) last = NULL;
-    GError *obstacle = NULL;
+    g_autoptr(GError) last = nullptr;
+    GError *obstacle = nullptr;
     bool fatal = false;
 
     signal(SIGTERM, leave);

@@ -8,7 +8,7 @@ bool text_set(char **field, const char *value)
     if (g_strcmp0(*field, value) == 0)
         return false;
     char *copy =
-        value ? g_utf8_make_valid(value, strnlen(value, TEXT_MAX)) : NULL;
+        value ? g_utf8_make_valid(value, strnlen(value, TEXT_MAX)) : nullptr;
     const bool changed = g_strcmp0(*field, copy) != 0;
 
     g_free(*field);
@@ -18,12 +18,12 @@ bool text_set(char **field, const char *value)
 
 void text_share(const char **field, const char *value)
 {
-    g_autofree char *valid = NULL;
+    g_autofree char *valid = nullptr;
 
     text_set(&valid, value);
     if (*field)
         g_ref_string_release((char *)*field);
-    *field = valid ? g_ref_string_new_intern(valid) : NULL;
+    *field = valid ? g_ref_string_new_intern(valid) : nullptr;
 }
 
 const char *text_of(const json_t *object, const char *key)
@@ -52,7 +52,7 @@ static gboolean equal_folded(const void *a, const void *b)
 
 GHashTable *text_table_new(GDestroyNotify free_key)
 {
-    return g_hash_table_new_full(hash_folded, equal_folded, free_key, NULL);
+    return g_hash_table_new_full(hash_folded, equal_folded, free_key, nullptr);
 }
 
 int text_find(const char *const *words, const char *word)

@@ -5,12 +5,12 @@
 
 static bool has_owner(const struct device *device)
 {
-    return device->home != NULL;
+    return device->home != nullptr;
 }
 
 static const struct wish_kind wish_lent = {.guards = has_owner};
 
-static const struct wish_kind wish_class = {0};
+static const struct wish_kind wish_class = {};
 
 const struct wish_kind *const wish_kinds[WISHES] = {
     [WISH_REQUIRE] = &wish_require,   [WISH_RANK] = &wish_rank,
@@ -32,8 +32,8 @@ static void wishes_free(struct wishes *wishes)
 
 static bool parse(struct core *core, struct wishes *wishes, struct err *err)
 {
-    const char *name = NULL;
-    const json_t *text = NULL;
+    const char *name = nullptr;
+    const json_t *text = nullptr;
 
     json_object_foreach (wishes->texts, name, text) {
         const int wish = wish_find(name);
@@ -62,7 +62,7 @@ struct wishes *wishes_get(struct core *core, json_t *texts, struct err *err)
     if (!json_is_object(texts) || strlen(key) > WISHES_MAX) {
         err_set(err, "the wishes are no object of at most %d bytes",
                 WISHES_MAX);
-        return NULL;
+        return nullptr;
     }
     struct wishes *wishes = g_hash_table_lookup(core->wishes, key);
     if (!wishes) {
@@ -73,7 +73,7 @@ struct wishes *wishes_get(struct core *core, json_t *texts, struct err *err)
         wishes->described = -1;
         if (!parse(core, wishes, err)) {
             wishes_free(wishes);
-            return NULL;
+            return nullptr;
         }
         g_hash_table_insert(core->wishes, wishes->key, wishes);
     }
@@ -107,7 +107,7 @@ static bool is_guarded(const struct wishes *wishes, const struct device *device)
 
 bool wish_guards(const struct device *device)
 {
-    return is_guarded(NULL, device);
+    return is_guarded(nullptr, device);
 }
 
 bool wishes_pass_guards(const struct wishes *wishes,
@@ -177,7 +177,7 @@ bool wishes_check(struct core *core, struct wishes *wishes,
 bool wishes_choose(struct core *core, struct choice *choice, struct err *err)
 {
     for (size_t i = 0; i < choice->pick_count; i++)
-        choice->picks[i].device = NULL;
+        choice->picks[i].device = nullptr;
     FOR_WISHES (wish, choice->wishes, choose)
         return wish_kinds[wish]->choose(core, choice->wishes->values[wish],
                                         choice, err) ||
@@ -189,7 +189,7 @@ const struct host *device_only_host(const struct device *device)
 {
     if (device->pin)
         return device->pin;
-    return device->stock->domain->up ? NULL : device->host;
+    return device->stock->domain->up ? nullptr : device->host;
 }
 
 bool pick_fits(const struct pick *pick, const struct device *device)
@@ -216,8 +216,8 @@ static int affinity(const struct device *device, const struct host *host)
  * moves on. */
 static bool seat(struct choice *choice, struct device *device)
 {
-    struct pick *empty = NULL;
-    struct pick *home = NULL;
+    struct pick *empty = nullptr;
+    struct pick *home = nullptr;
 
     for (struct pick *pick = choice->picks;
          pick < choice->picks + choice->pick_count; pick++) {

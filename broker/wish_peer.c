@@ -26,9 +26,8 @@ static const struct mode {
     {"spread", ARRANGE_SPREAD, "too few enclosures have a device"},
 };
 
-static bool parse(G_GNUC_UNUSED struct core *core, const char *text,
-                  G_GNUC_UNUSED const struct wishes *wishes, void **value,
-                  struct err *err)
+static bool parse(struct core *, const char *text, const struct wishes *,
+                  void **value, struct err *err)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(modes); i++)
         if (g_ascii_strcasecmp(text, modes[i].name) == 0) {
@@ -54,7 +53,7 @@ static struct census take_census(struct core *core, struct wishes *wishes,
     const int each = MAX(size->node_devices, 1);
     int *groups = g_new0(int, layout->group_count + 1);
     int *boxes = g_new0(int, layout->box_count + 1);
-    struct census census = {0};
+    struct census census = {};
 
     for (guint i = 0; i < matches->len; i++) {
         const struct device *device =
@@ -161,7 +160,7 @@ static struct arrange_device describe(const struct core *core,
                 wish_guards(device) * TOLL_GUARDED +
                 (device->strikes > 0) * TOLL_STRUCK,
         .part = -1,
-        .pinned = only != NULL,
+        .pinned = only != nullptr,
     };
 }
 
@@ -254,8 +253,8 @@ static bool choose(struct core *core, void *value, struct choice *choice,
 
 bool wish_peer_binds(const struct run *run)
 {
-    const struct wishes *wishes = run->offer ? run->offer->wishes : NULL;
-    const struct mode *mode = wishes ? wishes->values[WISH_PEER] : NULL;
+    const struct wishes *wishes = run->offer ? run->offer->wishes : nullptr;
+    const struct mode *mode = wishes ? wishes->values[WISH_PEER] : nullptr;
 
     return mode && mode->mode != ARRANGE_SPREAD;
 }

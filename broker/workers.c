@@ -102,7 +102,7 @@ static gboolean begin_transaction(void *data)
 
     lane->timer = 0;
     lane->busy = true;
-    g_thread_pool_push(lane->moves, g_steal_pointer(&lane->waiting), NULL);
+    g_thread_pool_push(lane->moves, g_steal_pointer(&lane->waiting), nullptr);
     return G_SOURCE_REMOVE;
 }
 
@@ -137,11 +137,10 @@ static void report_changes(struct core *core, struct lane *lane,
     await_lull(lane);
 }
 
-static gboolean on_finished(int fd, G_GNUC_UNUSED GIOCondition condition,
-                            void *data)
+static gboolean on_finished(int fd, GIOCondition, void *data)
 {
     struct workers *workers = data;
-    struct job *job = NULL;
+    struct job *job = nullptr;
     eventfd_t count = 0;
 
     eventfd_read(fd, &count);
@@ -165,7 +164,7 @@ void workers_call(struct workers *workers, const struct core_call *call)
                                          .host = call->host};
 
     if (call->verb == CORE_LIST) {
-        g_thread_pool_push(lane->listings, job_new(call->fabric), NULL);
+        g_thread_pool_push(lane->listings, job_new(call->fabric), nullptr);
         return;
     }
     if (!lane->waiting)
@@ -174,7 +173,8 @@ void workers_call(struct workers *workers, const struct core_call *call)
     if (fabric_merges(lane->fabric))
         await_lull(lane);
     else
-        g_thread_pool_push(lane->moves, g_steal_pointer(&lane->waiting), NULL);
+        g_thread_pool_push(lane->moves, g_steal_pointer(&lane->waiting),
+                           nullptr);
 }
 
 static bool holds_store(void *broker)
@@ -202,14 +202,14 @@ struct workers *workers_new(struct broker *broker, GError **error)
         lane->fabric = fabric_new(broker->conf, (int)i, error);
         if (!lane->fabric) {
             workers_free(workers);
-            return NULL;
+            return nullptr;
         }
         fabric_guard(lane->fabric, holds_store, broker);
         fabric_take_charge(lane->fabric);
         lane->lull_ms = LULL_FIRST_MS;
-        lane->listings = g_thread_pool_new(work, workers, 1, FALSE, NULL);
+        lane->listings = g_thread_pool_new(work, workers, 1, FALSE, nullptr);
         lane->moves =
-            g_thread_pool_new(work, workers, CALLS_PER_FABRIC, FALSE, NULL);
+            g_thread_pool_new(work, workers, CALLS_PER_FABRIC, FALSE, nullptr);
     }
     return workers;
 }

@@ -9,7 +9,7 @@
 
 #include "common/paths.h"
 
-#define NEVER (INT64_MAX / 4)
+constexpr int64_t NEVER = INT64_MAX / 4;
 
 enum {
     STEPS_MAX = 1 << 22, /* devices weighed again after a dead end */

@@ -7,8 +7,9 @@
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyz"
 
-const char *const attribute_built_in[] = {
-    "name", "class", "type", "uuid", "fabric", "enclosure", "peer_group", NULL};
+const char *const attribute_built_in[] = {"name",       "class",  "type",
+                                          "uuid",       "fabric", "enclosure",
+                                          "peer_group", nullptr};
 
 bool attribute_is_valid(const char *name, const json_t *value, struct err *err)
 {
@@ -36,13 +37,13 @@ bool attribute_parse(json_t *object, const char *text, struct err *err)
     if (!equals)
         return err_set(err, "an attribute is written NAME=VALUE");
     snprintf(name, sizeof(name), "%.*s", (int)(equals - text), text);
-    json_t *value = json_loads(equals + 1, JSON_DECODE_ANY, NULL);
+    json_t *value = json_loads(equals + 1, JSON_DECODE_ANY, nullptr);
     if (!json_is_number(value) && !json_is_boolean(value)) {
         json_decref(value);
         value = equals[1] ? json_string(equals + 1) : json_null();
     }
     const bool valid =
-        value ? attribute_is_valid(name, equals[1] ? value : NULL, err)
+        value ? attribute_is_valid(name, equals[1] ? value : nullptr, err)
               : err_set(err, "an attribute's value is not UTF-8");
     if (valid)
         json_object_set(object, name, value);
@@ -59,11 +60,12 @@ json_t *attribute_parse_list(const struct conf_list *list, struct err *err)
         ok = attribute_parse(object, list->items[i], err) &&
              (strchr(list->items[i], '=')[1] ||
               err_set(err, "the attribute %s has no value", list->items[i]));
-    if (ok && json_dumpb(object, NULL, 0, JSON_COMPACT) > ATTRIBUTES_SIZE_MAX)
+    if (ok &&
+        json_dumpb(object, nullptr, 0, JSON_COMPACT) > ATTRIBUTES_SIZE_MAX)
         ok = err_set(err, "the attributes take more than %d bytes",
                      ATTRIBUTES_SIZE_MAX);
     if (ok)
         return object;
     json_decref(object);
-    return NULL;
+    return nullptr;
 }

@@ -2,7 +2,6 @@
 /* What the broker and the agents agree on about virtual circuits. */
 #pragma once
 
-#include <stdbool.h>
 #include <string.h>
 
 enum {

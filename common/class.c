@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-const char *const class_names[] = {"gpu", "fpga", "nic", NULL};
+const char *const class_names[] = {"gpu", "fpga", "nic", nullptr};
 
 const struct class_facts class_facts[DEVICE_CLASSES] = {
     [DEVICE_GPU] = {GPUS_VARIABLE, 0, SLOT_MAX},

@@ -47,18 +47,17 @@ struct key {
 };
 
 const char *const conf_peer_names[] = {"switch", "nvlink", "ring", "none",
-                                       NULL};
-static const char *const identify_names[] = {"port", "arrival", NULL};
-static const char *const switch_names[] = {"on", "off", NULL};
-static const char *const driver_names[] = {"none", "bridge", NULL};
-static const char *const consent_names[] = {"off", "on", NULL};
-static const char *const clear_names[] = {"auto", "none", NULL};
+                                       nullptr};
+static const char *const identify_names[] = {"port", "arrival", nullptr};
+static const char *const switch_names[] = {"on", "off", nullptr};
+static const char *const driver_names[] = {"none", "bridge", nullptr};
+static const char *const consent_names[] = {"off", "on", nullptr};
+static const char *const clear_names[] = {"auto", "none", nullptr};
 
 #define KEY(section, field, ...)                                               \
-    {                                                                          \
-        .name = #field, .offset = offsetof(struct conf_##section, field),      \
-        .kind = __VA_ARGS__                                                    \
-    }
+    {.name = #field,                                                           \
+     .offset = offsetof(struct conf_##section, field),                         \
+     .kind = __VA_ARGS__}
 
 static const struct key broker_keys[] = {
     KEY(broker, host, TEXT, .required = true),
@@ -81,7 +80,7 @@ static const struct key broker_keys[] = {
     KEY(broker, metrics_address, LIST, .fallback = "127.0.0.1"),
     KEY(broker, circuit_network, TEXT, .fallback = "198.18.0.0/16"),
     KEY(broker, metrics_port, NUMBER, .fallback = "6831", .max = 65535),
-    {0},
+    {},
 };
 
 static const struct key fabric_keys[] = {
@@ -97,7 +96,7 @@ static const struct key fabric_keys[] = {
     KEY(fabric, host_limit, NUMBER, .max = 64),
     KEY(fabric, identify, CHOICE, .choices = identify_names),
     KEY(fabric, ignore, LIST),
-    {0},
+    {},
 };
 
 static const struct key type_keys[] = {
@@ -106,7 +105,7 @@ static const struct key type_keys[] = {
     KEY(type, clear, CHOICE, .choices = clear_names),
     KEY(type, char_drivers, LIST),
     KEY(type, attributes, LIST),
-    {0},
+    {},
 };
 
 static const struct key device_keys[] = {
@@ -115,7 +114,7 @@ static const struct key device_keys[] = {
     KEY(device, type, TEXT),
     KEY(device, attributes, LIST),
     KEY(device, home, TEXT),
-    {0},
+    {},
 };
 
 static const struct key lender_keys[] = {
@@ -127,38 +126,38 @@ static const struct key lender_keys[] = {
     KEY(lender, vram_limit, NUMBER, .fallback = "1024", .max = 1 << 20),
     KEY(lender, vram, CHOICE, .choices = switch_names),
     KEY(lender, hours, LIST),
-    {0},
+    {},
 };
 
 static const struct key port_keys[] = {
     KEY(port, node_name, TEXT),
     KEY(port, id, TEXT),
-    {0},
+    {},
 };
 
 static const struct key bridge_keys[] = {
     KEY(bridge, driver, CHOICE, .choices = driver_names),
-    {0},
+    {},
 };
 
 static const struct key enclosure_keys[] = {
     KEY(enclosure, id, TEXT),
     KEY(enclosure, devices, LIST),
     KEY(enclosure, peer, CHOICE, .choices = conf_peer_names),
-    {0},
+    {},
 };
 
 static const struct key group_keys[] = {
     KEY(group, kind, CHOICE, .required = true, .choices = conf_peer_names),
     KEY(group, devices, LIST),
     KEY(group, enclosures, LIST),
-    {0},
+    {},
 };
 
 static const struct key link_keys[] = {
     KEY(link, from, TEXT),
     KEY(link, to, TEXT),
-    {0},
+    {},
 };
 
 /* A kind of section that may stand many times, each under its own name. */
@@ -170,11 +169,12 @@ struct table {
 };
 
 #define TABLE(word, section, max)                                              \
-    {                                                                          \
-        word, section##_keys, offsetof(struct conf, section##s),               \
-            offsetof(struct conf, section##_count),                            \
-            sizeof(struct conf_##section), max                                 \
-    }
+    {word,                                                                     \
+     section##_keys,                                                           \
+     offsetof(struct conf, section##s),                                        \
+     offsetof(struct conf, section##_count),                                   \
+     sizeof(struct conf_##section),                                            \
+     max}
 
 static const struct table tables[] = {
     TABLE("hosts", port, LINES_MAX),
@@ -230,7 +230,7 @@ static bool is_name(const char *text)
 static bool set_number(struct parser *p, const struct key *key, int *field,
                        const char *value)
 {
-    char *end = NULL;
+    char *end = nullptr;
     const long number = strtol(value, &end, 10);
 
     if (*end || number < 1 || number > key->max)
@@ -265,8 +265,8 @@ static bool set_pci_id(struct parser *p, uint32_t *field, const char *value)
     if (strspn(value, hex) != 4 || value[4] != ':' ||
         strspn(value + 5, hex) != 4 || value[9])
         return REFUSE(p, "pci_id must look like 10de:20b0, not \"%s\"", value);
-    *field = (uint32_t)(strtoul(value, NULL, 16) << 16 |
-                        strtoul(value + 5, NULL, 16));
+    *field = (uint32_t)(strtoul(value, nullptr, 16) << 16 |
+                        strtoul(value + 5, nullptr, 16));
     return true;
 }
 
@@ -320,8 +320,8 @@ static bool close_section(struct parser *p)
             return false;
     }
     memset(p->given, 0, sizeof(p->given));
-    p->keys = NULL;
-    p->lines = NULL;
+    p->keys = nullptr;
+    p->lines = nullptr;
     return true;
 }
 
@@ -390,7 +390,7 @@ static bool open_section(struct parser *p, const char *header)
                           t->word);
         if (t == ports || t == links) {
             p->lines = t;
-            return memcpy(p->lines_name, name, sizeof(name)) != NULL;
+            return memcpy(p->lines_name, name, sizeof(name)) != nullptr;
         }
         p->keys = t->keys;
         return add_section(p, t, name);
@@ -507,16 +507,16 @@ static char *read_line(char *line, int room, void *parser)
         return line;
     }
     if (p->failed || !fgets(raw, sizeof(raw), p->file))
-        return NULL;
+        return nullptr;
     const bool bom = ++p->line == 1 && strncmp(raw, "\xEF\xBB\xBF", 3) == 0;
     if (!strchr(raw, '\n') && !feof(p->file)) {
         p->failed = !REFUSE(p, "the line is too long, or is not UTF-8 text");
-        return NULL;
+        return nullptr;
     }
     const char *text = strip(bom ? raw + 3 : raw);
     p->failed = !check_line(p, text, (size_t)room - 2);
     if (p->failed)
-        return NULL;
+        return nullptr;
     p->after_header = *text == '[';
     return memcpy(line, text, strlen(text) + 1);
 }
@@ -548,7 +548,7 @@ struct conf *conf_read(FILE *file, const char *path, struct err *err)
     if (ok)
         return p.conf;
     conf_free(p.conf);
-    return NULL;
+    return nullptr;
 }
 
 const char *conf_path(const char *path)
@@ -564,7 +564,7 @@ struct conf *conf_load(const char *path, struct err *err)
     FILE *file = fopen(path, "re");
     if (!file) {
         err_set(err, "%s: %s", path, strerror(errno));
-        return NULL;
+        return nullptr;
     }
     struct conf *conf = conf_read(file, path, err);
     fclose(file);

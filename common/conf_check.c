@@ -58,7 +58,7 @@ int conf_find_node(const struct conf *conf, const char *name)
     const struct conf_node *node =
         name ? bsearch(name, conf->nodes, conf->node_count, sizeof(*node),
                        compare_node)
-             : NULL;
+             : nullptr;
 
     return node ? (int)(node - conf->nodes) : -1;
 }
@@ -82,7 +82,7 @@ int conf_find_pci_id(const struct conf *conf, uint32_t pci_id)
 bool conf_is_root_or(const char *user, uid_t uid)
 {
     struct passwd entry;
-    struct passwd *found = NULL;
+    struct passwd *found = nullptr;
     char text[4096];
 
     return uid == 0 ||
@@ -157,7 +157,7 @@ static bool check_ports(struct conf *conf, struct err *err)
 
 static bool build_nodes(struct conf *conf, struct err *err)
 {
-    struct conf_node *node = NULL;
+    struct conf_node *node = nullptr;
 
     conf->nodes = calloc(conf->port_count + 1, sizeof(*conf->nodes));
     if (!conf->nodes)
@@ -184,7 +184,7 @@ static bool check_attributes(const struct conf *conf,
                              const struct conf_list *list, struct err *err)
 {
     struct err cause;
-    json_t *parsed = list->count ? attribute_parse_list(list, &cause) : NULL;
+    json_t *parsed = list->count ? attribute_parse_list(list, &cause) : nullptr;
     const bool ok = parsed || !list->count;
 
     json_decref(parsed);
@@ -265,14 +265,14 @@ static bool check_metrics(const struct conf *conf, struct err *err)
 static bool read_circuit_network(struct conf *conf, struct err *err)
 {
     struct conf_broker *broker = &conf->broker;
-    struct in_addr first = {0};
+    struct in_addr first = {};
     char address[INET_ADDRSTRLEN];
     char length[3] = "0";
     char extra = 0;
     const bool valid = sscanf(broker->circuit_network, "%15[0-9.]/%2[0-9]%c",
                               address, length, &extra) == 2 &&
                        inet_pton(AF_INET, address, &first) == 1;
-    const long bits = 32 - strtol(length, NULL, 10);
+    const long bits = 32 - strtol(length, nullptr, 10);
 
     broker->circuit_base = ntohl(first.s_addr);
     broker->circuit_addresses = bits >= 1 && bits <= 24 ? 1U << bits : 0;
@@ -305,7 +305,7 @@ bool conf_check(struct conf *conf, struct err *err)
                            "no [type] section says which of this fabric's "
                            "devices to pool");
     conf->topo = topo_new(conf, err);
-    return conf->topo != NULL;
+    return conf->topo != nullptr;
 }
 
 int conf_find_type_of(const struct conf *conf, enum device_class class,

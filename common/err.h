@@ -2,8 +2,6 @@
 /* Error text for code that cannot use GError. The caller owns the buffer. */
 #pragma once
 
-#include <stdbool.h>
-
 struct err {
     char text[512];
 };

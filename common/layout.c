@@ -28,7 +28,7 @@ static bool grow(void *array, int count, size_t size)
 
     if (grown)
         *items = grown;
-    return grown != NULL;
+    return grown != nullptr;
 }
 
 static int add_group(struct layout *layout, const char *name,
@@ -71,7 +71,7 @@ struct layout *layout_new(const struct conf *conf)
     struct layout *layout = malloc(sizeof(*layout));
 
     if (!layout)
-        return NULL;
+        return nullptr;
     *layout = (struct layout){
         .conf = conf,
         .load = calloc(conf->link_count + 1, sizeof(*layout->load)),
@@ -91,7 +91,7 @@ struct layout *layout_new(const struct conf *conf)
     if (ok)
         return layout;
     layout_free(layout);
-    return NULL;
+    return nullptr;
 }
 
 void layout_free(struct layout *layout)

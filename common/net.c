@@ -88,7 +88,7 @@ static int connect_to(const struct sockaddr *address, socklen_t length,
 int net_connect(const char *host, int port, int64_t deadline, struct err *err)
 {
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    struct addrinfo *found = NULL;
+    struct addrinfo *found = nullptr;
     char service[16];
     int fd = -1;
 

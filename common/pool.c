@@ -101,7 +101,7 @@ struct pool *pool_new(const struct conf *conf)
     struct pool *pool = calloc(1, sizeof(*pool));
 
     if (!pool)
-        return NULL;
+        return nullptr;
     pool->conf = conf;
     pool->fabrics = calloc(conf->fabric_count + 1, sizeof(*pool->fabrics));
     pool->groups = calloc(pool_group_count(pool) + 1, sizeof(*pool->groups));
@@ -114,7 +114,7 @@ struct pool *pool_new(const struct conf *conf)
         pool->nodes && pool->index)
         return pool;
     pool_free(pool);
-    return NULL;
+    return nullptr;
 }
 
 void pool_free(struct pool *pool)
@@ -267,17 +267,17 @@ static struct device *add_device(struct pool *pool, const char *name)
     const size_t count = json_object_size(pool->index);
 
     if (count == DEVICES_MAX || strlen(name) > NAME_LENGTH_MAX)
-        return NULL;
+        return nullptr;
     if ((count & (count - 1)) == 0) {
         struct device *grown =
             reallocarray(pool->devices, 2 * count + 1, sizeof(*grown));
 
         if (!grown)
-            return NULL;
+            return nullptr;
         pool->devices = grown;
     }
     if (json_object_set_new(pool->index, name, json_integer((int)count)) != 0)
-        return NULL;
+        return nullptr;
     pool->inventory_version++;
     return &pool->devices[count];
 }
@@ -367,7 +367,7 @@ static void forget_mirror(struct pool *pool)
         count_device(pool, &pool->devices[i], -1);
     json_object_clear(pool->index);
     for (size_t i = 0; i < pool->conf->fabric_count; i++)
-        pool->fabrics[i] = (struct fabric){0};
+        pool->fabrics[i] = (struct fabric){};
     for (size_t i = 0; i < pool->conf->port_count; i++)
         pool->ports[i].up = false;
 }
@@ -377,7 +377,7 @@ bool pool_update(struct pool *pool, json_t *mirror)
     const json_t *fabrics = json_object_get(mirror, "fabrics");
     const json_t *hosts = json_object_get(mirror, "hosts");
     bool gained = json_array_size(fabrics) + json_array_size(hosts) > 0;
-    json_t *record = NULL;
+    json_t *record = nullptr;
     size_t i = 0;
 
     if (flag_of(mirror, "first"))
@@ -407,8 +407,8 @@ json_t *pool_inventory(const struct pool *pool)
     json_t *fabrics = json_array();
     json_t *hosts = json_array();
     json_t *devices = json_array();
-    const char *name = NULL;
-    json_t *place = NULL;
+    const char *name = nullptr;
+    json_t *place = nullptr;
 
     for (size_t i = 0; i < conf->fabric_count; i++)
         json_array_append_new(fabrics,
@@ -428,7 +428,7 @@ json_t *pool_inventory(const struct pool *pool)
             devices, json_pack("{s:s, s:s, s:s, s:o*}", "name", name, "fabric",
                                conf->fabrics[d->fabric].section.name, "type",
                                conf->types[d->type].section.name, "owned",
-                               d->owned ? json_true() : NULL));
+                               d->owned ? json_true() : nullptr));
     }
     return json_pack("{s:o, s:o, s:o}", "fabrics", fabrics, "hosts", hosts,
                      "devices", devices);

@@ -23,7 +23,7 @@ static const char *read_number(const char *at, long double *number)
     if (*at == '.')
         for (at++; *at >= '0' && *at <= '9'; at++, found = true)
             *number += (*at - '0') * (scale /= 10);
-    return found ? at : NULL;
+    return found ? at : nullptr;
 }
 
 static const char *read_prefix(const char *at, long double *number)
@@ -51,9 +51,9 @@ static bool is_one_of(const char *at, size_t length, const char *const *words)
 static int read_unit(const char *at)
 {
     static const char *const bits[] = {"",      "bit",    "bits",
-                                       "bit/s", "bits/s", NULL};
-    static const char *const bytes[] = {"byte/s", "bytes/s", NULL};
-    static const char *const either[] = {"b", "b/s", "bps", NULL};
+                                       "bit/s", "bits/s", nullptr};
+    static const char *const bytes[] = {"byte/s", "bytes/s", nullptr};
+    static const char *const either[] = {"b", "b/s", "bps", nullptr};
     size_t length = strlen(at);
 
     while (length > 0 && isspace((unsigned char)at[length - 1]))

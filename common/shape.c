@@ -25,7 +25,7 @@ static bool take(const char **at, const char *word)
 /* A number past every limit stays past them. */
 static bool take_number(const char **at, int *number)
 {
-    char *end = NULL;
+    char *end = nullptr;
 
     if (!isdigit((unsigned char)**at))
         return false;
@@ -63,7 +63,7 @@ static bool list_link(struct shape *shape, int a, int b, struct err *err)
 /* This catches a list that counts from 1, too. */
 static bool check_listed(const struct shape *shape, struct err *err)
 {
-    bool linked[SHAPE_DEVICES_MAX] = {0};
+    bool linked[SHAPE_DEVICES_MAX] = {};
 
     if (shape->listed_count == 0)
         return err_set(err, "the file has no link");
@@ -157,7 +157,7 @@ bool shape_parse(const char *text, struct shape *shape, struct err *err)
         [SHAPE_RING] = "ring", [SHAPE_TREE] = "tree", [SHAPE_FULL] = "full"};
     const char *at = text;
 
-    *shape = (struct shape){0};
+    *shape = (struct shape){};
     if (*text == '@')
         return parse_file(text + 1, shape, err);
     if (take(&at, "torus"))

@@ -2,7 +2,6 @@
 /* The pool's room over time, per group of devices. No I/O and no locking. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

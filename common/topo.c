@@ -48,7 +48,7 @@ static int lookup(const struct topo *topo, enum space space, const char *name)
 {
     char key[KEY_MAX];
     const json_t *value =
-        name ? json_object_get(topo->names, fold(key, space, name)) : NULL;
+        name ? json_object_get(topo->names, fold(key, space, name)) : nullptr;
 
     return value ? (int)json_integer_value(value) : -1;
 }
@@ -300,7 +300,7 @@ struct topo *topo_new(const struct conf *conf, struct err *err)
     else if (build(&b))
         return topo;
     topo_free(topo);
-    return NULL;
+    return nullptr;
 }
 
 void topo_free(struct topo *topo)

@@ -100,7 +100,7 @@ static void buffer_consume(struct buffer *b, size_t length)
     b->start += length;
     if (b->start == b->end) {
         free(b->data);
-        *b = (struct buffer){0};
+        *b = (struct buffer){};
     }
 }
 
@@ -173,7 +173,7 @@ struct wire *wire_new(int fd, enum wire_side side, const char *munge_socket,
         wire_free(wire);
     else
         close(fd);
-    return NULL;
+    return nullptr;
 }
 
 void wire_free(struct wire *wire)
@@ -278,8 +278,8 @@ static bool fill_payload(struct wire *wire, struct buffer *payload)
 
 static bool seal_frame(struct wire *wire, struct err *err)
 {
-    struct buffer payload = {0};
-    char *credential = NULL;
+    struct buffer payload = {};
+    char *credential = nullptr;
     bool ok = fill_payload(wire, &payload) || err_set(err, "out of memory");
 
     if (ok) {
@@ -336,7 +336,7 @@ bool wire_flush(struct wire *wire, struct err *err)
 
 static bool accept_greeting(struct wire *wire, json_t *line, struct err *err)
 {
-    const char *nonce = NULL;
+    const char *nonce = nullptr;
     int version = 0;
 
     if (json_unpack(line, "{s:i}", "hotgres", &version) != 0)
@@ -355,8 +355,8 @@ static bool accept_greeting(struct wire *wire, json_t *line, struct err *err)
 
 static bool within_depth(json_t *value, int left)
 {
-    const char *key = NULL;
-    json_t *child = NULL;
+    const char *key = nullptr;
+    json_t *child = nullptr;
     size_t i = 0;
 
     if (left < 0)
@@ -373,10 +373,10 @@ static bool within_depth(json_t *value, int left)
 static bool accept_payload(struct wire *wire, json_t *payload, uid_t uid,
                            struct err *err)
 {
-    const char *channel = NULL;
-    const char *from = NULL;
-    json_t *messages = NULL;
-    json_t *message = NULL;
+    const char *channel = nullptr;
+    const char *from = nullptr;
+    json_t *messages = nullptr;
+    json_t *message = nullptr;
     json_int_t seq = 0;
     size_t i = 0;
 
@@ -407,16 +407,16 @@ static bool accept_payload(struct wire *wire, json_t *payload, uid_t uid,
 
 static bool accept_frame(struct wire *wire, json_t *line, struct err *err)
 {
-    const char *credential = NULL;
-    void *text = NULL;
+    const char *credential = nullptr;
+    void *text = nullptr;
     int length = 0;
     uid_t uid = 0;
 
     if (json_unpack(line, "{s:s}", "credential", &credential) != 0)
         return err_set(err, "a frame has no munge credential");
     const munge_err_t status =
-        munge_decode(credential, wire->opener, &text, &length, &uid, NULL);
-    json_t *payload = NULL;
+        munge_decode(credential, wire->opener, &text, &length, &uid, nullptr);
+    json_t *payload = nullptr;
     bool ok = false;
 
     if (status != EMUNGE_SUCCESS) {
@@ -425,7 +425,7 @@ static bool accept_frame(struct wire *wire, json_t *line, struct err *err)
         /* It would get round the limits on lines and on reads. */
         err_set(err, "a credential is compressed");
     } else {
-        payload = json_loadb(text, (size_t)length, 0, NULL);
+        payload = json_loadb(text, (size_t)length, 0, nullptr);
         ok = accept_payload(wire, payload, uid, err);
     }
     json_decref(payload);
@@ -444,7 +444,7 @@ static json_t *parse_line(const char *text, size_t length)
         memchr(text + head, '"', length - head) != text + length - tail ||
         text[length - 1] != '}' || memchr(text, '\\', length) ||
         memchr(text, '\0', length))
-        return json_loadb(text, length, 0, NULL);
+        return json_loadb(text, length, 0, nullptr);
     return json_pack("{s:o}", "credential",
                      json_stringn_nocheck(text + head, length - head - tail));
 }
@@ -516,7 +516,7 @@ json_t *wire_next(struct wire *wire)
 
 json_t *wire_wait(struct wire *wire, int64_t deadline, struct err *err)
 {
-    json_t *message = NULL;
+    json_t *message = nullptr;
 
     while (!(message = wire_next(wire)))
         if (!wire_flush(wire, err) ||

@@ -4,8 +4,6 @@
  * object from name to text, which only the broker interprets. */
 #pragma once
 
-#include <stdbool.h>
-
 enum wish {
     WISH_REQUIRE,
     WISH_RANK,

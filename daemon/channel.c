@@ -72,9 +72,9 @@ static void flush(struct channel *channel)
         watch(channel, EPOLL_CTL_MOD, events);
 }
 
-static gboolean flush_all(G_GNUC_UNUSED void *unused)
+static gboolean flush_all(void *)
 {
-    struct channel *channel = NULL;
+    struct channel *channel = nullptr;
 
     while ((channel = g_queue_pop_head(&to_flush))) {
         channel->queued = false;
@@ -94,7 +94,7 @@ void channel_resume(struct channel *channel)
     g_queue_push_tail(&to_flush, g_rc_box_acquire(channel));
     if (!flush_source)
         flush_source =
-            g_idle_add_full(G_PRIORITY_DEFAULT, flush_all, NULL, NULL);
+            g_idle_add_full(G_PRIORITY_DEFAULT, flush_all, nullptr, nullptr);
 }
 
 void channel_send(struct channel *channel, json_t *message)
@@ -162,16 +162,14 @@ static int serve(int fd, int most)
     return count;
 }
 
-static gboolean on_events(int fd, G_GNUC_UNUSED GIOCondition condition,
-                          G_GNUC_UNUSED void *unused)
+static gboolean on_events(int fd, GIOCondition, void *)
 {
     serve(fd, EVENTS_PER_TURN);
     return G_SOURCE_CONTINUE;
 }
 
 /* epoll puts a descriptor that stays ready at the end of its queue. */
-static gboolean on_background(int fd, G_GNUC_UNUSED GIOCondition condition,
-                              G_GNUC_UNUSED void *unused)
+static gboolean on_background(int fd, GIOCondition, void *)
 {
     const int64_t end = g_get_monotonic_time() + BACKGROUND_TURN_US;
 
@@ -187,7 +185,7 @@ static void join(struct channel *channel, uint32_t events)
     if (*poller < 0) {
         *poller = epoll_create1(EPOLL_CLOEXEC);
         g_unix_fd_add(*poller, G_IO_IN,
-                      channel->background ? on_background : on_events, NULL);
+                      channel->background ? on_background : on_events, nullptr);
     }
     watch(channel, EPOLL_CTL_ADD, events);
 }

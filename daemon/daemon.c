@@ -10,8 +10,8 @@
 
 static gboolean verbose;
 
-static void write_log(G_GNUC_UNUSED const char *domain, GLogLevelFlags level,
-                      const char *message, G_GNUC_UNUSED void *unused)
+static void write_log(const char *, GLogLevelFlags level, const char *message,
+                      void *)
 {
     if ((level & G_LOG_LEVEL_DEBUG) && !verbose)
         return;
@@ -27,25 +27,25 @@ static void write_log(G_GNUC_UNUSED const char *domain, GLogLevelFlags level,
 struct conf *daemon_start(int argc, char **argv, const char *summary,
                           const GOptionEntry *entries)
 {
-    g_autoptr(GOptionContext) options = g_option_context_new(NULL);
-    g_autoptr(GError) error = NULL;
-    g_autofree char *path = NULL;
+    g_autoptr(GOptionContext) options = g_option_context_new(nullptr);
+    g_autoptr(GError) error = nullptr;
+    g_autofree char *path = nullptr;
     gboolean version = FALSE;
     struct err err;
     const GOptionEntry common[] = {
         {"config", 'f', 0, G_OPTION_ARG_FILENAME, &path,
          "Read FILE instead of the installed hotgres.conf", "FILE"},
-        {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Log more", NULL},
+        {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Log more", nullptr},
         {"version", 'V', 0, G_OPTION_ARG_NONE, &version, "Print the version",
-         NULL},
-        {0},
+         nullptr},
+        {},
     };
 
     service_begin(argv);
     g_option_context_set_summary(options, summary);
-    g_option_context_add_main_entries(options, common, NULL);
+    g_option_context_add_main_entries(options, common, nullptr);
     if (entries)
-        g_option_context_add_main_entries(options, entries, NULL);
+        g_option_context_add_main_entries(options, entries, nullptr);
     if (!g_option_context_parse(options, &argc, &argv, &error) || argc > 1) {
         fprintf(stderr, "%s: %s\n", g_get_prgname(),
                 error ? error->message : "takes no arguments; see --help");
@@ -55,7 +55,7 @@ struct conf *daemon_start(int argc, char **argv, const char *summary,
         printf("%s %s\n", g_get_prgname(), PACKAGE_VERSION);
         exit(0);
     }
-    g_log_set_default_handler(write_log, NULL);
+    g_log_set_default_handler(write_log, nullptr);
     signal(SIGPIPE, SIG_IGN);
     struct conf *conf = service_load(path, &err);
     if (!conf) {

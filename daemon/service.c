@@ -53,7 +53,7 @@ static void mask_hangup(int how)
 
     sigemptyset(&set);
     sigaddset(&set, SIGHUP);
-    pthread_sigmask(how, &set, NULL);
+    pthread_sigmask(how, &set, nullptr);
 }
 
 void service_ready(void)
@@ -69,7 +69,7 @@ void service_ready(void)
                              : "READY=1\nSTATUS=");
 }
 
-static gboolean on_hangup(G_GNUC_UNUSED void *unused)
+static gboolean on_hangup(void *)
 {
     struct err err;
     struct conf *conf = conf_load(service.path, &err);
@@ -89,7 +89,7 @@ static gboolean on_hangup(G_GNUC_UNUSED void *unused)
 static int inherit(const char *variable)
 {
     const char *number = g_getenv(variable);
-    const int fd = number ? (int)strtol(number, NULL, 10) : -1;
+    const int fd = number ? (int)strtol(number, nullptr, 10) : -1;
 
     g_unsetenv(variable);
     return fd >= 0 && fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? fd : -1;
@@ -97,21 +97,21 @@ static int inherit(const char *variable)
 
 void service_begin(char **argv)
 {
-    service.program = g_file_read_link("/proc/self/exe", NULL);
+    service.program = g_file_read_link("/proc/self/exe", nullptr);
     service.argv = g_strdupv(argv);
     service.fallback = inherit(TRYING);
     service.text = inherit(RETREATING);
     service.retreated = service.text >= 0;
     if (!service.retreated)
         service.text = inherit(RESTARTING);
-    g_unix_signal_add(SIGHUP, on_hangup, NULL);
+    g_unix_signal_add(SIGHUP, on_hangup, nullptr);
     mask_hangup(SIG_UNBLOCK);
 }
 
 static bool keep_text(struct err *err)
 {
-    g_autoptr(GMappedFile) file = NULL;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GMappedFile) file = nullptr;
+    g_autoptr(GError) error = nullptr;
 
     if (!(file = g_mapped_file_new(service.path, false, &error)))
         return err_set(err, "%s", error->message);
@@ -136,7 +136,7 @@ struct conf *service_load(const char *path, struct err *err)
     FILE *file = fdopen(fcntl(service.text, F_DUPFD_CLOEXEC, 0), "r");
     if (!file) {
         err_set(err, "read the old configuration: %s", g_strerror(errno));
-        return NULL;
+        return nullptr;
     }
     fseek(file, 0, SEEK_SET);
     struct conf *conf = conf_read(file, service.path, err);
@@ -144,7 +144,7 @@ struct conf *service_load(const char *path, struct err *err)
     return conf;
 }
 
-static gboolean on_stop(G_GNUC_UNUSED void *unused)
+static gboolean on_stop(void *)
 {
     service.stopping = true;
     return G_SOURCE_CONTINUE;
@@ -152,12 +152,12 @@ static gboolean on_stop(G_GNUC_UNUSED void *unused)
 
 void service_run(void)
 {
-    const guint term = g_unix_signal_add(SIGTERM, on_stop, NULL);
-    const guint interrupt = g_unix_signal_add(SIGINT, on_stop, NULL);
+    const guint term = g_unix_signal_add(SIGTERM, on_stop, nullptr);
+    const guint interrupt = g_unix_signal_add(SIGINT, on_stop, nullptr);
 
     service_ready();
     while (!service.stopping && !service.reloading)
-        g_main_context_iteration(NULL, true);
+        g_main_context_iteration(nullptr, true);
     g_source_remove(term);
     g_source_remove(interrupt);
 }

@@ -18,7 +18,7 @@ void service_ready(void);
 void service_run(void);
 
 /* Starts the program again at once, with the configuration in use. */
-_Noreturn void service_restart(void);
+[[noreturn]] void service_restart(void);
 
 /* For main() to return, once all is stopped. It does not return if a reload is
  * due, or if one has just failed to start. */

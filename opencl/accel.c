@@ -12,7 +12,7 @@ enum {
 };
 
 /* cl_khr_pci_bus_info, which older headers lack. */
-#define PCI_BUS_INFO 0x410F
+constexpr cl_device_info PCI_BUS_INFO = 0x410F;
 struct bus_info {
     cl_uint domain, bus, device, function;
 };
@@ -45,7 +45,7 @@ double accel_clock(void)
 
 static bool ask(cl_device_id id, cl_device_info what, size_t size, void *value)
 {
-    return clGetDeviceInfo(id, what, size, value, NULL) == CL_SUCCESS;
+    return clGetDeviceInfo(id, what, size, value, nullptr) == CL_SUCCESS;
 }
 
 static char *read_uuid(cl_device_id id)
@@ -53,7 +53,7 @@ static char *read_uuid(cl_device_id id)
     cl_uchar bytes[CL_UUID_SIZE_KHR];
 
     if (!ask(id, CL_DEVICE_UUID_KHR, sizeof(bytes), bytes))
-        return NULL;
+        return nullptr;
     GString *text = g_string_new("GPU");
     for (size_t i = 0; i < sizeof(bytes); i++) {
         const bool dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
@@ -75,7 +75,7 @@ static char *read_address(cl_device_id id)
         amd.type == TOPOLOGY_PCIE)
         return g_strdup_printf("%02x:%02x.%x", amd.bus, amd.device,
                                amd.function);
-    return NULL;
+    return nullptr;
 }
 
 static void release_buffer(void *buffer)
@@ -94,12 +94,12 @@ static struct accel *accel_new(cl_platform_id platform, cl_device_id id)
     char maker[TEXT_MAX + 1] = "", model[TEXT_MAX + 1] = "";
     cl_device_type type = CL_DEVICE_TYPE_CPU;
 
-    clGetPlatformInfo(platform, CL_PLATFORM_NAME, TEXT_MAX, maker, NULL);
+    clGetPlatformInfo(platform, CL_PLATFORM_NAME, TEXT_MAX, maker, nullptr);
     ask(id, CL_DEVICE_NAME, TEXT_MAX, model);
     ask(id, CL_DEVICE_TYPE, sizeof(type), &type);
     ask(id, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(cl_ulong), &accel->memory);
     ask(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong), &accel->largest);
-    g_autofree char *name = g_strjoin(": ", maker, model, NULL);
+    g_autofree char *name = g_strjoin(": ", maker, model, nullptr);
     accel->name = g_utf8_make_valid(name, -1);
     accel->uuid = read_uuid(id);
     accel->address = read_address(id);
@@ -117,7 +117,7 @@ static void accel_free(void *data)
 
     if (accel->mapped)
         clEnqueueUnmapMemObject(accel->queue, accel->pinned, accel->mapped, 0,
-                                NULL, NULL);
+                                nullptr, nullptr);
     if (accel->queue)
         clFinish(accel->queue);
     g_ptr_array_unref(accel->buffers);
@@ -159,7 +159,7 @@ GPtrArray *accel_list(void)
 
 static struct accel *find_by_address(const GPtrArray *list, const char *address)
 {
-    struct accel *partial = NULL;
+    struct accel *partial = nullptr;
     int partials = 0;
 
     for (guint i = 0; address && i < list->len; i++) {
@@ -172,13 +172,13 @@ static struct accel *find_by_address(const GPtrArray *list, const char *address)
         if (g_str_has_suffix(address, accel->address) && partials++ == 0)
             partial = accel;
     }
-    return partials == 1 ? partial : NULL;
+    return partials == 1 ? partial : nullptr;
 }
 
 struct accel *accel_find(const GPtrArray *list, const char *uuid,
                          const char *address, GError **error)
 {
-    g_autoptr(GString) seen = g_string_new(NULL);
+    g_autoptr(GString) seen = g_string_new(nullptr);
 
     for (guint i = 0; i < list->len; i++) {
         struct accel *accel = list->pdata[i];
@@ -214,14 +214,14 @@ static void build(struct accel *accel)
 {
     size_t size = 0;
 
-    if (clBuildProgram(accel->program, 1, &accel->id, "-w", NULL, NULL) ==
+    if (clBuildProgram(accel->program, 1, &accel->id, "-w", nullptr, nullptr) ==
         CL_SUCCESS)
         return;
     clGetProgramBuildInfo(accel->program, accel->id, CL_PROGRAM_BUILD_LOG, 0,
-                          NULL, &size);
+                          nullptr, &size);
     g_autofree char *log = g_malloc0(size + 1);
     clGetProgramBuildInfo(accel->program, accel->id, CL_PROGRAM_BUILD_LOG, size,
-                          log, NULL);
+                          log, nullptr);
     accel_fail(&accel->error, "%s: cannot compile the kernels: %s", accel->name,
                log);
 }
@@ -230,13 +230,14 @@ bool accel_open(struct accel *accel, const char *source, GError **error)
 {
     cl_int status = CL_SUCCESS;
 
-    accel->context = clCreateContext(NULL, 1, &accel->id, NULL, NULL, &status);
+    accel->context =
+        clCreateContext(nullptr, 1, &accel->id, nullptr, nullptr, &status);
     if (note(accel, "open it", status))
         accel->queue =
             clCreateCommandQueue(accel->context, accel->id, 0, &status);
     if (note(accel, "make a queue", status))
         accel->program = clCreateProgramWithSource(accel->context, 1, &source,
-                                                   NULL, &status);
+                                                   nullptr, &status);
     if (note(accel, "load the kernels", status))
         build(accel);
     return accel_wait(accel, error);
@@ -252,10 +253,10 @@ static cl_mem allocate(struct accel *accel, cl_mem_flags flags, size_t size)
                    "%zu",
                    accel->name, size, (size_t)accel->largest);
     if (accel->error)
-        return NULL;
+        return nullptr;
     cl_mem buffer =
-        clCreateBuffer(accel->context, flags, MAX(size, 1), NULL, &status);
-    return note(accel, "allocate", status) ? buffer : NULL;
+        clCreateBuffer(accel->context, flags, MAX(size, 1), nullptr, &status);
+    return note(accel, "allocate", status) ? buffer : nullptr;
 }
 
 cl_mem accel_buffer(struct accel *accel, size_t size, const void *initial)
@@ -266,7 +267,7 @@ cl_mem accel_buffer(struct accel *accel, size_t size, const void *initial)
         g_ptr_array_add(accel->buffers, buffer);
     if (initial) {
         accel_write(accel, buffer, 0, size, initial);
-        accel_wait(accel, NULL);
+        accel_wait(accel, nullptr);
     }
     return buffer;
 }
@@ -280,7 +281,7 @@ void *accel_pin(struct accel *accel, size_t size)
     if (accel->pinned)
         accel->mapped = clEnqueueMapBuffer(accel->queue, accel->pinned, CL_TRUE,
                                            CL_MAP_READ | CL_MAP_WRITE, 0, size,
-                                           0, NULL, NULL, &status);
+                                           0, nullptr, nullptr, &status);
     note(accel, "pin host memory", status);
     return accel->mapped;
 }
@@ -299,7 +300,7 @@ void accel_write(struct accel *accel, cl_mem buffer, size_t offset, size_t size,
     if (!accel->error && size > 0)
         start(accel, "write",
               clEnqueueWriteBuffer(accel->queue, buffer, CL_FALSE, offset, size,
-                                   from, 0, NULL, NULL));
+                                   from, 0, nullptr, nullptr));
 }
 
 void accel_read(struct accel *accel, cl_mem buffer, size_t offset, size_t size,
@@ -308,7 +309,7 @@ void accel_read(struct accel *accel, cl_mem buffer, size_t offset, size_t size,
     if (!accel->error && size > 0)
         start(accel, "read",
               clEnqueueReadBuffer(accel->queue, buffer, CL_FALSE, offset, size,
-                                  to, 0, NULL, NULL));
+                                  to, 0, nullptr, nullptr));
 }
 
 void accel_fill(struct accel *accel, cl_mem buffer, size_t size, cl_uint word)
@@ -316,7 +317,7 @@ void accel_fill(struct accel *accel, cl_mem buffer, size_t size, cl_uint word)
     if (!accel->error && size > 0)
         start(accel, "fill",
               clEnqueueFillBuffer(accel->queue, buffer, &word, sizeof(word), 0,
-                                  size, 0, NULL, NULL));
+                                  size, 0, nullptr, nullptr));
 }
 
 static cl_kernel find_kernel(struct accel *accel, const char *name)
@@ -346,8 +347,8 @@ void accel_run(struct accel *accel, const char *name, size_t items,
              clSetKernelArg(kernel, i, arguments[i].size, arguments[i].value));
     if (!accel->error)
         start(accel, "run a kernel",
-              clEnqueueNDRangeKernel(accel->queue, kernel, 1, NULL, &rounded,
-                                     &group, 0, NULL, NULL));
+              clEnqueueNDRangeKernel(accel->queue, kernel, 1, nullptr, &rounded,
+                                     &group, 0, nullptr, nullptr));
 }
 
 bool accel_wait(struct accel *accel, GError **error)

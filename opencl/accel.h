@@ -9,7 +9,6 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <glib.h>
-#include <stdbool.h>
 
 #define ACCEL_ERROR (accel_error_quark())
 GQuark accel_error_quark(void);
@@ -42,10 +41,7 @@ struct accel_argument {
     const void *value;
 };
 
-#define ACCEL_ARGUMENT(variable)                                               \
-    {                                                                          \
-        sizeof(variable), &(variable)                                          \
-    }
+#define ACCEL_ARGUMENT(variable) {sizeof(variable), &(variable)}
 
 /* Sets the error and returns false. */
 bool accel_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
@@ -80,7 +76,7 @@ void accel_read(struct accel *accel, cl_mem buffer, size_t offset, size_t size,
                 void *to);
 void accel_fill(struct accel *accel, cl_mem buffer, size_t size, cl_uint word);
 
-/* The items are rounded up to whole groups. The arguments end with {0}. */
+/* The items are rounded up to whole groups. The arguments end with {}. */
 void accel_run(struct accel *accel, const char *name, size_t items,
                const struct accel_argument *arguments);
 

@@ -19,10 +19,13 @@ enum {
     WRONG_RESULT = 1, /* an error code */
 };
 
-#define CHURN_CONSTANT (-1.9F)
-#define LONG_ENOUGH 0.02 /* seconds, for a launch to cost nothing beside it */
+constexpr float CHURN_CONSTANT = -1.9F;
+/* In seconds: a launch costs nothing beside it. */
+constexpr double LONG_ENOUGH = 0.02;
 
-extern const char gauge_kernels[];
+static const char kernels[] = {
+#embed "gauge.cl"
+    , 0};
 
 struct gauge {
     struct accel *accel;
@@ -87,9 +90,8 @@ static bool paint_device(struct gauge *gauge, size_t words, GError **error)
 {
     gauge->key++;
     accel_run(gauge->accel, "paint", words,
-              (struct accel_argument[]){ACCEL_ARGUMENT(gauge->near),
-                                        ACCEL_ARGUMENT(gauge->key),
-                                        {0}});
+              (struct accel_argument[]){
+                  ACCEL_ARGUMENT(gauge->near), ACCEL_ARGUMENT(gauge->key), {}});
     return accel_wait(gauge->accel, error);
 }
 
@@ -113,7 +115,7 @@ static bool inspect_device(struct gauge *gauge, cl_mem buffer, size_t words,
               (struct accel_argument[]){ACCEL_ARGUMENT(buffer),
                                         ACCEL_ARGUMENT(gauge->key),
                                         ACCEL_ARGUMENT(gauge->wrong),
-                                        {0}});
+                                        {}});
     accel_read(gauge->accel, gauge->wrong, 0, sizeof(wrong), &wrong);
     return accel_wait(gauge->accel, error) && judge(wrong, words, error);
 }
@@ -133,7 +135,7 @@ static bool try_arithmetic(struct gauge *gauge, size_t words, double *seconds,
                                         ACCEL_ARGUMENT(seeds),
                                         ACCEL_ARGUMENT(rounds),
                                         ACCEL_ARGUMENT(constant),
-                                        {0}});
+                                        {}});
     if (!stop(gauge, began, seconds, error))
         return false;
     accel_read(gauge->accel, gauge->near, 0, words * sizeof(cl_uint),
@@ -152,9 +154,8 @@ static bool try_memory(struct gauge *gauge, size_t words, double *seconds,
         return false;
     const double began = accel_clock();
     accel_run(gauge->accel, "copy", words / 4,
-              (struct accel_argument[]){ACCEL_ARGUMENT(gauge->near),
-                                        ACCEL_ARGUMENT(gauge->far),
-                                        {0}});
+              (struct accel_argument[]){
+                  ACCEL_ARGUMENT(gauge->near), ACCEL_ARGUMENT(gauge->far), {}});
     return stop(gauge, began, seconds, error) &&
            inspect_device(gauge, gauge->far, words, error);
 }
@@ -273,7 +274,7 @@ static json_t *measure(struct gauge *gauge, const struct figure *figure,
         words = MIN(words * 4, most);
     }
     g_prefix_error(error, "%s: ", figure->what);
-    return NULL;
+    return nullptr;
 }
 
 static bool measure_all(struct accel *accel, json_t *results, GError **error)
@@ -281,12 +282,12 @@ static bool measure_all(struct accel *accel, json_t *results, GError **error)
     const size_t room = MIN(accel->memory / 8, accel->largest) / MIB * MIB;
     struct gauge gauge = {.accel = accel, .size = CLAMP(room, MIB, BUFFER_MAX)};
 
-    if (!accel_open(accel, gauge_kernels, error))
+    if (!accel_open(accel, kernels, error))
         return false;
     gauge.host = accel_pin(accel, gauge.size);
-    gauge.near = accel_buffer(accel, gauge.size, NULL);
-    gauge.far = accel_buffer(accel, gauge.size, NULL);
-    gauge.wrong = accel_buffer(accel, sizeof(cl_uint), NULL);
+    gauge.near = accel_buffer(accel, gauge.size, nullptr);
+    gauge.far = accel_buffer(accel, gauge.size, nullptr);
+    gauge.wrong = accel_buffer(accel, sizeof(cl_uint), nullptr);
     for (int seed = 0; seed < SEEDS; seed++)
         gauge.churned[seed] = churn(seed);
     if (!accel_wait(accel, error))
@@ -318,7 +319,7 @@ static bool run(json_t *report, GError **error)
 int main(void)
 {
     json_t *report = json_pack("{s{}}", "figures");
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     const bool ok = run(report, &error);
 
     if (!ok && error->code == WRONG_RESULT) {

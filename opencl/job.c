@@ -8,14 +8,14 @@
 
 static const char *address_of(const json_t *map, const char *uuid)
 {
-    const json_t *device = NULL;
+    const json_t *device = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(map, "devices"), i, device)
         if (g_strcmp0(json_string_value(json_object_get(device, "uuid")),
                       uuid) == 0)
             return json_string_value(json_object_get(device, "address"));
-    return NULL;
+    return nullptr;
 }
 
 GPtrArray *accel_of_job(const GPtrArray *list, GError **error)
@@ -23,7 +23,7 @@ GPtrArray *accel_of_job(const GPtrArray *list, GError **error)
     const char *text = g_getenv(GPUS_VARIABLE);
     const char *path = g_getenv("HOTGRES_MAP");
     g_auto(GStrv) uuids = g_strsplit(text ? text : "", ",", -1);
-    json_t *map = path ? json_load_file(path, 0, NULL) : NULL;
+    json_t *map = path ? json_load_file(path, 0, nullptr) : nullptr;
     GPtrArray *own = g_ptr_array_new();
 
     for (char **uuid = uuids; own && *uuid; uuid++) {

@@ -21,9 +21,9 @@ struct gres_node *grant_node(enum device_class class)
 
     snprintf(path, sizeof(path), PLUGIN_DIR "/gres_%s.so", class_names[class]);
     void *plugin = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    __typeof__(&hotgres_gres_node) get =
-        plugin ? dlsym(plugin, "hotgres_gres_node") : NULL;
-    struct gres_node *node = get ? get() : NULL;
+    typeof(&hotgres_gres_node) get =
+        plugin ? dlsym(plugin, "hotgres_gres_node") : nullptr;
+    struct gres_node *node = get ? get() : nullptr;
 
     if (plugin)
         dlclose(plugin);
@@ -37,13 +37,13 @@ int grant_patience(const struct gres_node *node)
 
 json_t *grant_device(const json_t *go, int slot)
 {
-    json_t *device = NULL;
+    json_t *device = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(go, "devices"), i, device)
         if (json_integer_value(json_object_get(device, "slot")) == slot)
             return device;
-    return NULL;
+    return nullptr;
 }
 
 const char *grant_uuid(const json_t *go, int slot)
@@ -70,16 +70,16 @@ static json_t *ask(const struct gres_node *node,
 {
     const int fd = net_connect_unix(AGENT_SOCKET, err);
     struct wire *wire =
-        fd < 0 ? NULL : wire_new(fd, WIRE_CLIENT, node->munge_socket, err);
+        fd < 0 ? nullptr : wire_new(fd, WIRE_CLIENT, node->munge_socket, err);
 
     if (!wire)
-        return NULL;
+        return nullptr;
     wire_send(wire, build_question(request));
     json_t *answer = wire_wait(wire, deadline, err);
     if (answer && wire_peer(wire) != 0) {
         err_set(err, "the answer came from uid %u, not root", wire_peer(wire));
         json_decref(answer);
-        answer = NULL;
+        answer = nullptr;
     }
     wire_free(wire);
     return answer;
@@ -101,18 +101,18 @@ json_t *grant_wait(const struct gres_node *node,
                    const struct grant_request *request, struct err *err)
 {
     const int64_t deadline = net_now() + request->seconds * INT64_C(1000);
-    json_t *answer = NULL;
+    json_t *answer = nullptr;
 
     while (!(answer = ask(node, request, deadline, err))) {
         if (net_now() + RETRY_MS >= deadline) {
             err_prefix(
                 err, "no word from hotgres-agent in %d s: ", request->seconds);
-            return NULL;
+            return nullptr;
         }
-        poll(NULL, 0, RETRY_MS);
+        poll(nullptr, 0, RETRY_MS);
     }
     if (check_answer(answer, request->slots, err))
         return answer;
     json_decref(answer);
-    return NULL;
+    return nullptr;
 }

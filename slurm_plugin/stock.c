@@ -13,17 +13,17 @@ static void *stock;
 
 void *stock_symbol(const char *name)
 {
-    void *symbol = stock ? dlsym(stock, name) : NULL;
+    void *symbol = stock ? dlsym(stock, name) : nullptr;
 
     if (!symbol)
         fatal("hotgres: " STOCK_DIR "/" STOCK_FILE " has no %s", name);
     return symbol;
 }
 
-__attribute__((constructor)) static void open_stock(void)
+[[gnu::constructor]] static void open_stock(void)
 {
     stock = dlopen(STOCK_DIR "/" STOCK_FILE, RTLD_LAZY);
-    const uint32_t *running = stock ? dlsym(stock, "plugin_version") : NULL;
+    const uint32_t *running = stock ? dlsym(stock, "plugin_version") : nullptr;
     /* What Slurm will read, rather than a constant folded into the code. */
     const uint32_t built = *(const volatile uint32_t *)&plugin_version;
 
@@ -37,7 +37,7 @@ __attribute__((constructor)) static void open_stock(void)
                     SLURM_VERSION_MICRO(*running));
 }
 
-__attribute__((destructor)) static void close_stock(void)
+[[gnu::destructor]] static void close_stock(void)
 {
     if (stock)
         dlclose(stock);

@@ -9,9 +9,9 @@ void *stock_symbol(const char *name);
 #ifdef NO_STOCK /* Slurm has none, so this plugin brings a plain one */
 #define STOCK(function)                                                        \
     ({                                                                         \
-        extern __typeof__(function) plain_##function;                          \
+        extern typeof(function) plain_##function;                              \
         plain_##function;                                                      \
     })
 #else
-#define STOCK(function) ((__typeof__(&function))stock_symbol(#function))
+#define STOCK(function) ((typeof(&function))stock_symbol(#function))
 #endif

@@ -36,7 +36,7 @@ static const char *bridge_fault(const json_t *link)
     if (g_strcmp0(json_string_value(json_object_get(port, "state")),
                   "forwarding") != 0)
         return "the bridge does not forward on it";
-    return NULL;
+    return nullptr;
 }
 
 /* Lets the frames for one end pass, and notes its cable under its address. */
@@ -68,14 +68,14 @@ static void add_direction(const struct circuit *circuit, int to,
 static bool remove_entries(const json_t *wanted, struct err *err)
 {
     g_autoptr(json_t) found = tool_read_json("bridge -json fdb show", err);
-    g_autoptr(GString) script = g_string_new(NULL);
-    json_t *entry = NULL;
+    g_autoptr(GString) script = g_string_new(nullptr);
+    json_t *entry = nullptr;
     size_t i = 0;
 
     json_array_foreach (found, i, entry) {
-        const char *mac = NULL;
-        const char *port = NULL;
-        const char *master = NULL;
+        const char *mac = nullptr;
+        const char *port = nullptr;
+        const char *master = nullptr;
         int vlan = 0;
 
         if (json_unpack(entry, "{s:s, s:s, s:s, s?i}", "mac", &mac, "ifname",
@@ -91,17 +91,16 @@ static bool remove_entries(const json_t *wanted, struct err *err)
     return found && tool_feed("bridge -force -batch -", script, err);
 }
 
-static bool bridge_apply(const struct table *table, G_GNUC_UNUSED json_t *links,
-                         struct err *err)
+static bool bridge_apply(const struct table *table, json_t *, struct err *err)
 {
-    g_autoptr(GString) elements = g_string_new(NULL);
-    g_autoptr(GString) entries = g_string_new(NULL);
+    g_autoptr(GString) elements = g_string_new(nullptr);
+    g_autoptr(GString) entries = g_string_new(nullptr);
     g_autoptr(json_t) wanted = json_object();
 
     for (size_t i = 0; i < 2 * table->circuit_count; i++)
         add_direction(&table->circuits[i / 2], (int)(i % 2), elements, entries,
                       wanted);
-    return tool_set_filter("bridge", elements->len ? filter : NULL, elements,
+    return tool_set_filter("bridge", elements->len ? filter : nullptr, elements,
                            err) &&
            remove_entries(wanted, err) && shaper_apply(table, err) &&
            tool_feed("bridge -force -batch -", entries, err);

@@ -35,7 +35,7 @@ static const char *node_fault(const json_t *link)
 {
     return json_object_get(link, "master")
                ? "it is a port of a bridge or a bond"
-               : NULL;
+               : nullptr;
 }
 
 static void add_elements(const struct circuit *circuit, int end,
@@ -84,10 +84,10 @@ static bool is_port(const char *name, const json_t *link)
 /* Removes the ports that do not have the wanted parent, from `links` too. */
 static bool remove_ports(json_t *links, const json_t *wanted, struct err *err)
 {
-    g_autoptr(GString) script = g_string_new(NULL);
+    g_autoptr(GString) script = g_string_new(nullptr);
     g_autoptr(json_t) found = json_copy(links);
-    const char *name = NULL;
-    json_t *link = NULL;
+    const char *name = nullptr;
+    json_t *link = nullptr;
 
     json_object_foreach (found, name, link) {
         const char *parent = parent_in(link) ? parent_in(link) : "";
@@ -135,8 +135,8 @@ static void add_port(const struct circuit *circuit, int end,
 static bool node_apply(const struct table *table, json_t *links,
                        struct err *err)
 {
-    g_autoptr(GString) elements = g_string_new(NULL);
-    g_autoptr(GString) script = g_string_new(NULL);
+    g_autoptr(GString) elements = g_string_new(nullptr);
+    g_autoptr(GString) script = g_string_new(nullptr);
     g_autoptr(json_t) wanted = json_object();
 
     for (size_t i = 0; i < 2 * table->circuit_count; i++) {
@@ -149,7 +149,7 @@ static bool node_apply(const struct table *table, json_t *links,
                                 json_string(parent_of(circuit, end)));
     }
     if (!remove_ports(links, wanted, err) ||
-        !tool_set_filter("inet", elements->len ? filter : NULL, elements,
+        !tool_set_filter("inet", elements->len ? filter : nullptr, elements,
                          err) ||
         !shaper_apply(table, err))
         return false;

@@ -32,7 +32,7 @@ static void start_next(struct programmer *programmer);
 const struct switch_driver *switch_driver_of(const struct conf_bridge *conf)
 {
     static const struct switch_driver *const drivers[] = {
-        [CONF_DRIVER_NONE] = NULL,
+        [CONF_DRIVER_NONE] = nullptr,
         [CONF_DRIVER_BRIDGE] = &bridge_driver,
     };
 
@@ -41,7 +41,7 @@ const struct switch_driver *switch_driver_of(const struct conf_bridge *conf)
 
 static const char *find_fault(const struct job *job, const json_t *link)
 {
-    json_t *flag = NULL;
+    json_t *flag = nullptr;
     size_t i = 0;
 
     if (!link)
@@ -57,7 +57,7 @@ static bool apply(void *block, struct err *err)
     struct job *job = block;
     g_autoptr(json_t) list = tool_read_json("ip -details -json link show", err);
     g_autoptr(json_t) links = json_object();
-    json_t *link = NULL;
+    json_t *link = nullptr;
     size_t i = 0;
 
     if (!list)
@@ -79,7 +79,7 @@ static void on_applied(void *owner, const void *block, const char *failure)
     struct programmer *programmer = owner;
     const struct table *table = programmer->current;
     const struct job *job = block;
-    g_autofree char *text = failure ? g_utf8_make_valid(failure, -1) : NULL;
+    g_autofree char *text = failure ? g_utf8_make_valid(failure, -1) : nullptr;
     json_t *faults = json_object();
 
     for (size_t i = 0; i < table->cable_count; i++)
@@ -90,7 +90,7 @@ static void on_applied(void *owner, const void *block, const char *failure)
                        json_pack("{s:s, s:I, s:o, s:s*}", "op", "programmed",
                                  "serial", table->serial, "faults", faults,
                                  "failure", text));
-    programmer->work = NULL;
+    programmer->work = nullptr;
     g_clear_pointer(&programmer->current, table_free);
     start_next(programmer);
 }

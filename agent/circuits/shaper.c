@@ -51,7 +51,7 @@ static GPtrArray *words_after(const char *command, const char *start,
     g_autofree char *text = tool_read(command, err);
 
     if (!text)
-        return NULL;
+        return nullptr;
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     GPtrArray *words = g_ptr_array_new_with_free_func(g_free);
     for (char **line = lines; *line; line++) {
@@ -67,19 +67,19 @@ static bool remove_classes(GString *script, const struct cable *cable,
                            GHashTable *wanted, struct err *err)
 {
     g_autofree char *command =
-        g_strconcat("tc class show dev ", cable->name, NULL);
+        g_strconcat("tc class show dev ", cable->name, nullptr);
     g_autoptr(GPtrArray) found =
         words_after(command, "class htb " SHAPER_HANDLE, err);
 
     for (guint i = 0; found && i < found->len; i++) {
-        const int class = (int)strtol(found->pdata[i], NULL, 16);
+        const int class = (int)strtol(found->pdata[i], nullptr, 16);
 
         if (class >= CLASS_FIRST && !g_hash_table_contains(wanted, &class))
             g_string_append_printf(
                 script, "class delete dev %s classid " SHAPER_CLASS_FORMAT "\n",
                 cable->name, class);
     }
-    return found != NULL;
+    return found != nullptr;
 }
 
 /* Takes the cable off the list of interfaces with a queue, if it needs one. */
@@ -87,8 +87,8 @@ static bool shape(GString *script, const struct table *table,
                   const struct cable *cable, GPtrArray *queued, struct err *err)
 {
     g_autoptr(GHashTable) wanted =
-        g_hash_table_new_full(g_int_hash, g_int_equal, g_free, NULL);
-    g_autoptr(GString) classes = g_string_new(NULL);
+        g_hash_table_new_full(g_int_hash, g_int_equal, g_free, nullptr);
+    g_autoptr(GString) classes = g_string_new(nullptr);
     guint at = 0;
 
     for (size_t i = 0; !cable->fault && i < table->circuit_count; i++) {
@@ -122,7 +122,7 @@ static bool shape(GString *script, const struct table *table,
 
 bool shaper_apply(const struct table *table, struct err *err)
 {
-    g_autoptr(GString) script = g_string_new(NULL);
+    g_autoptr(GString) script = g_string_new(nullptr);
     g_autoptr(GPtrArray) queued =
         words_after("tc qdisc show", "qdisc htb " SHAPER_HANDLE " dev ", err);
 

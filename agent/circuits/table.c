@@ -10,8 +10,8 @@
 
 static bool read_cables(struct table *table, json_t *cables, struct err *err)
 {
-    const char *name = NULL;
-    json_t *value = NULL;
+    const char *name = nullptr;
+    json_t *value = nullptr;
 
     table->cables = g_new0(struct cable, json_object_size(cables));
     json_object_foreach (cables, name, value) {
@@ -21,7 +21,7 @@ static bool read_cables(struct table *table, json_t *cables, struct err *err)
             bandwidth > RATE_MAX)
             return err_set(err, "a cable has no valid name or bandwidth");
         table->cables[table->cable_count++] =
-            (struct cable){name, bandwidth, NULL};
+            (struct cable){name, bandwidth, nullptr};
     }
     return true;
 }
@@ -51,8 +51,8 @@ static bool read_circuit(struct table *table, json_t *entry, struct err *err)
     json_int_t number = 0;
     json_int_t rate = 0;
     json_int_t uid = 0;
-    json_t *toward[2] = {0};
-    const char *address = NULL;
+    json_t *toward[2] = {};
+    const char *address = nullptr;
     struct in_addr first;
 
     if (json_unpack_ex(entry, &error, 0, "{s:I, s:I, s:I, s:s, s:[oo]}",
@@ -73,8 +73,8 @@ static bool read_circuit(struct table *table, json_t *entry, struct err *err)
 
 static bool read_table(struct table *table, struct err *err)
 {
-    json_t *cables = NULL;
-    json_t *circuits = NULL;
+    json_t *cables = nullptr;
+    json_t *circuits = nullptr;
 
     if (json_unpack(table->message, "{s:I, s:o, s:o}", "serial", &table->serial,
                     "cables", &cables, "circuits", &circuits) != 0 ||
@@ -102,7 +102,7 @@ struct table *table_new(json_t *message, struct err *err)
         return table;
     err_prefix(err, "circuits: ");
     table_free(table);
-    return NULL;
+    return nullptr;
 }
 
 void table_free(struct table *table)

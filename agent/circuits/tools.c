@@ -18,35 +18,35 @@ static void set_up(void *input)
 static char *run(const char *command, int *input, struct err *err)
 {
     g_auto(GStrv) words = g_strsplit(command, " ", -1);
-    g_autoptr(GError) error = NULL;
-    g_autofree char *complaint = NULL;
-    g_autofree char *output = NULL;
+    g_autoptr(GError) error = nullptr;
+    g_autofree char *complaint = nullptr;
+    g_autofree char *output = nullptr;
     int status = 0;
 
-    if (!g_spawn_sync(NULL, words, NULL, G_SPAWN_SEARCH_PATH, set_up, input,
-                      &output, &complaint, &status, &error)) {
+    if (!g_spawn_sync(nullptr, words, nullptr, G_SPAWN_SEARCH_PATH, set_up,
+                      input, &output, &complaint, &status, &error)) {
         err_set(err, "%s", error->message);
-        return NULL;
+        return nullptr;
     }
     if (status == 0)
         return g_steal_pointer(&output);
     err_set(err, "%s failed: %.*s", words[0], (int)strcspn(complaint, "\n"),
             complaint);
-    return NULL;
+    return nullptr;
 }
 
 char *tool_read(const char *command, struct err *err)
 {
-    return run(command, NULL, err);
+    return run(command, nullptr, err);
 }
 
 json_t *tool_read_json(const char *command, struct err *err)
 {
     g_autofree char *raw = tool_read(command, err);
     /* An alias of an interface may be any bytes. */
-    g_autofree char *text = raw ? g_utf8_make_valid(raw, -1) : NULL;
+    g_autofree char *text = raw ? g_utf8_make_valid(raw, -1) : nullptr;
     json_error_t error;
-    json_t *value = text ? json_loads(text, 0, &error) : NULL;
+    json_t *value = text ? json_loads(text, 0, &error) : nullptr;
 
     if (text && !value)
         err_set(err, "%s printed no JSON: %s", command, error.text);
@@ -55,7 +55,7 @@ json_t *tool_read_json(const char *command, struct err *err)
 
 bool tool_feed(const char *command, const GString *script, struct err *err)
 {
-    g_autofree char *output = NULL;
+    g_autofree char *output = nullptr;
 
     if (script->len == 0)
         return true;
@@ -67,13 +67,13 @@ bool tool_feed(const char *command, const GString *script, struct err *err)
         output = run(command, &input, err);
     if (input >= 0)
         close(input);
-    return output != NULL;
+    return output != nullptr;
 }
 
 bool tool_set_filter(const char *family, const char *declarations,
                      const GString *commands, struct err *err)
 {
-    g_autoptr(GString) script = g_string_new(NULL);
+    g_autoptr(GString) script = g_string_new(nullptr);
 
     g_string_printf(script, "add table %s hotgres\ndelete table %s hotgres\n",
                     family, family);

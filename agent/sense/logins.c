@@ -5,8 +5,6 @@
  */
 #include "agent/sense/logins.h"
 
-#include <stdbool.h>
-
 #define LOGIND "org.freedesktop.login1"
 
 enum {
@@ -15,16 +13,16 @@ enum {
 
 GDBusConnection *logins_connect(GDBusSignalCallback changed, GError **error)
 {
-    GDBusConnection *bus = g_bus_get_sync(G_BUS_TYPE_SYSTEM, NULL, error);
+    GDBusConnection *bus = g_bus_get_sync(G_BUS_TYPE_SYSTEM, nullptr, error);
 
     if (!bus)
-        return NULL;
-    g_dbus_connection_signal_subscribe(bus, LOGIND, NULL, NULL, NULL, NULL,
-                                       G_DBUS_SIGNAL_FLAGS_NONE, changed, NULL,
-                                       NULL);
+        return nullptr;
+    g_dbus_connection_signal_subscribe(bus, LOGIND, nullptr, nullptr, nullptr,
+                                       nullptr, G_DBUS_SIGNAL_FLAGS_NONE,
+                                       changed, nullptr, nullptr);
     g_dbus_connection_signal_subscribe(
         bus, "org.freedesktop.DBus", "org.freedesktop.DBus", "NameOwnerChanged",
-        NULL, LOGIND, G_DBUS_SIGNAL_FLAGS_NONE, changed, NULL, NULL);
+        nullptr, LOGIND, G_DBUS_SIGNAL_FLAGS_NONE, changed, nullptr, nullptr);
     return bus;
 }
 
@@ -64,14 +62,14 @@ static GVariant *call(GDBusConnection *bus, const char *path,
 {
     return g_dbus_connection_call_sync(
         bus, LOGIND, path, interface, method, arguments, G_VARIANT_TYPE(type),
-        G_DBUS_CALL_FLAGS_NONE, CALL_MS, NULL, error);
+        G_DBUS_CALL_FLAGS_NONE, CALL_MS, nullptr, error);
 }
 
 /* A session may end between the listing and the question. */
 static int count_one(GDBusConnection *bus, const char *path, bool owners,
                      GError **error)
 {
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
     g_autoptr(GVariant) reply =
         call(bus, path, "org.freedesktop.DBus.Properties", "GetAll",
              g_variant_new("(s)", LOGIND ".Session"), "(a{sv})", &failure);
@@ -90,17 +88,17 @@ int logins_count(GDBusConnection *bus, uid_t owner, GError **error)
 {
     g_autoptr(GVariant) reply =
         call(bus, "/org/freedesktop/login1", LOGIND ".Manager", "ListSessions",
-             NULL, "(a(susso))", error);
-    g_autoptr(GVariantIter) sessions = NULL;
-    const char *path = NULL;
+             nullptr, "(a(susso))", error);
+    g_autoptr(GVariantIter) sessions = nullptr;
+    const char *path = nullptr;
     guint32 uid = 0;
     int count = 0;
 
     if (!reply)
         return -1;
     g_variant_get(reply, "(a(susso))", &sessions);
-    while (g_variant_iter_next(sessions, "(&su&s&s&o)", NULL, &uid, NULL, NULL,
-                               &path)) {
+    while (g_variant_iter_next(sessions, "(&su&s&s&o)", nullptr, &uid, nullptr,
+                               nullptr, &path)) {
         const int one = count_one(bus, path, uid == owner, error);
 
         if (one < 0)

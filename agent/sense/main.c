@@ -16,12 +16,12 @@ static guint look;
 
 static json_t *read_question(void)
 {
-    g_autofree char *line = NULL;
+    g_autofree char *line = nullptr;
     size_t size = 0;
 
     if (getline(&line, &size, stdin) < 0)
         exit(EXIT_SUCCESS);
-    return json_loads(line, 0, NULL);
+    return json_loads(line, 0, nullptr);
 }
 
 static void answer(json_t *message)
@@ -35,19 +35,17 @@ static void answer(json_t *message)
 
 static gboolean tell_logins(void *unused);
 
-static void
-on_signal(G_GNUC_UNUSED GDBusConnection *connection,
-          G_GNUC_UNUSED const char *sender, G_GNUC_UNUSED const char *path,
-          G_GNUC_UNUSED const char *interface, G_GNUC_UNUSED const char *name,
-          G_GNUC_UNUSED GVariant *arguments, G_GNUC_UNUSED void *data)
+static void on_signal(GDBusConnection *, const char *, const char *,
+                      const char *, const char *, GVariant *, void *)
 {
     if (!look)
-        look = g_idle_add_full(G_PRIORITY_DEFAULT, tell_logins, NULL, NULL);
+        look =
+            g_idle_add_full(G_PRIORITY_DEFAULT, tell_logins, nullptr, nullptr);
 }
 
-static gboolean tell_logins(G_GNUC_UNUSED void *unused)
+static gboolean tell_logins(void *)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     g_clear_handle_id(&look, g_source_remove);
     if (!bus)
@@ -59,29 +57,27 @@ static gboolean tell_logins(G_GNUC_UNUSED void *unused)
     return G_SOURCE_REMOVE;
 }
 
-static gboolean on_question(G_GNUC_UNUSED int fd,
-                            G_GNUC_UNUSED GIOCondition condition,
-                            G_GNUC_UNUSED void *data)
+static gboolean on_question(int, GIOCondition, void *)
 {
     g_autoptr(json_t) question = read_question();
 
     owner = (uid_t)json_integer_value(json_object_get(question, "owner"));
-    tell_logins(NULL);
+    tell_logins(nullptr);
     return G_SOURCE_CONTINUE;
 }
 
-G_GNUC_NORETURN static void serve_logins(void)
+[[noreturn]] static void serve_logins(void)
 {
     /* A question that waited in a buffer would not wake the loop. */
-    setbuf(stdin, NULL);
-    g_unix_fd_add(STDIN_FILENO, G_IO_IN | G_IO_HUP, on_question, NULL);
+    setbuf(stdin, nullptr);
+    g_unix_fd_add(STDIN_FILENO, G_IO_IN | G_IO_HUP, on_question, nullptr);
     for (;;)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, TRUE);
 }
 
-G_GNUC_NORETURN static void serve_usage(const char *root)
+[[noreturn]] static void serve_usage(const char *root)
 {
-    struct usage last = {0};
+    struct usage last = {};
 
     for (;;) {
         g_autoptr(json_t) question = read_question();

@@ -32,7 +32,7 @@ struct element *element_find(const struct core *core, const char *name)
 
     return vertex >= 0 && core->circuits->elements[vertex].circuits
                ? &core->circuits->elements[vertex]
-               : NULL;
+               : nullptr;
 }
 
 void element_join(struct core *core, struct element *element, struct peer *peer)
@@ -49,9 +49,9 @@ void element_leave(struct core *core, struct element *element)
 {
     if (!element)
         return;
-    element->peer = NULL;
+    element->peer = nullptr;
     element->sent = element->done = element->retry = 0;
-    text_set(&element->problem, NULL);
+    text_set(&element->problem, nullptr);
     core->circuits->network->vertices[element->vertex].down = true;
 }
 
@@ -69,8 +69,9 @@ static json_t *table_entry(const struct core *core, int vertex,
         "{s:i, s:I, s:I, s:o, s:[s?s?]}", "number", circuit->number, "rate",
         (json_int_t)circuit->plan->rate, "uid", circuit->plan->run->uid,
         "address", circuit_address(core, circuit, 0), "toward",
-        at > 0 ? element_port(core, vertex, path->links[at - 1]) : NULL,
-        at < path->hops ? element_port(core, vertex, path->links[at]) : NULL);
+        at > 0 ? element_port(core, vertex, path->links[at - 1]) : nullptr,
+        at < path->hops ? element_port(core, vertex, path->links[at])
+                        : nullptr);
 }
 
 static void send_table(struct core *core, struct element *element)
@@ -118,7 +119,7 @@ static bool note_faults(struct core *core, const struct element *element,
         const int side = side_of(core, element->vertex, link);
         struct link_use *use = &core->circuits->network->links[link];
         const char *port = element_port(core, element->vertex, link);
-        const char *fault = use->cable ? text_of(faults, port) : NULL;
+        const char *fault = use->cable ? text_of(faults, port) : nullptr;
 
         use->down[side] = fault;
         any = any || fault;
@@ -163,7 +164,7 @@ bool element_programmed(struct core *core, struct peer *peer, json_t *message,
     struct element *element = peer->element;
     const char *failure = text_of(message, "failure");
     json_int_t serial = 0;
-    json_t *faults = NULL;
+    json_t *faults = nullptr;
 
     if (!peer_unpack(message, err, "{s:I, s:o}", "serial", &serial, "faults",
                      &faults))
@@ -207,10 +208,10 @@ const char *plan_obstacle(const struct core *core, const struct plan *plan)
             return g_intern_string(text);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct handler switch_handlers[] = {
     {"programmed", element_programmed},
-    {NULL, NULL},
+    {nullptr, nullptr},
 };

@@ -134,7 +134,7 @@ static void enter(struct core *core, struct circuit *circuit, bool present)
 static char *write_path(const struct core *core, const struct path *path)
 {
     const struct topo *topo = core->conf->topo;
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
     int vertices[TOPO_HOPS_MAX + 1];
 
     path_vertices(topo, path, vertices);
@@ -184,8 +184,8 @@ void plan_drop(struct core *core, struct plan *plan)
         offers_wake(core);
     g_ptr_array_set_size(plan->circuits, 0);
     if (plan->run) {
-        plan->run->plan = NULL;
-        plan->run = NULL;
+        plan->run->plan = nullptr;
+        plan->run = nullptr;
         g_rc_box_release(plan);
     }
     g_rc_box_release_full(plan, plan_clear);
@@ -236,7 +236,7 @@ static bool read_path(const struct core *core, const char *text,
 void circuits_restore(struct core *core, const json_t *row)
 {
     const char *name = text_of(row, "run");
-    struct run *run = name ? g_hash_table_lookup(core->runs, name) : NULL;
+    struct run *run = name ? g_hash_table_lookup(core->runs, name) : nullptr;
     const json_int_t number = number_of(row, "number");
     const int devices[] = {(int)number_of(row, "first_device"),
                            (int)number_of(row, "second_device")};

@@ -156,7 +156,7 @@ static bool lay(struct network *network, struct path *path, int64_t rate)
 const struct path *network_route(struct network *network, struct path *paths,
                                  int count, int64_t rate)
 {
-    int order[SHAPE_LINKS_MAX] = {0};
+    int order[SHAPE_LINKS_MAX] = {};
 
     for (int i = 0; i < count; i++)
         order[i] = i;
@@ -166,7 +166,7 @@ const struct path *network_route(struct network *network, struct path *paths,
         while (laid < count && lay(network, &paths[order[laid]], rate))
             laid++;
         if (laid == count)
-            return NULL;
+            return nullptr;
         for (int i = 0; i < laid; i++)
             network_take(network, &paths[order[i]], rate, -1);
         const int failed = order[laid];

@@ -29,7 +29,7 @@ static const char *name_of(const struct core *core, int vertex)
 json_t *circuits_map(const struct core *core, const struct hold *hold)
 {
     const struct plan *plan = hold->run->plan;
-    json_t *list = plan ? json_array() : NULL;
+    json_t *list = plan ? json_array() : nullptr;
 
     for (guint i = 0; plan && i < 2 * plan->circuits->len; i++) {
         const struct circuit *circuit = plan->circuits->pdata[i / 2];
@@ -115,7 +115,7 @@ json_t *circuits_list(struct core *core, struct peer *peer, json_int_t job)
 
     for (GTreeNode *node = core->circuits
                                ? g_tree_node_first(core->circuits->by_number)
-                               : NULL;
+                               : nullptr;
          node; node = g_tree_node_next(node)) {
         const struct circuit *circuit = g_tree_node_value(node);
         const struct run *run = circuit->plan->run;

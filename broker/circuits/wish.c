@@ -19,8 +19,8 @@ static const char *text_for(const struct wishes *wishes, enum wish wish)
 }
 
 static bool parse_bandwidth(struct core *core, const char *text,
-                            const struct wishes *wishes,
-                            G_GNUC_UNUSED void **value, struct err *err)
+                            const struct wishes *wishes, void **,
+                            struct err *err)
 {
     int64_t rate = 0;
 
@@ -40,7 +40,7 @@ static bool parse_topology(struct core *core, const char *text,
                            struct err *err)
 {
     const char *bandwidth = text_for(wishes, WISH_BANDWIDTH);
-    struct request request = {0};
+    struct request request = {};
     struct err ignored; /* the other wish tells of it */
 
     if (!shape_parse(text, &request.shape, err))
@@ -84,7 +84,7 @@ static bool check_links(struct core *core, const struct request *request,
     const int64_t room =
         MIN((int64_t)MAX(size->nodes, 1) * CIRCUITS_PER_NODE_MAX,
             circuits_most(core));
-    int degrees[SHAPE_DEVICES_MAX] = {0};
+    int degrees[SHAPE_DEVICES_MAX] = {};
     int least = INT_MAX;
     int most = 0;
 

@@ -62,7 +62,7 @@ static json_t *read_tables(struct store *store, GError **error)
         json_object_set_new(tables, store_tables[table].name, json_array());
     return store->driver->load(store, collect, tables, error)
                ? g_steal_pointer(&tables)
-               : NULL;
+               : nullptr;
 }
 
 static bool report(const struct cli *cli, const char *done,
@@ -91,7 +91,7 @@ static bool run_backup(struct cli *cli, GError **error)
         return false;
     g_autoptr(open_store) store =
         store_open(&cli->conf->broker, STORE_TO_READ, error);
-    g_autoptr(json_t) tables = store ? read_tables(store, error) : NULL;
+    g_autoptr(json_t) tables = store ? read_tables(store, error) : nullptr;
     if (!tables)
         return failed(error);
     g_autoptr(json_t) backup =
@@ -108,7 +108,7 @@ static bool run_backup(struct cli *cli, GError **error)
 
 static bool has_tables(const json_t *tables)
 {
-    json_t *row = NULL;
+    json_t *row = nullptr;
     size_t i = 0;
 
     for (enum store_table table = 0; table < STORE_TABLES; table++) {
@@ -129,12 +129,12 @@ static json_t *read_backup(const char *path, GError **error)
         json_integer_value(json_object_get(backup, "format"));
 
     if (!store_check_format(path, format, STORE_TO_HOLD, error))
-        return NULL;
+        return nullptr;
     if (format > 0 && has_tables(json_object_get(backup, "tables")))
         return g_steal_pointer(&backup);
     cli_fail(error, CLI_FAILED, "%s is not a backup: %s", path,
              backup ? "it lacks the store's tables" : wrong.text);
-    return NULL;
+    return nullptr;
 }
 
 /* Leases and wiring have moved on since, and stale ones could cost a running
@@ -145,7 +145,7 @@ static void forget_the_moment(json_t *tables)
     g_autoptr(json_t) unknown =
         json_pack("{ss si si sn sn sn sn}", "wiring", "unplugged", "ours", 0,
                   "dirty", 1, "node", "port", "address", "boot");
-    json_t *row = NULL;
+    json_t *row = nullptr;
     size_t i = 0;
 
     json_array_clear(rows_of(tables, STORE_LEASE));
@@ -160,14 +160,14 @@ static void forget_the_moment(json_t *tables)
 static bool become_broker(const struct conf_broker *conf, GError **error)
 {
     const struct passwd *user =
-        geteuid() == 0 && !conf->database_file ? getpwnam(conf->user) : NULL;
+        geteuid() == 0 && !conf->database_file ? getpwnam(conf->user) : nullptr;
 
     umask(S_IRWXG | S_IRWXO);
     if (!user)
         return true;
     if ((mkdir(conf->state_dir, S_IRWXU) == 0 &&
          lchown(conf->state_dir, user->pw_uid, user->pw_gid) != 0) ||
-        setgroups(0, NULL) != 0 || setgid(user->pw_gid) != 0 ||
+        setgroups(0, nullptr) != 0 || setgid(user->pw_gid) != 0 ||
         setuid(user->pw_uid) != 0)
         return cli_fail(error, CLI_FAILED, "cannot act as %s: %s", conf->user,
                         g_strerror(errno));
@@ -189,7 +189,7 @@ static bool await_vacancy(struct store *store, GError **error)
 
 static void add_changes(GArray *changes, const json_t *tables, bool remove)
 {
-    json_t *row = NULL;
+    json_t *row = nullptr;
     size_t i = 0;
 
     for (enum store_table table = 0; table < STORE_TABLES; table++)
@@ -253,8 +253,8 @@ const struct cli_command restore_command = {
     .options =
         (const GOptionEntry[]){
             {"force", 0, 0, G_OPTION_ARG_NONE, &force,
-             "Replace what the store holds", NULL},
-            {0},
+             "Replace what the store holds", nullptr},
+            {},
         },
     .run = run_restore,
 };

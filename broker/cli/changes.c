@@ -80,11 +80,12 @@ static bool change_one(const struct change *change, size_t index,
     const int seconds =
         CLIENT_PATIENCE +
         (change->node ? broker->detach_timeout + broker->attach_timeout : 0);
-    json_t *request = json_pack(
-        "{ss ss? ss* ss* so* so*}", "op", change->op, "device",
-        record_text(json_array_get(change->devices, index), "name"), "node",
-        change->node, "reason", reason, "dry_run", dry_run ? json_true() : NULL,
-        "unplug", unplug ? json_true() : NULL);
+    json_t *request =
+        json_pack("{ss ss? ss* ss* so* so*}", "op", change->op, "device",
+                  record_text(json_array_get(change->devices, index), "name"),
+                  "node", change->node, "reason", reason, "dry_run",
+                  dry_run ? json_true() : nullptr, "unplug",
+                  unplug ? json_true() : nullptr);
     g_autoptr(json_t) done =
         client_ask(change->cli, request, "done", seconds, error);
     json_t *device = json_object_get(done, "device");
@@ -138,7 +139,7 @@ static char *progress(const json_t *devices)
             list_add(jobs, job);
     }
     if (json_array_size(left) == 0)
-        return NULL;
+        return nullptr;
     g_autofree char *names = words_fold(left);
     g_autofree char *ids = output_text(jobs);
     const bool busy = json_array_size(jobs) > 0;
@@ -152,9 +153,9 @@ static bool wait_until_out(const struct change *change, int seconds,
                            GError **error)
 {
     const int64_t began = g_get_monotonic_time();
-    g_autofree char *told = NULL;
+    g_autofree char *told = nullptr;
 
-    for (char *news = NULL; (news = progress(change->devices));) {
+    for (char *news = nullptr; (news = progress(change->devices));) {
         if (g_strcmp0(news, told) != 0)
             output_line(stderr, "%s", news);
         g_free(told);
@@ -179,7 +180,7 @@ static void print_outcome(const struct change *change)
 {
     g_autoptr(json_t) document =
         json_pack("{sO sO*}", "devices", change->devices, "plan",
-                  dry_run ? change->plan : NULL);
+                  dry_run ? change->plan : nullptr);
 
     if (change->cli->json) {
         output_json(document);
@@ -212,14 +213,14 @@ static bool change_all(const struct change *change, int seconds, GError **error)
 static bool run_change(struct cli *cli, const char *op, GError **error)
 {
     const char *names = cli->arguments[0];
-    const char *node = names ? cli->arguments[1] : NULL;
-    g_auto(GStrv) nodes = NULL;
+    const char *node = names ? cli->arguments[1] : nullptr;
+    g_auto(GStrv) nodes = nullptr;
     int seconds = 0;
 
     if (!names == !filter.enclosures)
         return cli_fail(error, CLI_USAGE,
                         "%s takes either DEVICES or --enclosure", op);
-    if (reason && !g_utf8_validate(reason, -1, NULL))
+    if (reason && !g_utf8_validate(reason, -1, nullptr))
         return cli_fail(error, CLI_USAGE, "the reason is not UTF-8");
     if ((timeout && !words_duration(timeout, &seconds, error)) ||
         !client_open(cli, error) ||
@@ -230,7 +231,7 @@ static bool run_change(struct cli *cli, const char *op, GError **error)
     g_autoptr(json_t) steps = json_array();
     g_autoptr(json_t) devices = names ? records_named(cli, names, error)
                                       : records_matching(cli, &filter, error);
-    const struct change change = {cli, op, nodes ? *nodes : NULL, devices,
+    const struct change change = {cli, op, nodes ? *nodes : nullptr, devices,
                                   steps};
     return devices && change_all(&change, seconds, error);
 }
@@ -241,7 +242,7 @@ bool change_quietly(struct cli *cli, const char *op, const char *device,
     if (!client_open(cli, error))
         return false;
     g_autoptr(json_t) devices = json_pack("[{ss}]", "name", device);
-    const struct change change = {cli, op, node, devices, NULL};
+    const struct change change = {cli, op, node, devices, nullptr};
     reason = (char *)why;
     unplug = strcmp(op, "drain") == 0;
     return change_one(&change, 0, error) &&
@@ -286,16 +287,16 @@ static bool run_unpin(struct cli *cli, GError **error)
     CLI_TEXT("enclosure", 'e', &filter.enclosures,                             \
              "All the devices of these enclosures", "NAMES")
 
-static const GOptionEntry change_options[] = {CHANGE_OPTIONS, {0}};
+static const GOptionEntry change_options[] = {CHANGE_OPTIONS, {}};
 static const GOptionEntry resume_options[] = {
-    CHANGE_OPTIONS, ENCLOSURE_OPTION, {0}};
+    CHANGE_OPTIONS, ENCLOSURE_OPTION, {}};
 static const GOptionEntry drain_options[] = {
     CHANGE_OPTIONS,
     ENCLOSURE_OPTION,
     CLI_FLAG("wait", 'W', &waits, "Return once no job has them"),
     CLI_FLAG("unplug", 0, &unplug, "Wait, and take them out of their nodes"),
     CLI_TEXT("timeout", 0, &timeout, "Wait at most this long", "TIME"),
-    {0},
+    {},
 };
 
 const struct cli_command drain_command = {

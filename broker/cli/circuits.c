@@ -21,23 +21,23 @@ static char *format_programmed(const json_t *value)
 }
 
 static const struct column circuit_columns[] = {
-    {"JOB", "job", SCOLS_FL_RIGHT, NULL},
-    {"DEVICES", "indices", 0, NULL},
+    {"JOB", "job", SCOLS_FL_RIGHT, nullptr},
+    {"DEVICES", "indices", 0, nullptr},
     {"RATE", "rate", SCOLS_FL_RIGHT, format_rate},
     {"STATE", "programmed", 0, format_programmed},
-    {"PORTS", "ports", 0, NULL},
-    {"ADDRESSES", "addresses", 0, NULL},
-    {"PATH", "path", 0, NULL},
-    {0},
+    {"PORTS", "ports", 0, nullptr},
+    {"ADDRESSES", "addresses", 0, nullptr},
+    {"PATH", "path", 0, nullptr},
+    {},
 };
 
 static const struct column cable_columns[] = {
-    {"CABLE", "ends", 0, NULL},
+    {"CABLE", "ends", 0, nullptr},
     {"BANDWIDTH", "bandwidth", SCOLS_FL_RIGHT, format_rate},
     {"RESERVED", "reserved", SCOLS_FL_RIGHT, format_rate},
-    {"CIRCUITS", "circuits", SCOLS_FL_RIGHT, NULL},
-    {"PROBLEM", "problem", SCOLS_FL_NOEXTREMES, NULL},
-    {0},
+    {"CIRCUITS", "circuits", SCOLS_FL_RIGHT, nullptr},
+    {"PROBLEM", "problem", SCOLS_FL_NOEXTREMES, nullptr},
+    {},
 };
 
 static bool run_circuits(struct cli *cli, GError **error)
@@ -53,8 +53,8 @@ static bool run_circuits(struct cli *cli, GError **error)
     g_autoptr(json_t) records =
         client_gather(cli,
                       json_pack("{s:s, s:o*}", "op", op, "job",
-                                word ? json_integer(job) : NULL),
-                      op, NULL, error);
+                                word ? json_integer(job) : nullptr),
+                      op, nullptr, error);
     if (records)
         format_list(cli->json, op, cables ? cable_columns : circuit_columns,
                     records);
@@ -71,7 +71,7 @@ const struct cli_command circuits_command = {
         (const GOptionEntry[]){
             CLI_FLAG("cables", 0, &cables,
                      "Show each cable's bandwidth, and what is reserved"),
-            {0},
+            {},
         },
     .run = run_circuits,
 };

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 
 #include "common/conf.h"
 #include "common/wire.h"
@@ -44,13 +43,9 @@ struct cli_command {
 /* Entries of `options`. A text is read as a file name, so that it is taken as
  * UTF-8 in any locale. */
 #define CLI_TEXT(name, letter, target, help, value)                            \
-    {                                                                          \
-        name, letter, 0, G_OPTION_ARG_FILENAME, target, help, value            \
-    }
+    {name, letter, 0, G_OPTION_ARG_FILENAME, target, help, value}
 #define CLI_FLAG(name, letter, target, help)                                   \
-    {                                                                          \
-        name, letter, 0, G_OPTION_ARG_NONE, target, help, NULL                 \
-    }
+    {name, letter, 0, G_OPTION_ARG_NONE, target, help, nullptr}
 
 /* A move, a resume, or a drain that unplugs and waits, for another command's
  * use. The node is NULL but for a move. */

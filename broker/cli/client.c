@@ -9,8 +9,7 @@
 #include "common/paths.h"
 #include "common/seek.h"
 
-static bool unreachable(const struct cli *cli, const char *cause,
-                        GError **error)
+static bool no_broker(const struct cli *cli, const char *cause, GError **error)
 {
     if (!cli->host)
         return cli_fail(error, CLI_UNREACHABLE, "%s", cause);
@@ -60,10 +59,10 @@ bool client_open(struct cli *cli, GError **error)
 
     cli->host = host ? broker->standby : broker->host;
     if (fd < 0 && broker->standby)
-        cli->host = NULL; /* the cause names both */
+        cli->host = nullptr; /* the cause names both */
     if (fd >= 0)
         cli->wire = wire_new(fd, WIRE_CLIENT, broker->munge_socket, &err);
-    return cli->wire || unreachable(cli, err.text, error);
+    return cli->wire || no_broker(cli, err.text, error);
 }
 
 static bool check_answer(const struct cli *cli, const json_t *answer,
@@ -75,7 +74,7 @@ static bool check_answer(const struct cli *cli, const json_t *answer,
     if (!conf_is_root_or(cli->conf->broker.user, wire_peer(cli->wire))) {
         err_set(&err, "uid %u answered, which is neither root nor %s",
                 wire_peer(cli->wire), cli->conf->broker.user);
-        return unreachable(cli, err.text, error);
+        return no_broker(cli, err.text, error);
     }
     if (strcmp(wire_op(answer), "error") == 0 && refusal)
         return cli_fail(error, CLI_FAILED, "%s", refusal);
@@ -94,10 +93,10 @@ json_t *client_ask(struct cli *cli, json_t *request, const char *op,
     g_autoptr(json_t) answer =
         wire_wait(cli->wire, net_now() + seconds * 1000L, &err);
     if (!answer)
-        unreachable(cli, err.text, error);
+        no_broker(cli, err.text, error);
     else if (check_answer(cli, answer, op, error))
         return g_steal_pointer(&answer);
-    return NULL;
+    return nullptr;
 }
 
 bool client_ask_parts(struct cli *cli, json_t *request, const char *op,

@@ -27,49 +27,49 @@ static char *format_bench(const json_t *bench)
 
 /* The default ones come first, in the order of a brief row. */
 static const struct column list_columns[] = {
-    {"NAME", "name", 0, NULL},
-    {"TYPE", "type", 0, NULL},
-    {"STATE", "state", 0, NULL},
-    {"HOST", "host", 0, NULL},
-    {"JOBS", "jobs", 0, NULL},
-    {"REASON", "reason", SCOLS_FL_NOEXTREMES, NULL},
+    {"NAME", "name", 0, nullptr},
+    {"TYPE", "type", 0, nullptr},
+    {"STATE", "state", 0, nullptr},
+    {"HOST", "host", 0, nullptr},
+    {"JOBS", "jobs", 0, nullptr},
+    {"REASON", "reason", SCOLS_FL_NOEXTREMES, nullptr},
     {"USERS", "uids", 0, format_users},
     {"SINCE", "since", 0, format_time},
-    {"PIN", "pin", 0, NULL},
-    {"CLASS", "class", 0, NULL},
-    {"UUID", "uuid", 0, NULL},
-    {"FABRIC", "fabric", 0, NULL},
-    {"ENCLOSURE", "enclosure", 0, NULL},
-    {"PEERS", "peer_group", 0, NULL},
-    {"ID", "id", 0, NULL},
-    {"SLOT", "slot", 0, NULL},
-    {"ADDRESS", "address", 0, NULL},
+    {"PIN", "pin", 0, nullptr},
+    {"CLASS", "class", 0, nullptr},
+    {"UUID", "uuid", 0, nullptr},
+    {"FABRIC", "fabric", 0, nullptr},
+    {"ENCLOSURE", "enclosure", 0, nullptr},
+    {"PEERS", "peer_group", 0, nullptr},
+    {"ID", "id", 0, nullptr},
+    {"SLOT", "slot", 0, nullptr},
+    {"ADDRESS", "address", 0, nullptr},
     {"LINK", "link", 0, format_link},
     {"ATTRIBUTES", "attributes", SCOLS_FL_NOEXTREMES, format_attributes},
 };
 
 static const struct column show_columns[] = {
-    {"Name", "name", 0, NULL},
-    {"Class", "class", 0, NULL},
-    {"Type", "type", 0, NULL},
-    {"UUID", "uuid", 0, NULL},
-    {"State", "state", 0, NULL},
+    {"Name", "name", 0, nullptr},
+    {"Class", "class", 0, nullptr},
+    {"Type", "type", 0, nullptr},
+    {"UUID", "uuid", 0, nullptr},
+    {"State", "state", 0, nullptr},
     {"Since", "since", 0, format_time},
-    {"Reason", "reason", 0, NULL},
-    {"Fabric", "fabric", 0, NULL},
-    {"Fabric id", "id", 0, NULL},
-    {"Enclosure", "enclosure", 0, NULL},
-    {"Peer group", "peer_group", 0, NULL},
-    {"Host", "host", 0, NULL},
-    {"Pinned to", "pin", 0, NULL},
-    {"PCI address", "address", 0, NULL},
+    {"Reason", "reason", 0, nullptr},
+    {"Fabric", "fabric", 0, nullptr},
+    {"Fabric id", "id", 0, nullptr},
+    {"Enclosure", "enclosure", 0, nullptr},
+    {"Peer group", "peer_group", 0, nullptr},
+    {"Host", "host", 0, nullptr},
+    {"Pinned to", "pin", 0, nullptr},
+    {"PCI address", "address", 0, nullptr},
     {"PCIe link", "link", 0, format_link},
     {"Measured", "bench", 0, format_bench},
-    {"Slot", "slot", 0, NULL},
-    {"Jobs", "jobs", 0, NULL},
+    {"Slot", "slot", 0, nullptr},
+    {"Jobs", "jobs", 0, nullptr},
     {"Users", "uids", 0, format_users},
     {"Attributes", "attributes", 0, format_attributes},
-    {0},
+    {},
 };
 
 /* Any other column is an attribute, which only the broker's answer can tell. */
@@ -77,12 +77,12 @@ static struct column *choose_columns(GError **error)
 {
     static const char usual[] = "name,type,state,host,jobs,reason";
     const bool adds = output && *output == '+';
-    g_autofree char *text = adds ? g_strjoin(",", usual, output + 1, NULL)
+    g_autofree char *text = adds ? g_strjoin(",", usual, output + 1, nullptr)
                                  : g_strdup(output ? output : usual);
     g_auto(GStrv) words = words_hostlist(text, error);
 
     if (!words)
-        return NULL;
+        return nullptr;
     GArray *columns = g_array_new(TRUE, TRUE, sizeof(struct column));
     for (char **word = words; *word; word++) {
         g_autofree char *title = g_ascii_strup(*word, -1);
@@ -99,15 +99,15 @@ static struct column *choose_columns(GError **error)
 static const char **column_names(const json_t *records)
 {
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
-    const char *name = NULL;
-    const json_t *value = NULL;
+    const char *name = nullptr;
+    const json_t *value = nullptr;
 
     for (size_t i = 0; i < G_N_ELEMENTS(list_columns); i++)
         g_hash_table_add(names, (char *)list_columns[i].title);
     FOR_JSON (record, records)
         json_object_foreach (json_object_get(record, "attributes"), name, value)
             g_hash_table_add(names, (char *)name);
-    return (const char **)g_hash_table_get_keys_as_array(names, NULL);
+    return (const char **)g_hash_table_get_keys_as_array(names, nullptr);
 }
 
 /* Copies each attribute that has a column into its record, under the title. */
@@ -117,7 +117,7 @@ static bool lift_attributes(struct column *columns, const json_t *records,
     for (struct column *column = columns; column->title; column++) {
         g_autofree char *word = g_ascii_strdown(column->title, -1);
         g_autofree const char **names =
-            column->key ? NULL : column_names(records);
+            column->key ? nullptr : column_names(records);
 
         if (column->key)
             continue;
@@ -171,7 +171,7 @@ static bool run_show(struct cli *cli, GError **error)
 {
     g_autoptr(json_t) found = client_open(cli, error)
                                   ? records_named(cli, cli->arguments[0], error)
-                                  : NULL;
+                                  : nullptr;
 
     if (!found)
         return false;
@@ -196,7 +196,7 @@ static const GOptionEntry list_options[] = {
              "NAMES"),
     CLI_TEXT("output", 'o', &output, "These columns; a leading + adds them",
              "COLUMNS"),
-    {0},
+    {},
 };
 
 const struct cli_command list_command = {

@@ -34,7 +34,7 @@ static hwloc_obj_t find_function(hwloc_topology_t topology,
     const char *here =
         hwloc_obj_get_info_by_name(hwloc_get_root_obj(topology), "HostName");
 
-    for (hwloc_obj_t os = NULL; (os = hwloc_get_next_osdev(topology, os));) {
+    for (hwloc_obj_t os = nullptr; (os = hwloc_get_next_osdev(topology, os));) {
         const char *uuid = hwloc_obj_get_info_by_name(os, "NVIDIAUUID");
 
         if (uuid && record_is(record, "uuid", uuid))
@@ -42,7 +42,7 @@ static hwloc_obj_t find_function(hwloc_topology_t topology,
     }
     if (!host || !here || !address || !g_str_has_prefix(here, host) ||
         !strchr(".", here[strlen(host)]))
-        return NULL;
+        return nullptr;
     return hwloc_get_pcidev_by_busidstring(topology, address);
 }
 
@@ -161,14 +161,14 @@ static void survey(struct survey *s, const json_t *records)
         find_cliques(s);
         hwloc_distances_release(s->topology, s->links);
     }
-    s->links = NULL;
+    s->links = nullptr;
     find_cliques(s);
-    s->devices = NULL;
+    s->devices = nullptr;
 }
 
 json_t *discover_groups(const json_t *records, const char *file, GError **error)
 {
-    struct survey s = {0};
+    struct survey s = {};
 
     if (hwloc_topology_init(&s.topology) != 0)
         g_error("out of memory");

@@ -42,9 +42,9 @@ char *format_users(const json_t *uids)
 
 char *format_states(const json_t *states)
 {
-    GString *text = g_string_new(NULL);
-    const char *state = NULL;
-    const json_t *count = NULL;
+    GString *text = g_string_new(nullptr);
+    const char *state = nullptr;
+    const json_t *count = nullptr;
 
     json_object_foreach ((json_t *)states, state, count)
         if (json_integer_value(count) > 0)
@@ -55,9 +55,9 @@ char *format_states(const json_t *states)
 
 char *format_attributes(const json_t *attributes)
 {
-    GString *text = g_string_new(NULL);
-    const char *name = NULL;
-    const json_t *value = NULL;
+    GString *text = g_string_new(nullptr);
+    const char *name = nullptr;
+    const json_t *value = nullptr;
 
     json_object_foreach ((json_t *)attributes, name, value) {
         g_autofree char *shown =
@@ -73,29 +73,29 @@ char *format_attributes(const json_t *attributes)
 
 const struct column event_columns[] = {
     {"TIME", "time", 0, format_time},
-    {"ACTION", "action", 0, NULL},
-    {"DEVICE", "device", 0, NULL},
-    {"NODE", "node", 0, NULL},
-    {"JOB", "job", 0, NULL},
+    {"ACTION", "action", 0, nullptr},
+    {"DEVICE", "device", 0, nullptr},
+    {"NODE", "node", 0, nullptr},
+    {"JOB", "job", 0, nullptr},
     {"USER", "uid", 0, format_users},
-    {"REASON", "reason", SCOLS_FL_NOEXTREMES, NULL},
-    {0},
+    {"REASON", "reason", SCOLS_FL_NOEXTREMES, nullptr},
+    {},
 };
 
 const struct column type_columns[] = {
-    {"FABRIC", "fabric", 0, NULL},
-    {"CLASS", "class", 0, NULL},
-    {"TYPE", "type", 0, NULL},
-    {"TOTAL", "total", SCOLS_FL_RIGHT, NULL},
+    {"FABRIC", "fabric", 0, nullptr},
+    {"CLASS", "class", 0, nullptr},
+    {"TYPE", "type", 0, nullptr},
+    {"TOTAL", "total", SCOLS_FL_RIGHT, nullptr},
     {"STATES", "states", 0, format_states},
-    {0},
+    {},
 };
 
 const struct column waiting_columns[] = {
-    {"WAITING JOBS", "jobs", SCOLS_FL_RIGHT, NULL},
-    {"DEVICES", "devices", SCOLS_FL_RIGHT, NULL},
-    {"TYPE", "type", 0, NULL},
-    {0},
+    {"WAITING JOBS", "jobs", SCOLS_FL_RIGHT, nullptr},
+    {"DEVICES", "devices", SCOLS_FL_RIGHT, nullptr},
+    {"TYPE", "type", 0, nullptr},
+    {},
 };
 
 void format_table(const struct column *columns, const json_t *records)

@@ -2,8 +2,6 @@
 /* New text for one value, in the form that Slurm's commands would print. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "broker/cli/output.h"
 
 char *format_time(const json_t *seconds);

@@ -23,18 +23,18 @@ static char *format_up(const json_t *value)
 }
 
 static const struct column broker_columns[] = {
-    {"Broker", "version", 0, NULL},
+    {"Broker", "version", 0, nullptr},
     {"slurmctld", "controller", 0, format_connected},
     {"Agents", "agents", 0, format_agents},
-    {0},
+    {},
 };
 
 static const struct column fabric_columns[] = {
-    {"FABRIC", "name", 0, NULL},
-    {"DRIVER", "driver", 0, NULL},
+    {"FABRIC", "name", 0, nullptr},
+    {"DRIVER", "driver", 0, nullptr},
     {"STATE", "up", 0, format_up},
-    {"REASON", "reason", SCOLS_FL_NOEXTREMES, NULL},
-    {0},
+    {"REASON", "reason", SCOLS_FL_NOEXTREMES, nullptr},
+    {},
 };
 
 static bool run_info(struct cli *cli, GError **error)

@@ -42,7 +42,7 @@ static char *overview(void)
 
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         g_autofree char *usage =
-            g_strjoin(" ", commands[i]->name, commands[i]->arguments, NULL);
+            g_strjoin(" ", commands[i]->name, commands[i]->arguments, nullptr);
 
         g_string_append_printf(text, "\n  %-24s%s", usage,
                                commands[i]->summary);
@@ -54,17 +54,17 @@ static bool parse(GOptionContext *context, struct cli *cli, char ***words,
                   GError **error)
 {
     gboolean version = FALSE;
-    g_autoptr(GError) wrong = NULL;
+    g_autoptr(GError) wrong = nullptr;
     const GOptionEntry common[] = {
-        {"json", 0, 0, G_OPTION_ARG_NONE, &cli->json, "Print JSON", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &cli->json, "Print JSON", nullptr},
         {"config", 'f', 0, G_OPTION_ARG_FILENAME, &cli->conf_path,
          "Read FILE instead of the installed hotgres.conf", "FILE"},
         {"version", 'V', 0, G_OPTION_ARG_NONE, &version, "Print the version",
-         NULL},
-        {0},
+         nullptr},
+        {},
     };
 
-    g_option_context_add_main_entries(context, common, NULL);
+    g_option_context_add_main_entries(context, common, nullptr);
     if (!g_option_context_parse_strv(context, words, &wrong))
         return cli_fail(error, CLI_USAGE, "%s", wrong->message);
     if (version) {
@@ -93,9 +93,9 @@ static const struct cli_command *find_command(struct cli *cli, char ***words,
                  "3 broker unreachable.");
     g_option_context_set_strict_posix(context, true);
     if (!parse(context, cli, words, error))
-        return NULL;
+        return nullptr;
     const char *name = (*words)[1];
-    const char *names[G_N_ELEMENTS(commands) + 1] = {0};
+    const char *names[G_N_ELEMENTS(commands) + 1] = {};
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         names[i] = commands[i]->name;
         if (g_strcmp0(names[i], name) == 0)
@@ -105,7 +105,7 @@ static const struct cli_command *find_command(struct cli *cli, char ***words,
         words_unknown(error, CLI_USAGE, "command", name, names);
     else
         cli_fail(error, CLI_USAGE, "a command is needed");
-    return NULL;
+    return nullptr;
 }
 
 static bool check_arguments(const struct cli_command *command, char **given,
@@ -119,7 +119,7 @@ static bool check_arguments(const struct cli_command *command, char **given,
         return cli_fail(error, CLI_USAGE, "%s takes %s", command->name,
                         *wanted ? command->arguments : "no arguments");
     for (size_t i = 0; given[i]; i++)
-        if (!*given[i] || !g_utf8_validate(given[i], -1, NULL))
+        if (!*given[i] || !g_utf8_validate(given[i], -1, nullptr))
             return cli_fail(error, CLI_USAGE, "%s is empty or not UTF-8",
                             wanted[i]);
     return true;
@@ -130,15 +130,15 @@ static bool run_command(const struct cli_command *command, struct cli *cli,
 {
     g_autoptr(GOptionContext) context =
         g_option_context_new(command->arguments);
-    g_autofree char *name = g_strconcat("hotgres ", command->name, NULL);
+    g_autofree char *name = g_strconcat("hotgres ", command->name, nullptr);
     g_autofree char *examples =
-        g_strconcat("Examples:\n", command->examples, NULL);
+        g_strconcat("Examples:\n", command->examples, nullptr);
 
     g_set_prgname(name);
     g_option_context_set_summary(context, command->summary);
     g_option_context_set_description(context, examples);
     if (command->options)
-        g_option_context_add_main_entries(context, command->options, NULL);
+        g_option_context_add_main_entries(context, command->options, nullptr);
     if (!parse(context, cli, words, error))
         return false;
     cli->arguments = *words + 2;
@@ -148,11 +148,11 @@ static bool run_command(const struct cli_command *command, struct cli *cli,
            command->run(cli, error);
 }
 
-int main(G_GNUC_UNUSED int argc, char **argv)
+int main(int, char **argv)
 {
     g_auto(GStrv) words = g_strdupv(argv);
-    g_autoptr(GError) error = NULL;
-    struct cli cli = {0};
+    g_autoptr(GError) error = nullptr;
+    struct cli cli = {};
 
     setlocale(LC_ALL, "");
     g_set_prgname("hotgres");

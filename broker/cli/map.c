@@ -10,7 +10,7 @@
 #include "contrib/libhotgres/hotgres.h"
 
 #define LIBRARY "libhotgres.so.0"
-#define CALL(name) ((__typeof__(&name))dlsym(library, #name))
+#define CALL(name) ((typeof(&name))dlsym(library, #name))
 
 static void *library;
 
@@ -20,37 +20,37 @@ static char *format_rate(const json_t *rate)
 }
 
 static const struct column rank_columns[] = {
-    {"RANK", "rank", SCOLS_FL_RIGHT, NULL},
-    {"HOST", "host", 0, NULL},
-    {"DEVICES", "devices", 0, NULL},
-    {0},
+    {"RANK", "rank", SCOLS_FL_RIGHT, nullptr},
+    {"HOST", "host", 0, nullptr},
+    {"DEVICES", "devices", 0, nullptr},
+    {},
 };
 
 static const struct column device_columns[] = {
-    {"DEVICE", "name", 0, NULL},
-    {"HOST", "host", 0, NULL},
-    {"TYPE", "type", 0, NULL},
-    {"UUID", "uuid", 0, NULL},
-    {"PEER GROUP", "peer_group", 0, NULL},
-    {"DISTANCES", "distances", 0, NULL},
-    {0},
+    {"DEVICE", "name", 0, nullptr},
+    {"HOST", "host", 0, nullptr},
+    {"TYPE", "type", 0, nullptr},
+    {"UUID", "uuid", 0, nullptr},
+    {"PEER GROUP", "peer_group", 0, nullptr},
+    {"DISTANCES", "distances", 0, nullptr},
+    {},
 };
 
 static const struct column circuit_columns[] = {
-    {"HOST", "host", 0, NULL},
-    {"PORT", "port", 0, NULL},
-    {"FROM", "index", SCOLS_FL_RIGHT, NULL},
-    {"TO", "peer_index", SCOLS_FL_RIGHT, NULL},
-    {"PEER", "peer_host", 0, NULL},
-    {"ADDRESS", "peer_address", 0, NULL},
+    {"HOST", "host", 0, nullptr},
+    {"PORT", "port", 0, nullptr},
+    {"FROM", "index", SCOLS_FL_RIGHT, nullptr},
+    {"TO", "peer_index", SCOLS_FL_RIGHT, nullptr},
+    {"PEER", "peer_host", 0, nullptr},
+    {"ADDRESS", "peer_address", 0, nullptr},
     {"RATE", "rate", SCOLS_FL_RIGHT, format_rate},
-    {0},
+    {},
 };
 
 static const struct column ring_columns[] = {
-    {"Ring of ranks", "rank_ring", 0, NULL},
-    {"Ring of devices", "device_ring", 0, NULL},
-    {0},
+    {"Ring of ranks", "rank_ring", 0, nullptr},
+    {"Ring of devices", "device_ring", 0, nullptr},
+    {},
 };
 
 static json_t *names(const struct hotgres_map *map, const int *devices,
@@ -66,7 +66,7 @@ static json_t *names(const struct hotgres_map *map, const int *devices,
 static json_t *list_devices(const struct hotgres_job *job,
                             const struct hotgres_map *map)
 {
-    __typeof__(&hotgres_distance) distance = CALL(hotgres_distance);
+    typeof(&hotgres_distance) distance = CALL(hotgres_distance);
     json_t *list = json_array();
 
     for (int a = 0; a < map->n_devices; a++) {

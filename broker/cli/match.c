@@ -15,13 +15,13 @@ static char *rank;
 static gboolean count_only, dry_run;
 
 static const struct column match_columns[] = {
-    {"RANK", "rank", 0, NULL},
-    {"NAME", "name", 0, NULL},
-    {"TYPE", "type", 0, NULL},
-    {"STATE", "state", 0, NULL},
-    {"HOST", "host", 0, NULL},
+    {"RANK", "rank", 0, nullptr},
+    {"NAME", "name", 0, nullptr},
+    {"TYPE", "type", 0, nullptr},
+    {"STATE", "state", 0, nullptr},
+    {"HOST", "host", 0, nullptr},
     {"ATTRIBUTES", "attributes", SCOLS_FL_NOEXTREMES, format_attributes},
-    {0},
+    {},
 };
 
 static void take_matches(void *answer, json_t *part)
@@ -33,7 +33,7 @@ static void take_matches(void *answer, json_t *part)
 
 static bool run_match(struct cli *cli, GError **error)
 {
-    if (rank && !g_utf8_validate(rank, -1, NULL))
+    if (rank && !g_utf8_validate(rank, -1, nullptr))
         return cli_fail(error, CLI_USAGE, "the rank is not UTF-8");
     g_autoptr(json_t) answer = json_object();
     g_autoptr(json_t) request = json_pack(
@@ -41,7 +41,7 @@ static bool run_match(struct cli *cli, GError **error)
         count_only ? 0 : MATCHES_MAX, "wishes", wish_options[WISH_REQUIRE].name,
         cli->arguments[0], wish_options[WISH_RANK].name, rank);
 
-    if (json_dumpb(request, NULL, 0, 0) > WISHES_MAX)
+    if (json_dumpb(request, nullptr, 0, 0) > WISHES_MAX)
         return cli_fail(error, CLI_FAILED, "the expression is too long");
     if (!client_open(cli, error) ||
         !client_ask_parts(cli, json_incref(request), "matches", take_matches,
@@ -69,7 +69,7 @@ static json_t *read_settings(const char *text, GError **error)
     for (char **item = items; *item; item++)
         if (!attribute_parse(settings, *item, &err)) {
             cli_fail(error, CLI_USAGE, "%s: %s", *item, err.text);
-            return NULL;
+            return nullptr;
         }
     return g_steal_pointer(&settings);
 }
@@ -99,7 +99,7 @@ static bool run_set(struct cli *cli, GError **error)
     g_autoptr(json_t) devices =
         settings && client_open(cli, error)
             ? records_named(cli, cli->arguments[0], error)
-            : NULL;
+            : nullptr;
 
     if (!devices || !set_all(cli, devices, settings, error))
         return false;
@@ -110,12 +110,12 @@ static bool run_set(struct cli *cli, GError **error)
 static const GOptionEntry match_options[] = {
     CLI_TEXT("rank", 'r', &rank, "Put the highest of this first", "EXPR"),
     CLI_FLAG("count", 'c', &count_only, "Print only how many match"),
-    {0},
+    {},
 };
 
 static const GOptionEntry set_options[] = {
     CLI_FLAG("dry-run", 'n', &dry_run, "Check, and change nothing"),
-    {0},
+    {},
 };
 
 const struct cli_command match_command = {

@@ -3,7 +3,6 @@
  * cell; colour is used only on a terminal, and not with NO_COLOR. */
 #include "broker/cli/output.h"
 
-#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,14 +20,14 @@ static const char *const state_colours[][2] = {
 
 void output_line(FILE *file, const char *format, ...)
 {
-    g_autoptr(GString) line = g_string_new(NULL);
+    g_autoptr(GString) line = g_string_new(nullptr);
     va_list args;
 
     va_start(args, format);
     g_autofree char *raw = g_strdup_vprintf(format, args);
     va_end(args);
     g_autofree char *text = g_utf8_make_valid(raw, -1);
-    const bool utf8 = g_get_charset(NULL);
+    const bool utf8 = g_get_charset(nullptr);
     for (const char *c = text; *c; c = g_utf8_next_char(c)) {
         const gunichar letter = g_utf8_get_char(c);
 
@@ -58,7 +57,7 @@ char *output_text(const json_t *value)
         return g_strdup_printf("%.15g", json_number_value(value));
     if (json_array_size(value) == 0)
         return g_strdup("-");
-    GString *list = g_string_new(NULL);
+    GString *list = g_string_new(nullptr);
     for (size_t i = 0; i < json_array_size(value); i++) {
         g_autofree char *item = output_text(json_array_get(value, i));
 
@@ -119,7 +118,7 @@ struct libscols_line *table_add_below(struct table *table,
 void table_add(struct table *table, const json_t *records)
 {
     for (size_t row = 0; row < json_array_size(records); row++)
-        table_add_below(table, NULL, json_array_get(records, row));
+        table_add_below(table, nullptr, json_array_get(records, row));
 }
 
 void table_print(const struct table *table)

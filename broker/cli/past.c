@@ -65,7 +65,7 @@ static bool run_history(struct cli *cli, GError **error)
 {
     g_autoptr(json_t) request =
         json_pack("{ss si}", "op", "history", "last", last);
-    g_auto(GStrv) names = NULL;
+    g_auto(GStrv) names = nullptr;
     json_int_t horizon = 0;
 
     if (last < 1 || last > LAST_MAX)
@@ -77,7 +77,7 @@ static bool run_history(struct cli *cli, GError **error)
         return false;
     if (names)
         json_object_set_new(request, "nodes", list_of(names));
-    if (json_dumpb(request, NULL, 0, JSON_COMPACT) > REQUEST_MAX)
+    if (json_dumpb(request, nullptr, 0, JSON_COMPACT) > REQUEST_MAX)
         return cli_fail(error, CLI_USAGE, "name fewer devices or nodes");
     g_autoptr(json_t) events =
         client_gather(cli, json_incref(request), "events", &horizon, error);
@@ -98,12 +98,12 @@ static char *format_hours(const json_t *seconds)
 
 static const struct column usage_columns[] = {
     {"USER", "uid", 0, format_users},
-    {"ACCOUNT", "account", 0, NULL},
-    {"TYPE", "type", 0, NULL},
-    {"JOBS", "jobs", SCOLS_FL_RIGHT, NULL},
+    {"ACCOUNT", "account", 0, nullptr},
+    {"TYPE", "type", 0, nullptr},
+    {"JOBS", "jobs", SCOLS_FL_RIGHT, nullptr},
     {"DEVICE-TIME", "seconds", SCOLS_FL_RIGHT, format_duration},
     {"DEVICE-HOURS", "seconds", SCOLS_FL_RIGHT, format_hours},
-    {0},
+    {},
 };
 
 static int compare_seconds(const void *left, const void *right)
@@ -120,7 +120,7 @@ static json_t *sum_up(const json_t *shares, const char *dropped)
 {
     static const char *const sums[] = {"jobs", "seconds"};
     g_autoptr(json_t) groups = json_object();
-    g_autoptr(GList) rows = NULL;
+    g_autoptr(GList) rows = nullptr;
     json_t *sorted = json_array();
 
     FOR_JSON (share, shares) {
@@ -147,12 +147,12 @@ static json_t *sum_up(const json_t *shares, const char *dropped)
 
 static bool run_usage(struct cli *cli, GError **error)
 {
-    static const char *const groupings[] = {"both", "user", "account", NULL};
-    static const char *const dropped[] = {NULL, "account", "uid"};
+    static const char *const groupings[] = {"both", "user", "account", nullptr};
+    static const char *const dropped[] = {nullptr, "account", "uid"};
     const int grouping =
         by ? words_find(error, CLI_USAGE, "grouping", by, groupings) : 0;
     g_autoptr(json_t) request = json_pack("{ss}", "op", "usage");
-    g_auto(GStrv) names = accounts ? g_strsplit(accounts, ",", -1) : NULL;
+    g_auto(GStrv) names = accounts ? g_strsplit(accounts, ",", -1) : nullptr;
     json_int_t uid = 0;
     json_int_t horizon = 0;
 
@@ -162,7 +162,7 @@ static bool run_usage(struct cli *cli, GError **error)
     if (!start)
         json_object_set_new(
             request, "start",
-            json_integer((end ? record_number(request, "end") : time(NULL)) -
+            json_integer((end ? record_number(request, "end") : time(nullptr)) -
                          USAGE_SECONDS));
     g_autoptr(json_t) shares =
         client_gather(cli, json_incref(request), "shares", &horizon, error);
@@ -190,7 +190,7 @@ static const GOptionEntry history_options[] = {
     PAST_OPTIONS,
     CLI_TEXT("nodelist", 'w', &nodes, "On these nodes", "NODES"),
     {"last", 'n', 0, G_OPTION_ARG_INT, &last, "This many events (100)", "N"},
-    {0},
+    {},
 };
 
 const struct cli_command history_command = {
@@ -208,7 +208,7 @@ static const GOptionEntry usage_options[] = {
     PAST_OPTIONS,
     CLI_TEXT("account", 'A', &accounts, "Of these accounts", "ACCOUNTS"),
     CLI_TEXT("by", 0, &by, "Sum by user, account or both", "WHAT"),
-    {0},
+    {},
 };
 
 const struct cli_command usage_command = {

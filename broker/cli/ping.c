@@ -11,11 +11,11 @@ static char *format_up(const json_t *value)
 }
 
 static const struct column columns[] = {
-    {"PART", "part", 0, NULL},
-    {"NAME", "name", 0, NULL},
+    {"PART", "part", 0, nullptr},
+    {"NAME", "name", 0, nullptr},
     {"STATE", "up", 0, format_up},
-    {"DETAIL", "detail", SCOLS_FL_NOEXTREMES, NULL},
-    {0},
+    {"DETAIL", "detail", SCOLS_FL_NOEXTREMES, nullptr},
+    {},
 };
 
 static void add(json_t *parts, const char *part, const char *name, bool up,
@@ -43,13 +43,13 @@ static void add_agents(json_t *parts, const struct conf *conf, char **nodes,
         g_autofree char *names = words_fold(group);
 
         if (json_array_size(group) > 0)
-            add(parts, "agents", names, group_index == 0, NULL);
+            add(parts, "agents", names, group_index == 0, nullptr);
     }
 }
 
 static bool run_ping(struct cli *cli, GError **error)
 {
-    g_auto(GStrv) nodes = NULL;
+    g_auto(GStrv) nodes = nullptr;
 
     if (!client_open(cli, error) ||
         (*cli->arguments &&
@@ -59,18 +59,18 @@ static bool run_ping(struct cli *cli, GError **error)
     g_autoptr(json_t) pong = client_ping(cli, error);
     g_autofree char *took = g_strdup_printf(
         "%.1f ms", (double)(g_get_monotonic_time() - began) / 1000);
-    g_autoptr(json_t) info = pong ? client_info(cli, error) : NULL;
+    g_autoptr(json_t) info = pong ? client_info(cli, error) : nullptr;
     g_autoptr(json_t) parts = json_array();
     if (!info)
         return false;
     add(parts, "broker", cli->host, true, took);
     if (json_object_get(pong, "standby"))
         add(parts, "standby", client_other_host(cli),
-            json_is_true(json_object_get(pong, "standby")), NULL);
-    add(parts, "store", NULL, !record_text(pong, "store"),
+            json_is_true(json_object_get(pong, "standby")), nullptr);
+    add(parts, "store", nullptr, !record_text(pong, "store"),
         record_text(pong, "store"));
-    add(parts, "slurmctld", NULL,
-        json_is_true(json_object_get(info, "controller")), NULL);
+    add(parts, "slurmctld", nullptr,
+        json_is_true(json_object_get(info, "controller")), nullptr);
     FOR_JSON (fabric, json_object_get(info, "fabrics"))
         add(parts, "fabric", record_text(fabric, "name"),
             json_is_true(json_object_get(fabric, "up")),

@@ -38,7 +38,7 @@ static const char format[] =
 /* 0 for a word such as N/A. */
 static json_int_t number(const char *text)
 {
-    return CLAMP(g_ascii_strtoll(text, NULL, 10), 0, UINT32_MAX);
+    return CLAMP(g_ascii_strtoll(text, nullptr, 10), 0, UINT32_MAX);
 }
 
 /* Reads a list such as gres:gpu:a100:2 or gres/gpu=2, each `times` over. */
@@ -73,7 +73,7 @@ static json_t *read_line(const char *line)
     g_auto(GStrv) f = g_strsplit(line, "|", FIELDS);
 
     if (g_strv_length(f) != FIELDS)
-        return NULL;
+        return nullptr;
     json_t *asks = json_object();
     add_asks(asks, f[PER_JOB], 1);
     add_asks(asks, f[PER_NODE], number(f[NODE_COUNT]));
@@ -83,9 +83,9 @@ static json_t *read_line(const char *line)
         "{sI ss ss ss ss sI so? so? ss? so}", "job", number(f[JOB]), "id",
         f[ID], "user", f[USER], "state", f[STATE], "reason", f[REASON],
         "priority", number(f[PRIORITY]), "start",
-        number(f[START]) ? json_integer(number(f[START])) : NULL, "end",
-        number(f[END]) ? json_integer(number(f[END])) : NULL, "nodes",
-        *f[NODES] ? f[NODES] : NULL, "asks", asks);
+        number(f[START]) ? json_integer(number(f[START])) : nullptr, "end",
+        number(f[END]) ? json_integer(number(f[END])) : nullptr, "nodes",
+        *f[NODES] ? f[NODES] : nullptr, "asks", asks);
 }
 
 /* The caller's defaults for squeue would hide jobs. */
@@ -103,23 +103,24 @@ static char **environment(void)
 
 json_t *queue_read(const char *id, GError **error)
 {
-    g_autofree char *jobs = id ? g_strconcat("--jobs=", id, NULL) : NULL;
+    g_autofree char *jobs = id ? g_strconcat("--jobs=", id, nullptr) : nullptr;
     const char *words[] = {"squeue", "--noheader",
                            "--all",  "--sort=-p,i",
-                           format,   id ? "--states=all" : NULL,
-                           jobs,     NULL};
+                           format,   id ? "--states=all" : nullptr,
+                           jobs,     nullptr};
     g_auto(GStrv) variables = environment();
-    g_autoptr(GError) failure = NULL;
-    g_autofree char *output = NULL;
-    g_autofree char *complaint = NULL;
+    g_autoptr(GError) failure = nullptr;
+    g_autofree char *output = nullptr;
+    g_autofree char *complaint = nullptr;
     int status = 0;
 
-    if (!g_spawn_sync(NULL, (char **)words, variables, G_SPAWN_SEARCH_PATH,
-                      NULL, NULL, &output, &complaint, &status, &failure) ||
+    if (!g_spawn_sync(nullptr, (char **)words, variables, G_SPAWN_SEARCH_PATH,
+                      nullptr, nullptr, &output, &complaint, &status,
+                      &failure) ||
         (status != 0 && !strstr(complaint, "Invalid job id"))) {
         cli_fail(error, CLI_FAILED, "cannot ask squeue: %s",
                  failure ? failure->message : g_strstrip(complaint));
-        return NULL;
+        return nullptr;
     }
     g_autofree char *text = g_utf8_make_valid(output, -1);
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);

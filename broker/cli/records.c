@@ -12,7 +12,7 @@ enum {
 
 static const char *const states[] = {"free",   "attaching", "busy",
                                      "warm",   "detaching", "drained",
-                                     "failed", "owned",     NULL};
+                                     "failed", "owned",     nullptr};
 
 const char *record_text(const json_t *record, const char *key)
 {
@@ -57,7 +57,7 @@ void list_add(json_t *list, json_t *value)
 
 json_t *list_of(char *const *words)
 {
-    json_t *list = words ? json_array() : NULL;
+    json_t *list = words ? json_array() : nullptr;
 
     for (; words && *words; words++)
         json_array_append_new(list, json_string(*words));
@@ -66,8 +66,8 @@ json_t *list_of(char *const *words)
 
 json_t *records_all(struct cli *cli, GError **error)
 {
-    return client_gather(cli, json_pack("{ss}", "op", "list"), "devices", NULL,
-                         error);
+    return client_gather(cli, json_pack("{ss}", "op", "list"), "devices",
+                         nullptr, error);
 }
 
 /* The different values of a field. They are borrowed from the records. */
@@ -78,7 +78,7 @@ static const char **values_of(const json_t *records, const char *key)
     FOR_JSON (record, records)
         if (record_text(record, key))
             g_hash_table_add(values, (char *)record_text(record, key));
-    return (const char **)g_hash_table_get_keys_as_array(values, NULL);
+    return (const char **)g_hash_table_get_keys_as_array(values, nullptr);
 }
 
 /* Replaces the broker's refusal of a name by one with a suggestion. */
@@ -86,7 +86,7 @@ static void suggest(struct cli *cli, const char *name, GError **error)
 {
     if (!g_str_has_prefix((*error)->message, "there is no device"))
         return;
-    g_autoptr(json_t) all = records_all(cli, NULL);
+    g_autoptr(json_t) all = records_all(cli, nullptr);
     g_autofree const char **names = values_of(all, "name");
 
     g_clear_error(error);
@@ -99,19 +99,19 @@ json_t *records_named(struct cli *cli, const char *names, GError **error)
     g_autoptr(json_t) records = json_array();
 
     if (!words)
-        return NULL;
+        return nullptr;
     if (g_strv_length(words) > NAMED_MAX) {
         cli_fail(error, CLI_USAGE, "name at most %d devices", NAMED_MAX);
-        return NULL;
+        return nullptr;
     }
     for (char **name = words; *name; name++) {
         g_autoptr(json_t) found = client_gather(
             cli, json_pack("{ss ss}", "op", "list", "name", *name), "devices",
-            NULL, error);
+            nullptr, error);
 
         if (!found) {
             suggest(cli, *name, error);
-            return NULL;
+            return nullptr;
         }
         json_array_extend(records, found);
     }
@@ -172,8 +172,8 @@ static bool read_filter(const struct conf *conf, const struct filter *f,
 
 static bool matches(const json_t *record, json_t *wanted)
 {
-    const char *key = NULL;
-    const json_t *values = NULL;
+    const char *key = nullptr;
+    const json_t *values = nullptr;
 
     json_object_foreach (wanted, key, values) {
         const json_t *field = json_object_get(record, key);
@@ -194,7 +194,7 @@ json_t *records_matching(struct cli *cli, const struct filter *filter,
     g_autoptr(json_t) wanted = json_object();
 
     if (!all || !read_filter(cli->conf, filter, all, wanted, error))
-        return NULL;
+        return nullptr;
     json_t *records = json_array();
     FOR_JSON (record, all)
         if (matches(record, wanted))

@@ -10,7 +10,7 @@
     for (size_t item##_index = 0; item##_index < json_array_size(array);       \
          item##_index++)                                                       \
         for (json_t *item = json_array_get(array, item##_index); item;         \
-             item = NULL)
+             item = nullptr)
 
 /* These two pass over what is absent or of another kind. */
 const char *record_text(const json_t *record, const char *key);

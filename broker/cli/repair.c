@@ -7,11 +7,11 @@
 static gboolean dry_run;
 
 static const struct column difference_columns[] = {
-    {"SOURCE", "source", 0, NULL},
-    {"SUBJECT", "subject", 0, NULL},
-    {"DIFFERENCE", "difference", 0, NULL},
-    {"REMEDY", "remedy", 0, NULL},
-    {0},
+    {"SOURCE", "source", 0, nullptr},
+    {"SUBJECT", "subject", 0, nullptr},
+    {"DIFFERENCE", "difference", 0, nullptr},
+    {"REMEDY", "remedy", 0, nullptr},
+    {},
 };
 
 static void print_differences(const json_t *answer)
@@ -93,7 +93,7 @@ static bool run_fence(struct cli *cli, GError **error)
     g_auto(GStrv) nodes = words_nodes(cli->conf, cli->arguments[0], error);
     g_autoptr(json_t) document = json_pack("{s[]}", "nodes");
 
-    if (!nodes || !fence_all(cli, nodes, NULL, error) ||
+    if (!nodes || !fence_all(cli, nodes, nullptr, error) ||
         !fence_all(cli, nodes, json_object_get(document, "nodes"), error))
         return false;
     if (cli->json)
@@ -110,8 +110,8 @@ const struct cli_command reconcile_command = {
     .options =
         (const GOptionEntry[]){
             {"dry-run", 'n', 0, G_OPTION_ARG_NONE, &dry_run,
-             "Only show the differences", NULL},
-            {0},
+             "Only show the differences", nullptr},
+            {},
         },
     .run = run_reconcile,
 };
@@ -125,7 +125,7 @@ const struct cli_command fence_command = {
     .options =
         (const GOptionEntry[]){
             CLI_FLAG("dry-run", 'n', &dry_run, "Only show what would be done"),
-            {0},
+            {},
         },
     .run = run_fence,
 };

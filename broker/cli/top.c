@@ -26,7 +26,7 @@ static char *format_bar(const json_t *states)
         {"busy", "#"},      {"owned", "#"},     {"warm", "o"},
         {"attaching", ">"}, {"detaching", "<"}, {"drained", "-"},
         {"failed", "X"}};
-    GString *bar = g_string_new(NULL);
+    GString *bar = g_string_new(nullptr);
 
     for (size_t i = 0; i < G_N_ELEMENTS(signs); i++)
         for (json_int_t n = MIN(record_number(states, signs[i][0]), SLOT_MAX);
@@ -36,13 +36,13 @@ static char *format_bar(const json_t *states)
 }
 
 static const struct column node_columns[] = {
-    {"NODE", "node", 0, NULL},
+    {"NODE", "node", 0, nullptr},
     {"LOAD", "states", 0, format_bar},
     {"STATES", "states", 0, format_states},
     {"DEVICES", "devices", SCOLS_FL_NOEXTREMES, words_fold},
-    {"JOBS", "jobs", SCOLS_FL_NOEXTREMES, NULL},
+    {"JOBS", "jobs", SCOLS_FL_NOEXTREMES, nullptr},
     {"USERS", "uids", SCOLS_FL_NOEXTREMES, format_users},
-    {0},
+    {},
 };
 
 static void add_device(json_t *node, const json_t *device)
@@ -75,7 +75,7 @@ static int compare_nodes(const void *left, const void *right)
 static json_t *nodes_of(const json_t *devices)
 {
     g_autoptr(json_t) by_name = json_object();
-    g_autoptr(GList) nodes = NULL;
+    g_autoptr(GList) nodes = nullptr;
     json_t *sorted = json_array();
 
     FOR_JSON (device, devices) {
@@ -100,19 +100,19 @@ static json_t *nodes_of(const json_t *devices)
 static json_t *read_frame(struct cli *cli, GError **error)
 {
     g_autoptr(json_t) info =
-        client_open(cli, error) ? client_info(cli, error) : NULL;
-    g_autoptr(json_t) devices = info ? records_all(cli, error) : NULL;
+        client_open(cli, error) ? client_info(cli, error) : nullptr;
+    g_autoptr(json_t) devices = info ? records_all(cli, error) : nullptr;
     g_autoptr(json_t) events =
         devices
             ? client_gather(
                   cli, json_pack("{ss si}", "op", "history", "last", EVENTS),
-                  "events", NULL, error)
-            : NULL;
+                  "events", nullptr, error)
+            : nullptr;
 
-    return events ? json_pack("{sI sO so sO}", "time", (json_int_t)time(NULL),
-                              "info", info, "nodes", nodes_of(devices),
-                              "events", events)
-                  : NULL;
+    return events ? json_pack("{sI sO so sO}", "time",
+                              (json_int_t)time(nullptr), "info", info, "nodes",
+                              nodes_of(devices), "events", events)
+                  : nullptr;
 }
 
 static void print_heading(const json_t *frame)
@@ -140,7 +140,7 @@ static void print_frame(json_t *frame, bool screen)
     const json_t *waiting = json_object_get(info, "waiting");
     json_t *nodes = json_object_get(frame, "nodes");
     const size_t all = json_array_size(nodes);
-    struct winsize size = {0};
+    struct winsize size = {};
 
     if (screen && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row) {
         const int room =
@@ -170,7 +170,7 @@ static bool run_top(struct cli *cli, GError **error)
                         "--delay is from 0.1 to %d, and --iterations positive",
                         DELAY_MAX);
     for (int done = 0; (!count || done < count) && !ferror(stdout); done++) {
-        g_autoptr(GError) trouble = NULL;
+        g_autoptr(GError) trouble = nullptr;
 
         if (done)
             g_usleep((gulong)(delay * G_USEC_PER_SEC));
@@ -195,7 +195,7 @@ static const GOptionEntry options[] = {
      "SECONDS"},
     {"iterations", 'n', 0, G_OPTION_ARG_INT, &frames,
      "Stop after N frames (1 in a pipe)", "N"},
-    {0},
+    {},
 };
 
 const struct cli_command top_command = {

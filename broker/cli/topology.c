@@ -18,29 +18,29 @@ static char *format_rate(const json_t *value)
 }
 
 static const struct column group_columns[] = {
-    {"PEER GROUP", "name", 0, NULL},
-    {"KIND", "kind", 0, NULL},
+    {"PEER GROUP", "name", 0, nullptr},
+    {"KIND", "kind", 0, nullptr},
     {"DEVICES", "devices", 0, words_fold},
-    {0},
+    {},
 };
 
 static const struct column link_columns[] = {
-    {"LINK FROM", "from", 0, NULL},
-    {"PORT", "from_port", 0, NULL},
-    {"TO", "to", 0, NULL},
-    {"PORT", "to_port", 0, NULL},
+    {"LINK FROM", "from", 0, nullptr},
+    {"PORT", "from_port", 0, nullptr},
+    {"TO", "to", 0, nullptr},
+    {"PORT", "to_port", 0, nullptr},
     {"BANDWIDTH", "bandwidth", 0, format_rate},
-    {0},
+    {},
 };
 
 static const struct column columns[] = {
-    {"NAME", "name", SCOLS_FL_TREE, NULL},
-    {"TYPE", "type", 0, NULL},
-    {"STATE", "state", 0, NULL},
-    {"NODES", "host", SCOLS_FL_NOEXTREMES, NULL},
-    {"JOBS", "jobs", 0, NULL},
-    {"PIN", "pin", 0, NULL},
-    {0},
+    {"NAME", "name", SCOLS_FL_TREE, nullptr},
+    {"TYPE", "type", 0, nullptr},
+    {"STATE", "state", 0, nullptr},
+    {"NODES", "host", SCOLS_FL_NOEXTREMES, nullptr},
+    {"JOBS", "jobs", 0, nullptr},
+    {"PIN", "pin", 0, nullptr},
+    {},
 };
 
 static const char *const fills[][2] = {
@@ -160,7 +160,7 @@ static void print_tree(const json_t *fabrics)
         g_autoptr(json_t) row =
             json_pack("{ss ss ss}", "name", record_text(fabric, "name"), "type",
                       record_text(fabric, "driver"), "host", nodes);
-        struct libscols_line *root = table_add_below(table, NULL, row);
+        struct libscols_line *root = table_add_below(table, nullptr, row);
 
         FOR_JSON (enclosure, json_object_get(fabric, "enclosures")) {
             json_object_set_new(enclosure, "type", json_string("enclosure"));
@@ -272,7 +272,7 @@ static void print_graph(const struct conf *conf, const json_t *fabrics,
         draw_fabric(conf->topo, fabric, fabric_index);
     for (size_t i = 0; i < conf->node_count; i++) {
         g_autoptr(json_t) node = json_string(conf->nodes[i].name);
-        g_autofree char *name = escape(node, NULL);
+        g_autofree char *name = escape(node, nullptr);
 
         output_line(stdout,
                     "  \"node %s\" [label=\"%s\", shape=box3d, "
@@ -300,7 +300,7 @@ static bool print_discovered(const struct cli *cli, const json_t *devices,
     if (!groups)
         return false;
     if (cli->json) {
-        format_list(true, "peer_groups", NULL, groups);
+        format_list(true, "peer_groups", nullptr, groups);
         return true;
     }
     if (json_array_size(groups) == 0)
@@ -341,7 +341,7 @@ static bool run_topology(struct cli *cli, GError **error)
         return cli_fail(error, CLI_USAGE,
                         "--dot does not draw what hwloc finds");
     g_autoptr(json_t) devices =
-        client_open(cli, error) ? records_all(cli, error) : NULL;
+        client_open(cli, error) ? records_all(cli, error) : nullptr;
     if (!devices)
         return false;
     if (discover || hwloc_file)
@@ -355,7 +355,7 @@ static const GOptionEntry options[] = {
     CLI_FLAG("discover", 0, &discover,
              "Print the [peers] that hwloc finds here"),
     CLI_TEXT("hwloc", 0, &hwloc_file, "The same from lstopo's XML", "FILE"),
-    {0},
+    {},
 };
 
 const struct cli_command topology_command = {

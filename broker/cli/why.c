@@ -28,28 +28,28 @@ struct supply {
 };
 
 static const struct column holder_columns[] = {
-    {"HELD BY JOB", "id", 0, NULL},
-    {"USER", "user", 0, NULL},
-    {"NODES", "nodes", 0, NULL},
+    {"HELD BY JOB", "id", 0, nullptr},
+    {"USER", "user", 0, nullptr},
+    {"NODES", "nodes", 0, nullptr},
     {"DEVICES", "devices", SCOLS_FL_NOEXTREMES, words_fold},
     {"ENDS BY", "end", 0, format_time},
-    {0},
+    {},
 };
 
 static const struct column ahead_columns[] = {
-    {"AHEAD: JOB", "id", 0, NULL},
-    {"USER", "user", 0, NULL},
-    {"NEEDS", "needs", 0, NULL},
+    {"AHEAD: JOB", "id", 0, nullptr},
+    {"USER", "user", 0, nullptr},
+    {"NEEDS", "needs", 0, nullptr},
     {"STARTS BY", "start", 0, format_time},
-    {0},
+    {},
 };
 
 static const struct column obstacle_columns[] = {
-    {"SET ASIDE", "name", 0, NULL},
-    {"STATE", "state", 0, NULL},
-    {"PIN", "pin", 0, NULL},
-    {"REASON", "reason", SCOLS_FL_NOEXTREMES, NULL},
-    {0},
+    {"SET ASIDE", "name", 0, nullptr},
+    {"STATE", "state", 0, nullptr},
+    {"PIN", "pin", 0, nullptr},
+    {"REASON", "reason", SCOLS_FL_NOEXTREMES, nullptr},
+    {},
 };
 
 G_GNUC_PRINTF(3, 4)
@@ -89,8 +89,8 @@ static bool serves(const struct inquiry *q, const char *asked, const char *type)
 static json_int_t need_of(const struct inquiry *q, const json_t *job,
                           const char *type)
 {
-    const char *asked = NULL;
-    const json_t *count = NULL;
+    const char *asked = nullptr;
+    const json_t *count = nullptr;
     json_int_t need = 0;
 
     json_object_foreach (json_object_get(job, "asks"), asked, count)
@@ -130,9 +130,9 @@ static struct supply count_supply(const struct inquiry *q, const char *type)
 /* The type of which the job is shortest, or NULL if it asks for none. */
 static const char *scarcest_type(const struct inquiry *q)
 {
-    const char *scarcest = NULL;
-    const char *type = NULL;
-    const json_t *count = NULL;
+    const char *scarcest = nullptr;
+    const char *type = nullptr;
+    const json_t *count = nullptr;
     json_int_t worst = 0;
 
     json_object_foreach (json_object_get(q->job, "asks"), type, count) {
@@ -183,7 +183,7 @@ static json_t *part_of(const json_t *job, const char *time)
 static void find_holders(const struct inquiry *q, const char *type)
 {
     g_autoptr(json_t) held = devices_by_job(q, type);
-    g_autoptr(GList) holders = NULL;
+    g_autoptr(GList) holders = nullptr;
 
     FOR_JSON (job, q->queue) {
         g_autofree char *id = output_text(json_object_get(job, "job"));
@@ -382,22 +382,22 @@ static void add_notes(json_t *notes, const json_t *info, const json_t *pong)
 /* A broker that does not answer is an answer. */
 static void inquire(struct cli *cli, struct inquiry *q, GError **trouble)
 {
-    g_autoptr(json_t) info = *trouble ? NULL : client_info(cli, trouble);
-    g_autoptr(json_t) pong = info ? client_ping(cli, trouble) : NULL;
-    g_autoptr(json_t) devices = pong ? records_all(cli, trouble) : NULL;
+    g_autoptr(json_t) info = *trouble ? nullptr : client_info(cli, trouble);
+    g_autoptr(json_t) pong = info ? client_ping(cli, trouble) : nullptr;
+    g_autoptr(json_t) devices = pong ? records_all(cli, trouble) : nullptr;
     g_autoptr(json_t) events =
         devices ? client_gather(cli,
                                 json_pack("{ss sI si}", "op", "history", "job",
                                           record_number(q->job, "job"), "last",
                                           EVENTS),
-                                "events", NULL, trouble)
-                : NULL;
+                                "events", nullptr, trouble)
+                : nullptr;
     g_autoptr(json_t) wished =
         events ? client_ask(cli,
                             json_pack("{ss sI}", "op", "wished", "job",
                                       record_number(q->job, "job")),
                             "wished", CLIENT_PATIENCE, trouble)
-               : NULL;
+               : nullptr;
 
     q->wished = wished;
     q->devices = devices;
@@ -409,13 +409,13 @@ static void inquire(struct cli *cli, struct inquiry *q, GError **trouble)
     else if (!json_is_true(json_object_get(info, "controller")))
         explain(q, "slurmctld is not connected to the broker");
     else
-        explain(q, NULL);
+        explain(q, nullptr);
 }
 
 static bool run_why(struct cli *cli, GError **error)
 {
     const char *id = cli->arguments[0];
-    g_autoptr(GError) trouble = NULL;
+    g_autoptr(GError) trouble = nullptr;
 
     if (!queue_is_id(id))
         return cli_fail(error, CLI_USAGE,
@@ -430,7 +430,7 @@ static bool run_why(struct cli *cli, GError **error)
                                  "ended, try hotgres history",
                                  id);
     g_autoptr(json_t) queue =
-        waits_its_turn(job) ? queue_read(NULL, error) : json_array();
+        waits_its_turn(job) ? queue_read(nullptr, error) : json_array();
     if (!queue)
         return false;
     g_autoptr(json_t) answer =

@@ -71,13 +71,13 @@ bool words_unknown(GError **error, enum cli_status status, const char *kind,
                    const char *word, const char *const *known)
 {
     int least = strlen(word) > 4 ? 3 : 2; /* too far */
-    const char *nearest = NULL;
+    const char *nearest = nullptr;
 
     for (; *known; known++) {
         const int far = distance(word, *known);
 
         if (far <= least)
-            nearest = far < least ? *known : NULL;
+            nearest = far < least ? *known : nullptr;
         least = MIN(least, far);
     }
     return cli_fail(error, status, "there is no %s %s%s%s%s", kind, word,
@@ -103,7 +103,7 @@ static bool is_sound(const char *text)
         if (*c == ']')
             return false;
         do {
-            char *end = NULL;
+            char *end = nullptr;
             const guint64 first = g_ascii_strtoull(c + 1, &end, 10);
             const guint64 last =
                 *end == '-' ? g_ascii_strtoull(end + 1, &end, 10) : first;
@@ -121,13 +121,13 @@ static bool is_sound(const char *text)
 /* No names, for a list that is malformed or too long. */
 static char **expand(const char *text)
 {
-    void *list = is_sound(text) ? slurm.create(text) : NULL;
+    void *list = is_sound(text) ? slurm.create(text) : nullptr;
     const int count = list ? slurm.count(list) : 0;
     GPtrArray *names = g_ptr_array_new();
 
     for (int i = 0; count <= NAMES_MAX && i < count; i++)
         g_ptr_array_add(names, slurm.shift(list));
-    g_ptr_array_add(names, NULL);
+    g_ptr_array_add(names, nullptr);
     if (list)
         slurm.destroy(list);
     return (char **)g_ptr_array_free(names, false);
@@ -138,14 +138,14 @@ char **words_hostlist(const char *text, GError **error)
     const bool ranges = strchr(text, '[');
 
     if (ranges && !words_load_slurm(error))
-        return NULL;
+        return nullptr;
     g_auto(GStrv) names = ranges ? expand(text) : g_strsplit(text, ",", -1);
     if (*names && !g_strv_contains((const char **)names, "") &&
-        g_utf8_validate(text, -1, NULL))
+        g_utf8_validate(text, -1, nullptr))
         return g_steal_pointer(&names);
     cli_fail(error, CLI_USAGE, "\"%s\" is not a list of 1 to %d names", text,
              NAMES_MAX);
-    return NULL;
+    return nullptr;
 }
 
 char **words_choose(const char *text, enum cli_status status, const char *kind,
@@ -157,7 +157,7 @@ char **words_choose(const char *text, enum cli_status status, const char *kind,
         const int index = words_find(error, status, kind, *name, known);
 
         if (index < 0)
-            return NULL;
+            return nullptr;
         g_free(*name);
         *name = g_strdup(known[index]);
     }
@@ -175,7 +175,7 @@ char **words_nodes(const struct conf *conf, const char *text, GError **error)
 
 char **words_types(const struct conf *conf, const char *text, GError **error)
 {
-    const char *known[CONF_TYPES_MAX + 1] = {0};
+    const char *known[CONF_TYPES_MAX + 1] = {};
 
     for (size_t i = 0; i < conf->type_count; i++)
         known[i] = conf->types[i].section.name;
@@ -209,8 +209,8 @@ bool words_duration(const char *text, int *seconds, GError **error)
 static bool read_id(const char *text, guint64 least, json_int_t *id)
 {
     guint64 number = 0;
-    const bool ok =
-        g_ascii_string_to_unsigned(text, 10, least, UINT32_MAX, &number, NULL);
+    const bool ok = g_ascii_string_to_unsigned(text, 10, least, UINT32_MAX,
+                                               &number, nullptr);
 
     *id = (json_int_t)number;
     return ok;
@@ -235,9 +235,9 @@ bool words_user(const char *text, json_int_t *uid, GError **error)
 char *words_fold(const json_t *names)
 {
     g_autofree char *plain = output_text(names);
-    void *list = json_array_size(names) > 1 && words_load_slurm(NULL)
+    void *list = json_array_size(names) > 1 && words_load_slurm(nullptr)
                      ? slurm.create(plain)
-                     : NULL;
+                     : nullptr;
     char folded[FOLDED_MAX];
 
     if (!list)

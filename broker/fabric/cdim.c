@@ -22,7 +22,7 @@ static char *explain(const json_t *body)
 {
     const char *code = reply_text(body, "code");
 
-    return code ? g_strjoin(", ", code, reply_text(body, "message"), NULL)
+    return code ? g_strjoin(", ", code, reply_text(body, "message"), nullptr)
                 : g_strdup(reply_text(body, "message"));
 }
 
@@ -51,7 +51,7 @@ static void *open_cdim(struct fabric *fabric, GError **error)
     if (cdim->layouts)
         return cdim;
     close_cdim(cdim);
-    return NULL;
+    return nullptr;
 }
 
 static const char *linked(const json_t *device, const char *type)
@@ -59,7 +59,7 @@ static const char *linked(const json_t *device, const char *type)
     REPLY_EACH (link, json_object_get(device, "links"))
         if (reply_is(link, "type", type))
             return reply_text(link, "deviceID");
-    return NULL;
+    return nullptr;
 }
 
 static char *problem_of(const json_t *resource)
@@ -75,7 +75,7 @@ static char *problem_of(const json_t *resource)
     if (!reply_is(status, "state", "Enabled") ||
         !reply_is(status, "health", "OK"))
         return g_strdup("the manager does not have it as enabled and healthy");
-    return NULL;
+    return nullptr;
 }
 
 static void note_host(struct listing *listing, const char *node,
@@ -100,7 +100,7 @@ static void add_gpu(struct listing *listing, const json_t *resource,
     const char *box = reply_text(record, "deviceSwitchInfo");
     struct fabric_device *device =
         fabric_add_device(listing->inventory, reply_text(record, "deviceID"));
-    const char *upward = NULL;
+    const char *upward = nullptr;
 
     for (size_t i = 0; !upward && i < G_N_ELEMENTS(kinds); i++)
         upward = linked(record, kinds[i]);
@@ -108,7 +108,7 @@ static void add_gpu(struct listing *listing, const json_t *resource,
                           upward ? json_string(upward) : json_null());
     device->pci_id = reply_pci_id(record, "PCIeVendorId", "PCIeDeviceId");
     device->problem = problem_of(resource);
-    device->enclosure = box ? fabric_quote(box) : NULL;
+    device->enclosure = box ? fabric_quote(box) : nullptr;
     if (json_array_size(json_object_get(resource, "nodeIDs")) > 1)
         device->host = g_strdup("several nodes");
     else if (node)
@@ -139,8 +139,8 @@ static bool add_resource(void *data, const json_t *resource, GError **error)
 /* A device is unplugged only once it has neither a node nor a link. */
 static void finish_listing(const struct listing *listing)
 {
-    const char *id = NULL;
-    json_t *note = NULL;
+    const char *id = nullptr;
+    json_t *note = nullptr;
 
     json_object_foreach (listing->hosts, id, note)
         fabric_add_host(listing->inventory, id)->note = json_incref(note);
@@ -210,13 +210,13 @@ static char *submit(const struct cdim *cdim, const GPtrArray *steps,
             (*error)->code = FABRIC_ERROR_DOWN;
         if (call.status != 409 || !reply_is(call.reply, "code", "E40010") ||
             !transaction_yield(cdim->fabric, steps, since, error))
-            return NULL;
+            return nullptr;
     }
     const char *id = reply_text(call.reply, "applyID");
     if (id)
         return http_path("/layout-apply/{}", id);
     fabric_fail(error, FABRIC_ERROR_UNKNOWN, "the manager gave no applyID");
-    return NULL;
+    return nullptr;
 }
 
 static bool has_ended(const http_call *poll)
@@ -230,16 +230,16 @@ static bool has_ended(const http_call *poll)
 
 static bool cancel(const struct cdim *cdim, const char *apply, GError **error)
 {
-    g_autofree char *path = g_strconcat(apply, "?action=cancel", NULL);
+    g_autofree char *path = g_strconcat(apply, "?action=cancel", nullptr);
 
-    return http_change(cdim->layouts, "PUT", path, NULL, NULL, error);
+    return http_change(cdim->layouts, "PUT", path, nullptr, nullptr, error);
 }
 
 /* Only an operation that itself failed speaks against its device. */
 static void read_result(const struct cdim *cdim, const json_t *apply,
                         int number, struct fabric_step *step)
 {
-    const json_t *own = NULL;
+    const json_t *own = nullptr;
 
     REPLY_EACH (result, json_object_get(apply, "applyResult"))
         if (reply_number(result, "operationID") == number)
@@ -265,7 +265,7 @@ static bool send_steps(void *state, const GPtrArray *steps, GError **error)
     if (!apply)
         return false;
     if (!http_await(cdim->layouts, &poll, has_ended, error)) {
-        cancel(cdim, apply, NULL);
+        cancel(cdim, apply, nullptr);
         return false;
     }
     if (reply_is(poll.reply, "status", "COMPLETED"))

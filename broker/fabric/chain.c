@@ -77,7 +77,7 @@ static struct station *find_station(const struct chain *chain,
         if (fabric_same_id(station->board, board))
             return station;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const struct link *find_link(const struct chain *chain, const char *host)
@@ -92,7 +92,7 @@ static const struct link *find_link(const struct chain *chain, const char *host)
                 return link;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static const struct link *find_guest(const struct station *station,
@@ -104,7 +104,7 @@ static const struct link *find_guest(const struct station *station,
         if (fabric_same_id(link->guest, guest))
             return link;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool add_link(struct chain *chain, const struct conf_port *port,
@@ -113,7 +113,7 @@ static bool add_link(struct chain *chain, const struct conf_port *port,
     g_auto(GStrv) words = g_regex_split_simple(" +", port->id, G_REGEX_RAW, 0);
 
     if (g_strv_length(words) != 3 ||
-        !g_uri_is_valid(words[1], G_URI_FLAGS_NONE, NULL))
+        !g_uri_is_valid(words[1], G_URI_FLAGS_NONE, nullptr))
         return fabric_fail(error, FABRIC_ERROR_CONFIG,
                            "write %s = ID, or %s = ID LIBVIRT_URI GUEST",
                            port->node_name, port->node_name);
@@ -191,10 +191,10 @@ static bool look(const struct station *station, view *v, GError **error)
 {
     clear_view(v);
     v->nodes = virt_nodes(station->hypervisor, error);
-    v->guests = v->nodes ? virt_guests(station->hypervisor, error) : NULL;
+    v->guests = v->nodes ? virt_guests(station->hypervisor, error) : nullptr;
     if (!v->guests)
         clear_view(v);
-    return v->guests != NULL;
+    return v->guests != nullptr;
 }
 
 static bool is_pooled(const struct chain *chain, const char *id,
@@ -215,9 +215,9 @@ static bool find_node(const struct chain *chain, const view *v,
                       GError **error)
 {
     g_autofree char *suffix =
-        g_strdelimit(g_strconcat("_", port, NULL), ".", '_');
+        g_strdelimit(g_strconcat("_", port, nullptr), ".", '_');
 
-    *found = NULL;
+    *found = nullptr;
     for (unsigned i = 0; port && i < v->nodes->len; i++) {
         const struct virt_node *node = v->nodes->pdata[i];
 
@@ -261,9 +261,9 @@ static void follow(struct chain *chain, const struct station *station,
                    const view *v, struct fabric_device *device)
 {
     g_autofree char *port = g_steal_pointer(&device->port);
-    g_autoptr(GError) error = NULL;
-    const struct virt_node *node = NULL;
-    const struct virt_plug *plug = NULL;
+    g_autoptr(GError) error = nullptr;
+    const struct virt_node *node = nullptr;
+    const struct virt_plug *plug = nullptr;
 
     if (!v->guests) {
         recall(chain, device);
@@ -275,8 +275,9 @@ static void follow(struct chain *chain, const struct station *station,
         return;
     }
     const struct virt_guest *guest =
-        node ? virt_find_holder(v->guests, node->id, &plug) : NULL;
-    const struct link *link = guest ? find_guest(station, guest->name) : NULL;
+        node ? virt_find_holder(v->guests, node->id, &plug) : nullptr;
+    const struct link *link =
+        guest ? find_guest(station, guest->name) : nullptr;
     g_clear_pointer(&device->host, g_free);
     if (guest) {
         device->host = link ? g_strdup(link->host) : fabric_quote(guest->name);
@@ -290,7 +291,7 @@ static void add_guests(const struct station *station, const view *v,
                        const GError *failure,
                        struct fabric_inventory *inventory)
 {
-    const struct fabric_host *board = NULL;
+    const struct fabric_host *board = nullptr;
 
     for (unsigned i = 0; i < inventory->hosts->len; i++) {
         const struct fabric_host *host = inventory->hosts->pdata[i];
@@ -301,7 +302,7 @@ static void add_guests(const struct station *station, const view *v,
     for (unsigned i = 0; board && i < station->links->len; i++) {
         const struct link *link = station->links->pdata[i];
         const struct virt_guest *guest =
-            failure ? NULL : virt_find_guest(v->guests, link->guest);
+            failure ? nullptr : virt_find_guest(v->guests, link->guest);
         struct fabric_host *host = fabric_add_host(inventory, link->host);
 
         host->limit = (board->limit + (int)i) / (int)station->links->len;
@@ -323,8 +324,8 @@ void chain_extend(struct chain *chain, struct fabric_inventory *inventory)
 {
     for (unsigned i = 0; i < chain->stations->len; i++) {
         const struct station *station = chain->stations->pdata[i];
-        g_autoptr(GError) failure = NULL;
-        g_auto(view) v = {0};
+        g_autoptr(GError) failure = nullptr;
+        g_auto(view) v = {};
 
         look(station, &v, &failure);
         add_guests(station, &v, failure, inventory);
@@ -340,10 +341,10 @@ void chain_extend(struct chain *chain, struct fabric_inventory *inventory)
 static bool check_in_no_guest(const view *v, const struct virt_node *node,
                               GError **error)
 {
-    const struct virt_plug *plug = NULL;
+    const struct virt_plug *plug = nullptr;
     const struct virt_guest *guest =
         virt_find_holder(v->guests, node->id, &plug);
-    g_autofree char *name = guest ? fabric_quote(guest->name) : NULL;
+    g_autofree char *name = guest ? fabric_quote(guest->name) : nullptr;
 
     return !guest ||
            fabric_fail(error, FABRIC_ERROR_FOREIGN, "it is in guest %s", name);
@@ -357,8 +358,8 @@ static bool unpark(struct chain *chain, const struct station *station,
     const struct fabric *fabric = chain->fabric;
     const int64_t deadline = fabric_deadline(fabric);
     int64_t nudge = g_get_monotonic_time() + UDEV_GRACE_S * G_TIME_SPAN_SECOND;
-    const struct virt_node *node = NULL;
-    g_auto(view) v = {0};
+    const struct virt_node *node = nullptr;
+    g_auto(view) v = {};
     unsigned seen = 0;
 
     do {
@@ -372,7 +373,7 @@ static bool unpark(struct chain *chain, const struct station *station,
             return false;
         if (g_get_monotonic_time() >= nudge) {
             nudge = INT64_MAX;
-            hypervisor_cycle(station->hypervisor, node->name, NULL);
+            hypervisor_cycle(station->hypervisor, node->name, nullptr);
         }
     } while (hypervisor_await(station->hypervisor, seen, deadline));
     return fabric_fail(error, FABRIC_ERROR_REFUSED,
@@ -420,10 +421,10 @@ static bool locate(const struct chain *chain, const char *id, place *p,
 static void tidy(struct chain *chain, const char *id)
 {
     g_autoptr(turn) held = turn_take(chain, id, 0);
-    g_auto(place) p = {0};
+    g_auto(place) p = {};
 
-    if (held && locate(chain, id, &p, NULL) && p.station)
-        unpark(chain, p.station, p.device, NULL);
+    if (held && locate(chain, id, &p, nullptr) && p.station)
+        unpark(chain, p.station, p.device, nullptr);
 }
 
 /* A board that declines a device may be full of parked ones. */
@@ -432,7 +433,7 @@ static bool attach_board(struct chain *chain, const struct station *station,
 {
     const struct fabric *fabric = chain->fabric;
     const GPtrArray *devices = p->inventory->devices;
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
 
     if (fabric_attach_own(fabric, p->device->id, station->board, port,
                           &failure))
@@ -456,7 +457,7 @@ static bool attach_board(struct chain *chain, const struct station *station,
 static bool fetch(struct chain *chain, const struct station *station, place *p,
                   GError **error)
 {
-    g_autofree char *port = NULL;
+    g_autofree char *port = nullptr;
     unsigned seen = 0;
 
     if (!attach_board(chain, station, p, &port, error))
@@ -473,7 +474,7 @@ static bool fetch(struct chain *chain, const struct station *station, place *p,
         fabric_fail(error, FABRIC_ERROR_REFUSED,
                     "the hypervisor has not seen it arrive on port %s",
                     port ? port : "(the fabric names none)");
-    return p->node != NULL;
+    return p->node != nullptr;
 }
 
 /* What fails halfway leaves the device parked, which is no change. */
@@ -483,7 +484,7 @@ bool chain_attach(struct chain *chain, const char *device, const char *host,
     const struct fabric *fabric = chain->fabric;
     const struct link *link = find_link(chain, host);
     g_autoptr(turn) held = turn_take(chain, device, fabric_deadline(fabric));
-    g_auto(place) p = {0};
+    g_auto(place) p = {};
 
     if (!held)
         return fabric_fail(error, FABRIC_ERROR_REFUSED, "%s is busy", device);
@@ -511,7 +512,7 @@ bool chain_detach(struct chain *chain, const char *device, const char *host,
     if (!link)
         return fabric_detach_own(fabric, device, host, error);
     g_autoptr(turn) held = turn_take(chain, device, fabric_deadline(fabric));
-    g_auto(place) p = {0};
+    g_auto(place) p = {};
     if (!held)
         return fabric_fail(error, FABRIC_ERROR_REFUSED, "%s is busy", device);
     if (!locate(chain, device, &p, error))
@@ -523,6 +524,6 @@ bool chain_detach(struct chain *chain, const char *device, const char *host,
                      error))
         return false;
     if (p.station == link->station)
-        remember(chain, device, NULL);
+        remember(chain, device, nullptr);
     return unpark(chain, p.station, p.device, error);
 }

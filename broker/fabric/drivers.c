@@ -7,5 +7,5 @@
 
 const struct fabric_driver *const fabric_drivers[] = {
     &expether_driver, &libvirt_driver, &fixed_driver,  &redfish_driver,
-    &liqid_driver,    &cdim_driver,    &script_driver, NULL,
+    &liqid_driver,    &cdim_driver,    &script_driver, nullptr,
 };

@@ -38,10 +38,10 @@ static void free_link(void *data)
     g_free(link);
 }
 
-static void *start_curl(void *unused G_GNUC_UNUSED)
+static void *start_curl(void *)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT);
-    return NULL;
+    return nullptr;
 }
 
 struct courier *courier_new(const struct fabric *fabric)
@@ -49,7 +49,7 @@ struct courier *courier_new(const struct fabric *fabric)
     static GOnce once = G_ONCE_INIT;
     struct courier *courier = g_new(struct courier, 1);
 
-    g_once(&once, start_curl, NULL);
+    g_once(&once, start_curl, nullptr);
     *courier = (struct courier){fabric, g_async_queue_new_full(free_link)};
     return courier;
 }
@@ -87,7 +87,7 @@ static size_t on_header(char *data, size_t size, size_t count, void *context)
     struct link *link = context;
     struct exchange_headers *headers = link->exchange->headers;
     g_autofree char *line = g_strndup(data, size * count);
-    g_autofree char *delay = NULL;
+    g_autofree char *delay = nullptr;
 
     note_header(line, "ETag:", &headers->etag);
     note_header(line, "Location:", &headers->location);
@@ -109,8 +109,7 @@ static bool was_sent(const struct link *link)
 /* When a kept connection closes without an answer, libcurl sends the request
  * again on a new one. The first copy of a change could then land after the
  * second was answered, so a change gets no second connection. */
-static int on_socket(void *context, curl_socket_t fd G_GNUC_UNUSED,
-                     curlsocktype purpose G_GNUC_UNUSED)
+static int on_socket(void *context, curl_socket_t, curlsocktype)
 {
     const struct link *link = context;
 
@@ -130,7 +129,7 @@ static struct link *take_link(struct courier *courier)
     CURL *easy = link->easy = curl_easy_init();
     if (!link->multi || !easy) {
         free_link(link);
-        return NULL;
+        return nullptr;
     }
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
@@ -146,7 +145,7 @@ static struct link *take_link(struct courier *courier)
     curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, link);
     if (section->ca_file) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, section->ca_file);
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, (char *)nullptr);
     }
     return link;
 }
@@ -171,7 +170,7 @@ static CURLcode transfer(struct link *link, const struct fabric *fabric)
     while (status == CURLM_OK && running && fabric_may_send(fabric)) {
         status = curl_multi_perform(link->multi, &running);
         if (status == CURLM_OK && running)
-            status = curl_multi_poll(link->multi, &wake, 1, 1000, NULL);
+            status = curl_multi_poll(link->multi, &wake, 1, 1000, nullptr);
     }
     const CURLMsg *done = curl_multi_info_read(link->multi, &running);
     if (done)
@@ -211,7 +210,7 @@ static bool fail_transfer(const struct fabric *fabric, const struct link *link,
 static struct curl_slist *add_header(struct curl_slist *list, const char *name,
                                      const char *value)
 {
-    g_autofree char *line = g_strconcat(name, ": ", value, NULL);
+    g_autofree char *line = g_strconcat(name, ": ", value, nullptr);
 
     return value ? curl_slist_append(list, line) : list;
 }
@@ -220,7 +219,7 @@ static struct curl_slist *add_header(struct curl_slist *list, const char *name,
 static struct curl_slist *prepare(struct link *link, const char *user,
                                   struct exchange *exchange)
 {
-    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
+    struct curl_slist *headers = curl_slist_append(nullptr, "Expect:");
     CURL *easy = link->easy;
 
     headers = add_header(headers, "Accept", "application/json");
@@ -233,7 +232,8 @@ static struct curl_slist *prepare(struct link *link, const char *user,
     link->header_bytes = 0;
     curl_easy_setopt(easy, CURLOPT_URL, exchange->url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(easy, CURLOPT_USERNAME, exchange->password ? user : NULL);
+    curl_easy_setopt(easy, CURLOPT_USERNAME,
+                     exchange->password ? user : nullptr);
     curl_easy_setopt(easy, CURLOPT_PASSWORD, exchange->password);
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, exchange->body);
     if (!exchange->body)
@@ -263,7 +263,7 @@ bool courier_send(struct courier *courier, struct exchange *exchange,
     } else {
         fail_transfer(fabric, link, result, error);
     }
-    curl_easy_setopt(link->easy, CURLOPT_HTTPHEADER, NULL);
+    curl_easy_setopt(link->easy, CURLOPT_HTTPHEADER, nullptr);
     curl_slist_free_all(headers);
     return_link(courier, link);
     return result == CURLE_OK;

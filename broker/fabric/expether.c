@@ -67,7 +67,7 @@ static void *open_manager(struct fabric *fabric, GError **error)
         http_new(fabric, "url", fabric->section->url, &vendor, error);
 
     if (!http)
-        return NULL;
+        return nullptr;
     struct expether *ee = g_new0(struct expether, 1);
     ee->fabric = fabric;
     ee->http = http;
@@ -174,14 +174,14 @@ static bool set_group(change *c, int group, GError **error)
     g_autofree char *path = path_of("/devices/{}/group_id", c->device_id);
     g_autoptr(json_t) body =
         group == EXPETHER_GROUP_FREE
-            ? NULL
+            ? nullptr
             : json_pack("{so}", "group_id", json_sprintf("%d", group));
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
 
-    if (http_change(c->ee->http, body ? "PUT" : "DELETE", path, body, NULL,
+    if (http_change(c->ee->http, body ? "PUT" : "DELETE", path, body, nullptr,
                     &failure))
         return true;
-    if (failure->code == FABRIC_ERROR_UNKNOWN && fetch_device(c, NULL) &&
+    if (failure->code == FABRIC_ERROR_UNKNOWN && fetch_device(c, nullptr) &&
         c->device.card.group == group)
         return true;
     g_propagate_error(error, g_steal_pointer(&failure));
@@ -233,7 +233,7 @@ static bool check_room(const change *c, GHashTable *ids, GError **error)
     for (size_t i = 0; valid && i < json_array_size(members); i++) {
         const char *id = reply_text(json_array_get(members, i), "id");
 
-        valid = id != NULL;
+        valid = id != nullptr;
         if (valid)
             g_hash_table_add(ids, g_ascii_strdown(id, -1));
     }
@@ -250,8 +250,8 @@ static bool check_room(const change *c, GHashTable *ids, GError **error)
 static bool join_group(change *c, GError **error)
 {
     g_autoptr(GHashTable) ids =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GError) failure = NULL;
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
+    g_autoptr(GError) failure = nullptr;
     struct claim *claim = add_claim(c, ids);
     const bool ok = check_room(c, ids, &failure) &&
                     set_group(c, c->host.card.group, &failure);
@@ -268,7 +268,7 @@ static bool await(change *c, bool (*done)(change *c, GError **error),
                   GError **error)
 {
     const int64_t since = g_get_monotonic_time();
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
 
     do {
         g_clear_error(&failure);

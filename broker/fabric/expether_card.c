@@ -73,7 +73,7 @@ char *expether_card_problem(const struct expether_card *card)
             return g_strdup_printf("its ExpEther card's %s is not enabled",
                                    switches[i]);
     if (!card->is_host || card->group < EXPETHER_GROUP_FREE)
-        return NULL;
+        return nullptr;
     g_autofree char *id = fabric_quote(card->id);
     return g_strdup_printf("its ExpEther board has no group: give it one in "
                            "the manager (PUT /devices/%s/group_id), then "
@@ -178,7 +178,7 @@ static char *lingering_host(const struct expether_card *card)
     const char *mac = reply_text(card->record, "eesv_mac_address");
 
     if (!mac || !expether_card_link_is(card, "up"))
-        return NULL;
+        return nullptr;
     g_autoptr(GString) id = g_string_new(mac);
     g_string_replace(id, ":", "", 0);
     return fabric_quote(g_string_prepend(id, "0x")->str);
@@ -189,7 +189,7 @@ static char *enclosure_of(const json_t *record)
 {
     const char *serial = reply_text(record, "serial_number");
 
-    return serial && *serial ? fabric_quote(serial) : NULL;
+    return serial && *serial ? fabric_quote(serial) : nullptr;
 }
 
 /* What is kept of a record until the listing is whole. */
@@ -269,7 +269,7 @@ void expether_listing_finish(struct expether_listing *listing)
         if (entries[i].host && entries[i].group < EXPETHER_GROUP_FREE)
             g_hash_table_insert(owners, &entries[i].group,
                                 g_hash_table_contains(owners, &entries[i].group)
-                                    ? NULL
+                                    ? nullptr
                                     : &entries[i]);
     for (unsigned i = 0; i < list->len; i++)
         join(&entries[i], g_hash_table_lookup(owners, &entries[i].group));

@@ -181,7 +181,7 @@ void fabric_inventory_free(struct fabric_inventory *inventory)
 
 static const struct fabric_driver *find_driver(const char *name, GError **error)
 {
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
 
     for (size_t i = 0; fabric_drivers[i]; i++) {
         if (g_ascii_strcasecmp(fabric_drivers[i]->name, name) == 0)
@@ -191,7 +191,7 @@ static const struct fabric_driver *find_driver(const char *name, GError **error)
     }
     fabric_fail(error, FABRIC_ERROR_CONFIG, "driver must be %s, not \"%s\"",
                 names->str, name);
-    return NULL;
+    return nullptr;
 }
 
 static bool open_driver(struct fabric *fabric, GError **error)
@@ -217,7 +217,7 @@ struct fabric *fabric_new(const struct conf *conf, int index, GError **error)
 
     /* GLib makes its C locale at first use. A thread that has to wait for that
      * gets errno set, and g_ascii_string_to_unsigned() refuses its number. */
-    g_ascii_strtoull("0", NULL, 10);
+    g_ascii_strtoull("0", nullptr, 10);
     fabric->conf = conf;
     fabric->section = &conf->fabrics[index];
     fabric->cancel = g_cancellable_new();
@@ -226,7 +226,7 @@ struct fabric *fabric_new(const struct conf *conf, int index, GError **error)
     g_prefix_error(error, "%s:%d: [fabric %s]: ", conf->path, section->line,
                    section->name);
     fabric_free(fabric);
-    return NULL;
+    return nullptr;
 }
 
 void fabric_free(struct fabric *fabric)
@@ -281,9 +281,9 @@ static const void *find_record(const GPtrArray *records, const char *id)
     void *const *found = records->len
                              ? bsearch(&key, records->pdata, records->len,
                                        sizeof(void *), compare_ids)
-                             : NULL;
+                             : nullptr;
 
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 const struct fabric_host *
@@ -320,7 +320,7 @@ static struct fabric_inventory *list(const struct fabric *fabric, bool glance,
                                      GError **error)
 {
     struct fabric_inventory *inventory = g_new0(struct fabric_inventory, 1);
-    GError *failure = NULL;
+    GError *failure = nullptr;
 
     inventory->glance = glance;
     inventory->width = transaction_width(fabric);
@@ -335,7 +335,7 @@ static struct fabric_inventory *list(const struct fabric *fabric, bool glance,
     failure->code = FABRIC_ERROR_DOWN;
     g_propagate_error(error, failure);
     fabric_inventory_free(inventory);
-    return NULL;
+    return nullptr;
 }
 
 struct fabric_inventory *fabric_list_own(const struct fabric *fabric,
@@ -394,7 +394,7 @@ bool fabric_detach_own(const struct fabric *fabric, const char *device,
 bool fabric_attach(struct fabric *fabric, const char *device, const char *host,
                    char **port, GError **error)
 {
-    *port = NULL;
+    *port = nullptr;
     if (fabric->chain)
         return chain_attach(fabric->chain, device, host, port, error);
     return fabric_attach_own(fabric, device, host, port, error);

@@ -47,11 +47,10 @@ static void *open_fixed(struct fabric *fabric, GError **error)
     if (find_devices(fabric, fixed, error))
         return fixed;
     close_fixed(fixed);
-    return NULL;
+    return nullptr;
 }
 
-static bool list(void *state, struct fabric_inventory *inventory,
-                 G_GNUC_UNUSED GError **error)
+static bool list(void *state, struct fabric_inventory *inventory, GError **)
 {
     const struct fixed *fixed = state;
 
@@ -64,15 +63,14 @@ static bool list(void *state, struct fabric_inventory *inventory,
     return true;
 }
 
-static bool detach(G_GNUC_UNUSED void *state, const char *device,
-                   G_GNUC_UNUSED const char *host, GError **error)
+static bool detach(void *, const char *device, const char *, GError **error)
 {
     return fabric_fail(error, FABRIC_ERROR_REFUSED,
                        "%s is fixed in its host, and cannot move", device);
 }
 
-static bool attach(void *state, const char *device, const char *host,
-                   G_GNUC_UNUSED char **port, GError **error)
+static bool attach(void *state, const char *device, const char *host, char **,
+                   GError **error)
 {
     return detach(state, device, host, error);
 }

@@ -27,7 +27,8 @@ struct http {
 
 static bool check_url(const char *key, const char *url, GError **error)
 {
-    g_autoptr(GUri) uri = url ? g_uri_parse(url, G_URI_FLAGS_NONE, NULL) : NULL;
+    g_autoptr(GUri) uri =
+        url ? g_uri_parse(url, G_URI_FLAGS_NONE, nullptr) : nullptr;
 
     if (uri && g_uri_get_userinfo(uri))
         return fabric_fail(error, FABRIC_ERROR_CONFIG,
@@ -77,9 +78,9 @@ struct http *http_new(const struct fabric *fabric, const char *key,
         !check_ca_file(fabric->section, url, error) ||
         !check_login(fabric->section, error)) {
         http_free(http);
-        return NULL;
+        return nullptr;
     }
-    http->origin = g_uri_parse(url, G_URI_FLAGS_ENCODED, NULL);
+    http->origin = g_uri_parse(url, G_URI_FLAGS_ENCODED, nullptr);
     http->base = g_strdup(url);
     while (g_str_has_suffix(http->base, "/"))
         *strrchr(http->base, '/') = '\0';
@@ -95,7 +96,7 @@ void http_free(struct http *http)
                                  .link = http->session,
                                  .login = HTTP_LOGIN_AS_IS};
 
-        http_send(http, &out, NULL);
+        http_send(http, &out, nullptr);
     }
     courier_free(http->courier);
     g_clear_pointer(&http->origin, g_uri_unref);
@@ -109,7 +110,7 @@ void http_free(struct http *http)
 
 char *http_path(const char *pattern, const char *id)
 {
-    g_autofree char *escaped = g_uri_escape_string(id, NULL, false);
+    g_autofree char *escaped = g_uri_escape_string(id, nullptr, false);
     g_autoptr(GString) segment = g_string_new(escaped);
     GString *path = g_string_new(pattern);
 
@@ -125,7 +126,7 @@ void http_call_clear(http_call *call)
     g_free(call->headers.etag);
     g_free(call->headers.location);
     g_free(call->headers.token);
-    call->headers = (struct exchange_headers){0};
+    call->headers = (struct exchange_headers){};
     g_clear_pointer(&call->reply, json_decref);
     call->status = 0;
 }
@@ -157,20 +158,21 @@ static char *resolve(struct http *http, const char *link, GError **error)
     g_autoptr(GUri) uri =
         fabric_is_printable(link) && !strchr(link, ' ') &&
                 strlen(link) <= LINK_MAX
-            ? g_uri_parse_relative(origin, link, G_URI_FLAGS_ENCODED, NULL)
-            : NULL;
+            ? g_uri_parse_relative(origin, link, G_URI_FLAGS_ENCODED, nullptr)
+            : nullptr;
 
     if (uri && !g_uri_get_userinfo(uri) && *g_uri_get_path(uri) == '/' &&
         fabric_same_id(g_uri_get_scheme(uri), g_uri_get_scheme(origin)) &&
         fabric_same_id(g_uri_get_host(uri), g_uri_get_host(origin)) &&
         port_of(uri) == port_of(origin))
-        return g_uri_join(G_URI_FLAGS_ENCODED, g_uri_get_scheme(origin), NULL,
-                          g_uri_get_host(origin), g_uri_get_port(origin),
-                          g_uri_get_path(uri), g_uri_get_query(uri), NULL);
+        return g_uri_join(G_URI_FLAGS_ENCODED, g_uri_get_scheme(origin),
+                          nullptr, g_uri_get_host(origin),
+                          g_uri_get_port(origin), g_uri_get_path(uri),
+                          g_uri_get_query(uri), nullptr);
     g_autofree char *shown = http_quote(http, link);
     fabric_fail(error, FABRIC_ERROR_DOWN, "the manager gave a link %s: %s",
                 uri ? "to another origin" : "that is malformed", shown);
-    return NULL;
+    return nullptr;
 }
 
 bool http_fail(struct http *http, const json_t *reply, enum fabric_error code,
@@ -212,7 +214,7 @@ static bool read_reply(struct http *http, http_call *call, const GString *text,
                        GError **error)
 {
     if (call->status / 100 != 2) {
-        call->reply = reply_parse(text->str, text->len, NULL);
+        call->reply = reply_parse(text->str, text->len, nullptr);
         return refuse(http, call, error);
     }
     if (text->len == 0 && (call->method || call->may_be_empty))
@@ -227,8 +229,8 @@ static bool send_once(struct http *http, http_call *call, const char *url,
                       const char *token, GError **error)
 {
     g_autofree char *body =
-        call->body ? json_dumps(call->body, JSON_COMPACT) : NULL;
-    g_autoptr(GString) text = g_string_new(NULL);
+        call->body ? json_dumps(call->body, JSON_COMPACT) : nullptr;
+    g_autoptr(GString) text = g_string_new(nullptr);
     struct exchange exchange = {
         .method = call->method ? call->method : "GET",
         .url = url,
@@ -236,7 +238,7 @@ static bool send_once(struct http *http, http_call *call, const char *url,
         .if_match = call->if_match,
         .token = token,
         .password = token || call->login == HTTP_LOGIN_NONE
-                        ? NULL
+                        ? nullptr
                         : http->fabric->password,
         .text = text,
         .headers = &call->headers,
@@ -251,8 +253,8 @@ static bool send_once(struct http *http, http_call *call, const char *url,
 /* A manager that answers, but opens no session, is left to Basic. */
 static bool log_in(struct http *http, GError **error)
 {
-    g_auto(http_call) call = {0};
-    g_autoptr(GError) failure = NULL;
+    g_auto(http_call) call = {};
+    g_autoptr(GError) failure = nullptr;
     const bool ok =
         http->vendor->log_in(http, http->fabric->section->user,
                              http->fabric->password, &call, &failure);
@@ -312,7 +314,7 @@ static bool send_patiently(struct http *http, http_call *call, const char *url,
     bool may_renew = keeps_session(http, call);
 
     for (;;) {
-        g_autofree char *token = NULL;
+        g_autofree char *token = nullptr;
 
         if (!take_token(http, call, &token, error))
             return false;
@@ -335,7 +337,7 @@ bool http_send(struct http *http, http_call *call, GError **error)
 {
     g_autofree char *url = call->link
                                ? resolve(http, call->link, error)
-                               : g_strconcat(http->base, call->path, NULL);
+                               : g_strconcat(http->base, call->path, nullptr);
 
     http_call_clear(call);
     if (!url)
@@ -352,8 +354,9 @@ bool http_await(struct http *http, http_call *poll,
                 bool (*has_ended)(const http_call *poll), GError **error)
 {
     const int64_t since = g_get_monotonic_time();
-    g_autofree char *url = poll->link ? resolve(http, poll->link, error) : NULL;
-    g_autoptr(GError) failure = NULL;
+    g_autofree char *url =
+        poll->link ? resolve(http, poll->link, error) : nullptr;
+    g_autoptr(GError) failure = nullptr;
 
     if (poll->link && !url)
         return fabric_doubt(error);
@@ -374,7 +377,8 @@ json_t *http_get(struct http *http, const char *path, GError **error)
 {
     g_auto(http_call) call = {.path = path};
 
-    return http_send(http, &call, error) ? g_steal_pointer(&call.reply) : NULL;
+    return http_send(http, &call, error) ? g_steal_pointer(&call.reply)
+                                         : nullptr;
 }
 
 bool http_get_records(struct http *http, const char *path,
@@ -392,6 +396,6 @@ bool http_change(struct http *http, const char *method, const char *path,
     const bool ok = http_send(http, &call, error);
 
     if (reply)
-        *reply = ok ? g_steal_pointer(&call.reply) : NULL;
+        *reply = ok ? g_steal_pointer(&call.reply) : nullptr;
     return ok;
 }

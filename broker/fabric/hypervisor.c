@@ -56,30 +56,23 @@ static void count_event(void)
     g_cond_broadcast(&changed);
 }
 
-static void on_removal(G_GNUC_UNUSED virConnect *connection,
-                       G_GNUC_UNUSED virDomain *domain,
-                       G_GNUC_UNUSED const char *alias,
-                       G_GNUC_UNUSED void *unused)
+static void on_removal(virConnect *, virDomain *, const char *, void *)
 {
     count_event();
 }
 
-static int on_lifecycle(G_GNUC_UNUSED virConnect *connection,
-                        G_GNUC_UNUSED void *object, G_GNUC_UNUSED int event,
-                        G_GNUC_UNUSED int detail, G_GNUC_UNUSED void *unused)
+static int on_lifecycle(virConnect *, void *, int, int, void *)
 {
     count_event();
     return 0;
 }
 
-static void on_cancel(G_GNUC_UNUSED GCancellable *cancel,
-                      G_GNUC_UNUSED void *unused)
+static void on_cancel(GCancellable *, void *)
 {
     count_event();
 }
 
-static void keep_quiet(G_GNUC_UNUSED void *unused,
-                       G_GNUC_UNUSED virErrorPtr error)
+static void keep_quiet(void *, virErrorPtr)
 {
 }
 
@@ -111,17 +104,17 @@ static virConnect *take_connection(struct hypervisor *hv)
         hv->connection = virConnectOpen(hv->uri);
         set_connecting(hv, 0);
         if (!hv->connection)
-            return NULL;
+            return nullptr;
         virConnectSetKeepAlive(hv->connection, KEEPALIVE_S, KEEPALIVE_COUNT);
         hv->removals = virConnectDomainEventRegisterAny(
-            hv->connection, NULL, VIR_DOMAIN_EVENT_ID_DEVICE_REMOVED,
-            VIR_DOMAIN_EVENT_CALLBACK(on_removal), NULL, NULL);
+            hv->connection, nullptr, VIR_DOMAIN_EVENT_ID_DEVICE_REMOVED,
+            VIR_DOMAIN_EVENT_CALLBACK(on_removal), nullptr, nullptr);
         hv->lifecycle = virConnectDomainEventRegisterAny(
-            hv->connection, NULL, VIR_DOMAIN_EVENT_ID_LIFECYCLE,
-            VIR_DOMAIN_EVENT_CALLBACK(on_lifecycle), NULL, NULL);
+            hv->connection, nullptr, VIR_DOMAIN_EVENT_ID_LIFECYCLE,
+            VIR_DOMAIN_EVENT_CALLBACK(on_lifecycle), nullptr, nullptr);
         hv->arrivals = virConnectNodeDeviceEventRegisterAny(
-            hv->connection, NULL, VIR_NODE_DEVICE_EVENT_ID_LIFECYCLE,
-            VIR_NODE_DEVICE_EVENT_CALLBACK(on_lifecycle), NULL, NULL);
+            hv->connection, nullptr, VIR_NODE_DEVICE_EVENT_ID_LIFECYCLE,
+            VIR_NODE_DEVICE_EVENT_CALLBACK(on_lifecycle), nullptr, nullptr);
     }
     virConnectRef(hv->connection);
     return hv->connection;
@@ -139,15 +132,15 @@ static void clear_hypervisor(void *data)
 static void *release_hypervisor(void *hv)
 {
     g_atomic_rc_box_release_full(hv, clear_hypervisor);
-    return NULL;
+    return nullptr;
 }
 
-static void *start_libvirt(G_GNUC_UNUSED void *unused)
+static void *start_libvirt(void *)
 {
     virInitialize();
-    virSetErrorFunc(NULL, keep_quiet);
+    virSetErrorFunc(nullptr, keep_quiet);
     virEventRegisterDefaultImpl();
-    return NULL;
+    return nullptr;
 }
 
 struct hypervisor *hypervisor_new(const struct fabric *fabric, const char *uri)
@@ -155,11 +148,11 @@ struct hypervisor *hypervisor_new(const struct fabric *fabric, const char *uri)
     static GOnce once = G_ONCE_INIT;
     struct hypervisor *hv = g_atomic_rc_box_new0(struct hypervisor);
 
-    g_once(&once, start_libvirt, NULL);
+    g_once(&once, start_libvirt, nullptr);
     hv->fabric = fabric;
     hv->uri = g_strdup(uri);
     hv->on_cancel = g_cancellable_connect(fabric->cancel, G_CALLBACK(on_cancel),
-                                          NULL, NULL);
+                                          nullptr, nullptr);
     g_mutex_init(&hv->connecting);
     return hv;
 }
@@ -282,7 +275,7 @@ static json_t *perform(struct hypervisor *hv,
     g_mutex_lock(&lock);
     const bool ok = start_and_wait(call, error);
     g_mutex_unlock(&lock);
-    json_t *results = ok ? g_steal_pointer(&call->results) : NULL;
+    json_t *results = ok ? g_steal_pointer(&call->results) : nullptr;
     g_atomic_rc_box_release_full(call, clear_call);
     if (!ok)
         g_prefix_error(error, "libvirt at %.*s: ", (int)strcspn(hv->uri, "?"),
@@ -302,8 +295,8 @@ static json_t *describe_guest(virDomain *domain)
 {
     int state = 0;
 
-    if (virDomainGetState(domain, &state, NULL, 0) != 0)
-        return NULL;
+    if (virDomainGetState(domain, &state, nullptr, 0) != 0)
+        return nullptr;
     g_autofree char *xml = virDomainGetXMLDesc(domain, 0);
     return json_pack("{ss sb}", "xml", xml, "paused",
                      state != VIR_DOMAIN_RUNNING &&
@@ -312,7 +305,7 @@ static json_t *describe_guest(virDomain *domain)
 
 static bool read_guests(struct call *call, virConnect *connection)
 {
-    g_autofree virDomain **domains = NULL;
+    g_autofree virDomain **domains = nullptr;
     const int count = virConnectListAllDomains(connection, &domains, 0);
     bool ok = count >= 0 || fail(call, FABRIC_ERROR_DOWN);
 
@@ -336,7 +329,7 @@ static bool read_device(struct call *call, virNodeDevice *device)
 
 static bool read_devices(struct call *call, virConnect *connection)
 {
-    g_autofree virNodeDevice **devices = NULL;
+    g_autofree virNodeDevice **devices = nullptr;
     const int count = virConnectListAllNodeDevices(
         connection, &devices,
         VIR_CONNECT_LIST_NODE_DEVICES_CAP_PCI_DEV |
@@ -376,19 +369,19 @@ static bool cycle(struct call *call, virConnect *connection)
         virNodeDeviceLookupByName(connection, call->name);
 
     return (device && may_send(call) &&
-            virNodeDeviceDetachFlags(device, NULL, 0) == 0 &&
+            virNodeDeviceDetachFlags(device, nullptr, 0) == 0 &&
             virNodeDeviceReAttach(device) == 0) ||
            fail(call, FABRIC_ERROR_REFUSED);
 }
 
 json_t *hypervisor_guests(struct hypervisor *hv, GError **error)
 {
-    return perform(hv, read_guests, NULL, NULL, error);
+    return perform(hv, read_guests, nullptr, nullptr, error);
 }
 
 json_t *hypervisor_devices(struct hypervisor *hv, GError **error)
 {
-    return perform(hv, read_devices, NULL, NULL, error);
+    return perform(hv, read_devices, nullptr, nullptr, error);
 }
 
 bool hypervisor_plug(struct hypervisor *hv, const char *guest, const char *xml,
@@ -396,7 +389,7 @@ bool hypervisor_plug(struct hypervisor *hv, const char *guest, const char *xml,
 {
     g_autoptr(json_t) results = perform(hv, plug, guest, xml, error);
 
-    return results != NULL;
+    return results != nullptr;
 }
 
 bool hypervisor_unplug(struct hypervisor *hv, const char *guest,
@@ -404,14 +397,14 @@ bool hypervisor_unplug(struct hypervisor *hv, const char *guest,
 {
     g_autoptr(json_t) results = perform(hv, unplug, guest, alias, error);
 
-    return results != NULL;
+    return results != nullptr;
 }
 
 bool hypervisor_cycle(struct hypervisor *hv, const char *name, GError **error)
 {
-    g_autoptr(json_t) results = perform(hv, cycle, name, NULL, error);
+    g_autoptr(json_t) results = perform(hv, cycle, name, nullptr, error);
 
-    return results != NULL;
+    return results != nullptr;
 }
 
 unsigned hypervisor_events(void)

@@ -50,16 +50,16 @@ static void *open_libvirt(struct fabric *fabric, GError **error)
     const char *url = fabric->section->url;
     g_autoptr(GPtrArray) named = g_ptr_array_new();
 
-    if (!url || !g_uri_is_valid(url, G_URI_FLAGS_NONE, NULL)) {
+    if (!url || !g_uri_is_valid(url, G_URI_FLAGS_NONE, nullptr)) {
         fabric_fail(error, FABRIC_ERROR_CONFIG,
                     "url must be libvirt's URI, such as qemu:///system");
-        return NULL;
+        return nullptr;
     }
     for (size_t i = 0; i < conf->device_count; i++)
         if (fabric_same_id(conf->devices[i].fabric,
                            fabric->section->section.name) &&
             !add_named(named, &conf->devices[i], error))
-            return NULL;
+            return nullptr;
     struct libvirt *libvirt = g_new(struct libvirt, 1);
     *libvirt = (struct libvirt){fabric, hypervisor_new(fabric, url),
                                 g_steal_pointer(&named)};
@@ -90,7 +90,7 @@ static bool is_split(const GPtrArray *nodes, const struct virt_node *node)
 static bool check_rivals(const GPtrArray *nodes, const GPtrArray *guests,
                          const struct virt_node *node, GError **error)
 {
-    const struct virt_plug *plug = NULL;
+    const struct virt_plug *plug = nullptr;
 
     for (unsigned i = 0; i < nodes->len; i++) {
         const struct virt_node *other = nodes->pdata[i];
@@ -110,7 +110,7 @@ static struct fabric_device *add_device(struct fabric_inventory *inventory,
                                         uint32_t pci_id)
 {
     struct fabric_device *device = fabric_add_device(inventory, id);
-    const struct virt_plug *plug = NULL;
+    const struct virt_plug *plug = nullptr;
     const struct virt_guest *holder = virt_find_holder(guests, id, &plug);
 
     device->pci_id = pci_id;
@@ -146,7 +146,7 @@ static bool list(void *state, struct fabric_inventory *inventory,
     const struct libvirt *libvirt = state;
     g_autoptr(GPtrArray) nodes = virt_nodes(libvirt->hypervisor, error);
     g_autoptr(GPtrArray) guests =
-        nodes ? virt_guests(libvirt->hypervisor, error) : NULL;
+        nodes ? virt_guests(libvirt->hypervisor, error) : nullptr;
 
     if (!guests)
         return false;
@@ -170,7 +170,8 @@ static bool check_node(const struct libvirt *libvirt, const char *device,
 {
     struct hypervisor *hypervisor = libvirt->hypervisor;
     g_autoptr(GPtrArray) nodes = virt_nodes(hypervisor, error);
-    g_autoptr(GPtrArray) guests = nodes ? virt_guests(hypervisor, error) : NULL;
+    g_autoptr(GPtrArray) guests =
+        nodes ? virt_guests(hypervisor, error) : nullptr;
 
     if (!guests)
         return false;

@@ -36,12 +36,12 @@ static void *open_liqid(struct fabric *fabric, GError **error)
         http_new(fabric, "url", fabric->section->url, &vendor, error);
 
     if (!http)
-        return NULL;
+        return nullptr;
     struct liqid *liqid = g_new0(struct liqid, 1);
     liqid->fabric = fabric;
     liqid->http = http;
     liqid->unsure =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     g_mutex_init(&liqid->lock);
     return liqid;
 }
@@ -89,7 +89,7 @@ static json_t *get(const struct liqid *liqid, const char *path, GError **error)
     if (http_send(liqid->http, &call, error) && unwrap(liqid, &call, error))
         return json_incref(part(call.reply, "data"));
     (*error)->code = FABRIC_ERROR_DOWN;
-    return NULL;
+    return nullptr;
 }
 
 static bool has_state(const http_call *poll, const char *state)
@@ -155,13 +155,13 @@ static json_t *pool_of(const struct liqid *liqid, const json_t *record,
                              json_object_get(record, "grp_id"), "fabr_id",
                              json_object_get(record, "fabr_id"), "coordinates",
                              json_array_get(place, 0))
-                 : NULL;
+                 : nullptr;
 }
 
 /* An open edit of a pool wires nothing, but would block the next. */
 static void cancel_pool(const struct liqid *liqid, const json_t *record)
 {
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
     g_autoptr(json_t) pool = pool_of(liqid, record, &failure);
 
     if (pool)
@@ -177,7 +177,7 @@ static bool cancel_edits(struct liqid *liqid, const json_t *machines,
 
     REPLY_EACH (machine, machines) {
         const char *name = reply_text(machine, "mach_name");
-        g_autoptr(GError) failure = NULL;
+        g_autoptr(GError) failure = nullptr;
 
         if (!g_hash_table_contains(liqid->unsure, name) &&
             !(all && is_configured(liqid, machine)))
@@ -204,7 +204,7 @@ static json_t *get_records(const struct liqid *liqid, const char *path,
             (number && reply_number(record, number) < 0)) {
             fabric_fail(error, FABRIC_ERROR_DOWN, "GET %s: a record lacks %s",
                         path, reply_text(record, name) ? number : name);
-            return NULL;
+            return nullptr;
         }
     return g_steal_pointer(&records);
 }
@@ -214,7 +214,7 @@ static json_t *find(const json_t *records, const char *key, int number)
     REPLY_EACH (record, records)
         if (number >= 0 && reply_number(record, key) == number)
             return record;
-    return NULL;
+    return nullptr;
 }
 
 /* A group without a configured machine is somebody else's. */
@@ -231,7 +231,7 @@ static char *holder_of(const struct liqid *liqid, const json_t *machines,
     REPLY_EACH (machine, machines)
         if (reply_number(machine, "grp_id") == group &&
             is_configured(liqid, machine))
-            return NULL;
+            return nullptr;
     return g_strdup_printf("group %d", group);
 }
 
@@ -241,7 +241,8 @@ static bool read_group(const struct liqid *liqid, const json_t *machines,
     const int id = reply_number(group, "grp_id");
     g_autofree char *path =
         g_strdup_printf("/predevice?dev_type=gpu&grp_id=%d", id);
-    g_autoptr(json_t) members = get_records(liqid, path, "name", NULL, error);
+    g_autoptr(json_t) members =
+        get_records(liqid, path, "name", nullptr, error);
 
     REPLY_EACH (member, members) {
         struct fabric_device *device =
@@ -252,7 +253,7 @@ static bool read_group(const struct liqid *liqid, const json_t *machines,
         json_object_set(device->note, "group", group);
         device->host = holder_of(liqid, machines, member, id);
     }
-    return members != NULL;
+    return members != nullptr;
 }
 
 static bool read_devices(const struct liqid *liqid,
@@ -263,7 +264,7 @@ static bool read_devices(const struct liqid *liqid,
     const int64_t deadline = fabric_deadline(liqid->fabric);
     g_autoptr(GHashTable) devices = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(json_t) gpus =
-        get_records(liqid, "/status/gpu?filter=false", "name", NULL, error);
+        get_records(liqid, "/status/gpu?filter=false", "name", nullptr, error);
 
     if (!gpus)
         return false;
@@ -273,7 +274,7 @@ static bool read_devices(const struct liqid *liqid,
         const char *box = reply_text(status, "swit_gid");
 
         device->pci_id = reply_pci_id(status, "vid", "did");
-        device->enclosure = box ? fabric_quote(box) : NULL;
+        device->enclosure = box ? fabric_quote(box) : nullptr;
         device->note = json_pack("{sO}", "status", status);
         g_hash_table_insert(devices, device->id, device);
     }
@@ -293,7 +294,7 @@ static bool list(void *state, struct fabric_inventory *inventory,
     g_autoptr(json_t) groups =
         machines && cancel_edits(liqid, machines, error)
             ? get_records(liqid, "/group", "group_name", "grp_id", error)
-            : NULL;
+            : nullptr;
 
     if (!groups)
         return false;
@@ -424,7 +425,7 @@ static bool send_steps(void *state, const GPtrArray *steps, GError **error)
     if (edit(liqid, machine, steps, error))
         return true;
     suspect(liqid, first->host->id);
-    cancel_edits(liqid, alone, NULL);
+    cancel_edits(liqid, alone, nullptr);
     return false;
 }
 

@@ -40,10 +40,11 @@ bool fabric_reveals(const struct fabric *fabric, const char *text)
     if (!password)
         return false;
     const char *user = fabric->section->user;
-    g_autofree char *pair = g_strconcat(user ? user : "", ":", password, NULL);
+    g_autofree char *pair =
+        g_strconcat(user ? user : "", ":", password, nullptr);
     g_autofree char *basic =
         g_base64_encode((unsigned char *)pair, strlen(pair));
-    g_autofree char *in_url = g_uri_escape_string(password, NULL, false);
+    g_autofree char *in_url = g_uri_escape_string(password, nullptr, false);
     g_autoptr(json_t) string = json_string(password);
     g_autofree char *in_json = json_dumps(string, JSON_ENCODE_ANY);
 

@@ -27,7 +27,7 @@ struct child {
     GString *remarks;
 };
 
-static void lead_group(G_GNUC_UNUSED void *unused)
+static void lead_group(void *)
 {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -38,12 +38,12 @@ static bool start(struct child *child, const char *argument, const char *input,
                   GError **error)
 {
     static const char *const environment[] = {
-        "PATH=/usr/local/bin:/usr/bin:/bin", "LC_ALL=C.UTF-8", NULL};
+        "PATH=/usr/local/bin:/usr/bin:/bin", "LC_ALL=C.UTF-8", nullptr};
     const char *const argv[] = {child->fabric->section->command, argument,
-                                NULL};
+                                nullptr};
     const int file = memfd_create("request", MFD_CLOEXEC);
     const size_t length = strlen(input);
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
     bool ok = false;
 
     if (file < 0 || pwrite(file, input, length, 0) != (ssize_t)length)
@@ -52,9 +52,9 @@ static bool start(struct child *child, const char *argument, const char *input,
         fabric_fail(&failure, FABRIC_ERROR_DOWN, "cancelled");
     else
         ok = g_spawn_async_with_pipes_and_fds(
-            "/", argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, lead_group, NULL,
-            file, -1, -1, NULL, NULL, 0, &child->pid, NULL, &child->output,
-            &child->errors, &failure);
+            "/", argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, lead_group,
+            nullptr, file, -1, -1, nullptr, nullptr, 0, &child->pid, nullptr,
+            &child->output, &child->errors, &failure);
     if (file >= 0)
         close(file);
     return ok || fabric_fail(error, FABRIC_ERROR_DOWN, "%s", failure->message);
@@ -63,7 +63,7 @@ static bool start(struct child *child, const char *argument, const char *input,
 /* It stays unreaped, so that the id of its group is not reused. */
 static bool has_exited(const struct child *child)
 {
-    siginfo_t info = {0};
+    siginfo_t info = {};
 
     return waitid(P_PID, (id_t)child->pid, &info,
                   WEXITED | WNOHANG | WNOWAIT) != 0 ||

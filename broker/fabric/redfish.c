@@ -44,7 +44,7 @@ static char *explain(const json_t *body)
     const json_t *first = json_array_get(details, 0);
     const char *id = reply_text(first, "MessageId");
 
-    return id ? g_strjoin(", ", id, reply_text(first, "Message"), NULL)
+    return id ? g_strjoin(", ", id, reply_text(first, "Message"), nullptr)
               : g_strdup(reply_text(error, "message"));
 }
 
@@ -82,12 +82,12 @@ static void *open_redfish(struct fabric *fabric, GError **error)
             fabric_fail(error, FABRIC_ERROR_CONFIG,
                         "dialect must be auto, patch-links, patch-endpoints or "
                         "blocks");
-            return NULL;
+            return nullptr;
         }
     struct http *http =
         http_new(fabric, "url", fabric->section->url, &vendor, error);
     if (!http)
-        return NULL;
+        return nullptr;
     struct redfish *redfish = g_new0(struct redfish, 1);
     redfish->fabric = fabric;
     redfish->http = http;
@@ -162,7 +162,7 @@ static const char *etag_of(const http_call *reading)
 
     if (reading->headers.etag)
         return reading->headers.etag;
-    return etag && fabric_is_printable(etag) ? etag : NULL;
+    return etag && fabric_is_printable(etag) ? etag : nullptr;
 }
 
 static const struct actions *actions_of(const struct edit *edit,
@@ -171,12 +171,12 @@ static const struct actions *actions_of(const struct edit *edit,
     const enum redfish_dialect dialect = edit->redfish->dialect;
 
     if (dialect == REDFISH_PATCH_LINKS || dialect == REDFISH_PATCH_ENDPOINTS)
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < G_N_ELEMENTS(standard); i++)
         if (redfish_action(resource, standard[i].names[true]) ||
             redfish_action(resource, standard[i].names[false]))
             return &standard[i];
-    return NULL;
+    return nullptr;
 }
 
 /* An action overwrites nothing, and its ETag is optional: only a service that
@@ -188,7 +188,7 @@ static bool act(struct edit *edit, const struct actions *actions,
     const char *name = actions->names[step->attach];
     g_autoptr(json_t) body = json_pack(
         "{s{ss} ss*}", actions->parameter, "@odata.id", step->device->id,
-        actions->etag, edit->stale ? etag_of(reading) : NULL);
+        actions->etag, edit->stale ? etag_of(reading) : nullptr);
     g_auto(http_call) call = {.method = "POST",
                               .link = redfish_action(reading->reply, name),
                               .body = body};
@@ -278,7 +278,7 @@ static bool send_some(const struct redfish *redfish, GPtrArray *left,
 {
     g_autoptr(GPtrArray) steps = g_ptr_array_new();
     struct edit edit = {redfish, container_of(left->pdata[0]), steps, false};
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
 
     if (!edit.link)
         return fabric_fail(error, FABRIC_ERROR_DOWN, "it is in no zone");
@@ -292,7 +292,7 @@ static bool send_some(const struct redfish *redfish, GPtrArray *left,
     for (unsigned i = 0; i < tried; i++) {
         struct fabric_step *step = steps->pdata[i];
 
-        step->error = failure ? g_error_copy(failure) : NULL;
+        step->error = failure ? g_error_copy(failure) : nullptr;
         g_ptr_array_remove(left, step);
     }
     return true;
@@ -303,9 +303,9 @@ static bool send_steps(void *state, const GPtrArray *steps, GError **error)
     const struct redfish *redfish = state;
     const int64_t deadline = fabric_deadline(redfish->fabric);
     g_autoptr(GPtrArray) left = g_ptr_array_new();
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
 
-    g_ptr_array_extend(left, (GPtrArray *)steps, NULL, NULL);
+    g_ptr_array_extend(left, (GPtrArray *)steps, nullptr, nullptr);
     while (left->len > 0 &&
            fabric_check_time(redfish->fabric, deadline, &failure) &&
            send_some(redfish, left, &failure))

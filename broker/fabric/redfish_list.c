@@ -78,7 +78,7 @@ json_t *redfish_endpoints(const json_t *zone, GError **error)
                                 (int)json_array_size(links))
         return json_copy(links);
     fabric_fail(error, FABRIC_ERROR_DOWN, "a zone's endpoints make no sense");
-    return NULL;
+    return nullptr;
 }
 
 static void give_up(struct walk *walk, const char *link, const char *cause)
@@ -92,37 +92,37 @@ static void give_up(struct walk *walk, const char *link, const char *cause)
 /* The empty link is the section's url. */
 static json_t *download(struct walk *walk, const char *link)
 {
-    g_auto(http_call) call = {.path = "", .link = *link ? link : NULL};
+    g_auto(http_call) call = {.path = "", .link = *link ? link : nullptr};
 
     if (!fabric_check_time(walk->redfish->fabric, walk->deadline, &walk->error))
-        return NULL;
+        return nullptr;
     if (!http_send(walk->redfish->http, &call, &walk->error)) {
         if (*link && call.status == 404)
             g_clear_error(&walk->error);
-        return NULL;
+        return nullptr;
     }
-    walk->weight += json_dumpb(call.reply, NULL, 0, JSON_COMPACT);
+    walk->weight += json_dumpb(call.reply, nullptr, 0, JSON_COMPACT);
     if (walk->weight > WEIGHT_MAX)
         fabric_fail(&walk->error, FABRIC_ERROR_DOWN,
                     "the service's resources are larger than %d MiB",
                     WEIGHT_MAX >> 20);
     else if (!redfish_link(call.reply))
         give_up(walk, *link ? link : "url", "is no Redfish resource");
-    return walk->error ? NULL : g_steal_pointer(&call.reply);
+    return walk->error ? nullptr : g_steal_pointer(&call.reply);
 }
 
 /* Lends the resource for the rest of the walk; NULL if there is none. */
 static json_t *fetch_fresh(struct walk *walk, const char *link)
 {
     if (!link || walk->error)
-        return NULL;
+        return nullptr;
     json_t *resource = json_object_get(walk->seen, link);
     if (!resource) {
         resource = download(walk, link);
         json_object_set_new(walk->seen, link,
                             resource ? resource : json_null());
     }
-    return json_is_object(resource) ? resource : NULL;
+    return json_is_object(resource) ? resource : nullptr;
 }
 
 /* The same for what a glance may take from the last full listing. */
@@ -183,7 +183,7 @@ static char *problem_of(const json_t *resource)
         return g_strdup("the service has it as absent or offline");
     return reply_is(status, "Health", "Critical")
                ? g_strdup("the service has its health as critical")
-               : NULL;
+               : nullptr;
 }
 
 /* A link, or the first of a list of them. */
@@ -239,7 +239,7 @@ static const json_t *dual_entity(const json_t *endpoint)
     REPLY_EACH (entity, json_object_get(endpoint, "ConnectedEntities"))
         if (reply_is(entity, "EntityRole", "Both"))
             return entity;
-    return NULL;
+    return nullptr;
 }
 
 /* Such an entity is a host unless it is known to be something else. */
@@ -267,14 +267,14 @@ static struct fabric_device *add_endpoint(struct walk *walk, const char *id,
                                           const json_t *endpoint)
 {
     const json_t *pci_id = json_object_get(endpoint, "PciId");
-    const json_t *processor = NULL;
+    const json_t *processor = nullptr;
     bool found = is_display(pci_id);
 
     REPLY_EACH (entity, json_object_get(endpoint, "ConnectedEntities")) {
         const json_t *own = json_object_get(entity, "EntityPciId");
         const json_t *linked = reply_is(entity, "EntityType", "Processor")
                                    ? follow(walk, entity, "EntityLink")
-                                   : NULL;
+                                   : nullptr;
 
         if (!is_gpu(linked) && !is_display(own) &&
             !reply_is(entity, "EntityType", "DisplayController"))
@@ -284,7 +284,7 @@ static struct fabric_device *add_endpoint(struct walk *walk, const char *id,
         pci_id = reply_pci_id(own, "VendorId", "DeviceId") ? own : pci_id;
     }
     if (!found)
-        return NULL;
+        return nullptr;
     struct fabric_device *device = fabric_add_device(walk->inventory, id);
     device->pci_id = reply_pci_id(pci_id, "VendorId", "DeviceId");
     describe(walk, device, processor);
@@ -301,7 +301,7 @@ static void read_endpoints(struct walk *walk, const json_t *fabric,
         const json_t *endpoint = fetch(walk, redfish_link(link));
         g_autofree char *id = id_of(redfish_link(link));
         struct fabric_device *device =
-            is_initiator(endpoint) ? NULL : add_endpoint(walk, id, endpoint);
+            is_initiator(endpoint) ? nullptr : add_endpoint(walk, id, endpoint);
 
         if (device || !is_blank(endpoint))
             g_hash_table_add(roles->all, g_strdup(id));
@@ -343,8 +343,8 @@ static void plug(struct fabric_device *device, const char *holder,
 static void read_zone(struct walk *walk, const char *link,
                       const json_t *endpoints, const struct roles *roles)
 {
-    struct fabric_host *owner = NULL;
-    const char *peer = NULL;
+    struct fabric_host *owner = nullptr;
+    const char *peer = nullptr;
     bool whole = true;
     int hosts = 0;
 
@@ -362,7 +362,7 @@ static void read_zone(struct walk *walk, const char *link,
         struct fabric_device *device = role_of(roles->devices, endpoint);
 
         if (device && hosts > 0)
-            plug(device, hosts == 1 ? owner->id : NULL, link);
+            plug(device, hosts == 1 ? owner->id : nullptr, link);
         else if (device && peer)
             plug(device, peer, link);
         else if (device && !whole)
@@ -398,17 +398,17 @@ static void read_fabric(struct walk *walk, const json_t *fabric)
     g_autoptr(GHashTable) hosts = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) devices = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) all =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     g_autoptr(GHashTable) peers =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     const struct roles roles = {hosts, devices, all, peers};
-    struct fabric_host *host = NULL;
+    struct fabric_host *host = nullptr;
     GHashTableIter iter;
 
     read_endpoints(walk, fabric, &roles);
     read_zones(walk, fabric, &roles);
     g_hash_table_iter_init(&iter, hosts);
-    while (g_hash_table_iter_next(&iter, NULL, (void **)&host))
+    while (g_hash_table_iter_next(&iter, nullptr, (void **)&host))
         if (!host->note && !host->problem)
             host->problem = g_strdup("it needs a zone in which it is the only "
                                      "initiator");
@@ -458,7 +458,7 @@ static void read_block(struct walk *walk, const char *link)
 {
     const json_t *block = fetch_fresh(walk, link);
     const json_t *links = json_object_get(block, "Processors");
-    const json_t *processor = NULL;
+    const json_t *processor = nullptr;
 
     REPLY_EACH (type, json_object_get(block, "ResourceBlockType"))
         if (fabric_same_id(json_string_value(type), "Compute") ||

@@ -47,7 +47,7 @@ static json_t *parse(const char *text, size_t length, GError **error)
 json_t *reply_parse(const char *text, size_t length, GError **error)
 {
     return check_limits(text, length, error) ? parse(text, length, error)
-                                             : NULL;
+                                             : nullptr;
 }
 
 /* The index after the string, object or array that begins at `at`. */
@@ -123,11 +123,11 @@ static bool split(const char *text, size_t length,
 json_t *reply_parse_records(const char *text, size_t length,
                             struct reply_records *records, GError **error)
 {
-    g_autoptr(GString) rest = g_string_new(NULL);
+    g_autoptr(GString) rest = g_string_new(nullptr);
 
     if (!check_limits(text, length, error) ||
         !split(text, length, records, rest, error))
-        return NULL;
+        return nullptr;
     g_autoptr(json_t) reply = parse(rest->str, rest->len, error);
     const json_t *list = json_object_get(reply, records->key);
     const bool taken = records->count > 0;
@@ -137,7 +137,7 @@ json_t *reply_parse_records(const char *text, size_t length,
         if (taken && json_is_object(item))
             continue;
         if (!records->take(records->data, item, error))
-            return NULL;
+            return nullptr;
         records->count++;
     }
     return g_steal_pointer(&reply);
@@ -147,7 +147,7 @@ const char *reply_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
 
-    return text && *text ? text : NULL;
+    return text && *text ? text : nullptr;
 }
 
 int reply_number(const json_t *object, const char *key)
@@ -164,7 +164,7 @@ int reply_number(const json_t *object, const char *key)
         return -1;
     const bool hex = g_ascii_strncasecmp(text, "0x", 2) == 0;
     return g_ascii_string_to_unsigned(text + (hex ? 2 : 0), hex ? 16 : 10, 0,
-                                      INT32_MAX, &number, NULL)
+                                      INT32_MAX, &number, nullptr)
                ? (int)number
                : -1;
 }
@@ -178,7 +178,7 @@ static bool read_hex(const char *text, uint64_t *number)
 {
     return text && g_ascii_string_to_unsigned(
                        text + (g_ascii_strncasecmp(text, "0x", 2) == 0 ? 2 : 0),
-                       16, 0, UINT16_MAX, number, NULL);
+                       16, 0, UINT16_MAX, number, nullptr);
 }
 
 uint32_t reply_pci_id(const json_t *object, const char *vendor_key,

@@ -4,7 +4,6 @@
 
 #include <glib.h>
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -37,7 +36,7 @@ json_t *reply_parse_records(const char *text, size_t length,
     for (size_t item##_index = 0; item##_index < json_array_size(array);       \
          item##_index++)                                                       \
         for (json_t *item = json_array_get(array, item##_index); item;         \
-             item = NULL)
+             item = nullptr)
 
 /* Whether a field has that text, in any letter case. */
 bool reply_is(const json_t *object, const char *key, const char *text);

@@ -25,10 +25,10 @@ static void *open_script(struct fabric *fabric, GError **error)
                     section->command, g_strerror(errno));
     else
         return fabric;
-    return NULL;
+    return nullptr;
 }
 
-static void close_script(G_GNUC_UNUSED void *state)
+static void close_script(void *)
 {
 }
 
@@ -60,7 +60,7 @@ static bool check_result(const struct fabric *fabric, const json_t *result,
 static bool run(const struct fabric *fabric, const char *verb,
                 const char *input, GString *output, GError **error)
 {
-    g_autoptr(GString) remarks = g_string_new(NULL);
+    g_autoptr(GString) remarks = g_string_new(nullptr);
     const bool ok = program_run(fabric, verb, input, output, remarks, error);
     g_auto(GStrv) lines = g_strsplit(remarks->str, "\n", -1);
 
@@ -84,8 +84,8 @@ static json_t *ask(const struct fabric *fabric, const char *verb,
         "user", section->user, "password_file", section->password_file,
         "ca_file", section->ca_file, "changes", changes);
     g_autofree char *input = json_dumps(request, JSON_COMPACT);
-    g_autoptr(GString) output = g_string_new(NULL);
-    g_autoptr(json_t) reply = NULL;
+    g_autoptr(GString) output = g_string_new(nullptr);
+    g_autoptr(json_t) reply = nullptr;
 
     if (!input)
         fabric_fail(error, FABRIC_ERROR_DOWN, "its settings are not UTF-8");
@@ -95,7 +95,7 @@ static json_t *ask(const struct fabric *fabric, const char *verb,
     if (reply && check_result(fabric, reply, error))
         return g_steal_pointer(&reply);
     g_prefix_error(error, "%s %s: ", section->command, verb);
-    return NULL;
+    return nullptr;
 }
 
 /* A field that is absent, null or some text. */
@@ -163,7 +163,7 @@ static bool read_listing(struct fabric_inventory *inventory,
 static bool list(void *state, struct fabric_inventory *inventory,
                  GError **error)
 {
-    g_autoptr(json_t) reply = ask(state, "list", NULL, error);
+    g_autoptr(json_t) reply = ask(state, "list", nullptr, error);
 
     return reply && read_listing(inventory, reply, error);
 }

@@ -32,9 +32,9 @@ static bool confirm(struct fabric_change *change,
                     const struct fabric_device *device)
 {
     if (!device || (change->attach ? !fabric_same_id(device->host, change->host)
-                                   : device->host != NULL))
+                                   : device->host != nullptr))
         return false;
-    change->port = change->attach ? g_strdup(device->port) : NULL;
+    change->port = change->attach ? g_strdup(device->port) : nullptr;
     return true;
 }
 
@@ -97,7 +97,7 @@ static void plan(const struct fabric_inventory *before, GPtrArray *items,
                            !check_sound(host->id, host->problem, error) ||
                            !check_room(before, items, host, error)))
         return;
-    const struct item item = {{change->attach, device, host, NULL}, change};
+    const struct item item = {{change->attach, device, host, nullptr}, change};
     g_ptr_array_add(items, g_memdup2(&item, sizeof(item)));
 }
 
@@ -119,7 +119,7 @@ bool transaction_yield(const struct fabric *fabric, const GPtrArray *steps,
         return false;
     g_clear_error(error);
     struct fabric_inventory *now = fabric_glance(fabric, error);
-    bool ok = now != NULL;
+    bool ok = now != nullptr;
     for (unsigned i = 0; ok && i < steps->len; i++) {
         const struct fabric_step *step = steps->pdata[i];
 
@@ -139,14 +139,14 @@ static bool send_steps(const struct transaction *t, const GPtrArray *steps,
 static void send_group(void *group, void *data)
 {
     const GPtrArray *steps = group;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (send_steps(data, steps, &error))
         return;
     for (unsigned i = 0; i < steps->len; i++) {
         struct fabric_step *step = steps->pdata[i];
         g_autoptr(GPtrArray) alone = g_ptr_array_new();
-        GError *own = NULL;
+        GError *own = nullptr;
 
         if (step->error)
             continue;
@@ -171,11 +171,11 @@ static void free_group(void *group)
 static GPtrArray *group_steps(const GPtrArray *items, enum fabric_scope scope)
 {
     GPtrArray *groups = g_ptr_array_new_with_free_func(free_group);
-    g_autoptr(GHashTable) by_host = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) by_host = g_hash_table_new(nullptr, nullptr);
 
     for (unsigned i = 0; i < items->len; i++) {
         struct fabric_step *step = items->pdata[i];
-        void *key = scope == FABRIC_SCOPE_ALL ? NULL : (void *)step->host;
+        void *key = scope == FABRIC_SCOPE_ALL ? nullptr : (void *)step->host;
         GPtrArray *group = g_hash_table_lookup(by_host, key);
 
         if (!group) {
@@ -208,9 +208,9 @@ static void send_all(const struct fabric *fabric, const GPtrArray *items)
         return;
     }
     GThreadPool *pool =
-        g_thread_pool_new(send_group, &t, HOSTS_AT_ONCE, FALSE, NULL);
+        g_thread_pool_new(send_group, &t, HOSTS_AT_ONCE, FALSE, nullptr);
     for (unsigned i = 0; i < groups->len; i++)
-        g_thread_pool_push(pool, groups->pdata[i], NULL);
+        g_thread_pool_push(pool, groups->pdata[i], nullptr);
     g_thread_pool_free(pool, FALSE, TRUE);
 }
 
@@ -221,7 +221,7 @@ static bool settle(struct item *item, const struct fabric_inventory *after)
     struct fabric_change *change = item->change;
     g_autoptr(GError) failure = g_steal_pointer(&item->step.error);
     const struct fabric_device *device =
-        after ? fabric_find_device(after, change->device) : NULL;
+        after ? fabric_find_device(after, change->device) : nullptr;
 
     if (confirm(change, device))
         return true;
@@ -229,13 +229,13 @@ static bool settle(struct item *item, const struct fabric_inventory *after)
         change->error = g_steal_pointer(&failure);
     else if (!failure || failure->code == FABRIC_ERROR_UNKNOWN)
         fabric_doubt(&change->error);
-    return change->error != NULL;
+    return change->error != nullptr;
 }
 
 static void read_back(const struct fabric *fabric, GPtrArray *items)
 {
     const int64_t since = g_get_monotonic_time();
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
 
     do {
         g_clear_error(&failure);
@@ -260,7 +260,7 @@ void transaction_run(const struct fabric *fabric,
                      struct fabric_change *const *changes, size_t count)
 {
     g_autoptr(GPtrArray) items = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct fabric_inventory *before = fabric_glance(fabric, &error);
 
     if (!before) {

@@ -26,7 +26,7 @@ turn *turn_take(const void *scope, const char *name, int64_t deadline)
 
     while (g_slist_find_custom(turns, &wanted, compare))
         if (!g_cond_wait_until(&freed, &lock, deadline))
-            return NULL;
+            return nullptr;
     turn *held = g_new(turn, 1);
     *held = (turn){scope, g_strdup(name)};
     turns = g_slist_prepend(turns, held);

@@ -23,11 +23,11 @@ GPtrArray *virt_guests(struct hypervisor *hypervisor, GError **error)
             json_string_value(json_object_get(reply, "xml")), error);
 
         if (!guest)
-            return NULL;
+            return nullptr;
         guest->paused = json_is_true(json_object_get(reply, "paused"));
         g_ptr_array_add(guests, guest);
     }
-    return replies ? g_steal_pointer(&guests) : NULL;
+    return replies ? g_steal_pointer(&guests) : nullptr;
 }
 
 /* A mediated device is a function of what it hangs from, and looks like it. */
@@ -54,7 +54,7 @@ GPtrArray *virt_nodes(struct hypervisor *hypervisor, GError **error)
             json_string_value(json_array_get(replies, i)), error);
 
         if (!node)
-            return NULL;
+            return nullptr;
         g_ptr_array_add(nodes, node);
     }
     for (unsigned i = 0; i < nodes->len; i++) {
@@ -63,7 +63,7 @@ GPtrArray *virt_nodes(struct hypervisor *hypervisor, GError **error)
         if (g_uuid_string_is_valid(node->id))
             adopt(nodes, node);
     }
-    return replies ? g_steal_pointer(&nodes) : NULL;
+    return replies ? g_steal_pointer(&nodes) : nullptr;
 }
 
 const struct virt_guest *virt_find_guest(const GPtrArray *guests,
@@ -75,7 +75,7 @@ const struct virt_guest *virt_find_guest(const GPtrArray *guests,
         if (fabric_same_id(guest->name, name))
             return guest;
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct virt_guest *virt_find_holder(const GPtrArray *guests,
@@ -91,8 +91,8 @@ const struct virt_guest *virt_find_holder(const GPtrArray *guests,
                 return guest;
         }
     }
-    *plug = NULL;
-    return NULL;
+    *plug = nullptr;
+    return nullptr;
 }
 
 char *virt_guest_problem(const struct virt_guest *guest)
@@ -104,7 +104,7 @@ char *virt_guest_problem(const struct virt_guest *guest)
     if (guest->needs_ports && guest->ports == 0)
         return g_strdup("the guest has no spare port: add a pcie-root-port "
                         "controller for each slot");
-    return NULL;
+    return nullptr;
 }
 
 /* Finds the device in the guest. *plug is NULL if it is in none. */
@@ -148,7 +148,7 @@ bool virt_attach(const struct fabric *fabric, struct hypervisor *hypervisor,
 {
     g_autoptr(turn) held =
         turn_take(hypervisor, guest, fabric_deadline(fabric));
-    const struct virt_plug *plug = NULL;
+    const struct virt_plug *plug = nullptr;
 
     if (!held)
         return fabric_fail(error, FABRIC_ERROR_REFUSED,
@@ -185,7 +185,7 @@ struct removal {
 static bool try_detach(struct removal *r, GError **error)
 {
     g_autoptr(GPtrArray) guests = virt_guests(r->hypervisor, error);
-    const struct virt_plug *plug = NULL;
+    const struct virt_plug *plug = nullptr;
 
     if (!guests || !locate(guests, r->device, r->guest, &plug, error))
         return false;
@@ -216,7 +216,7 @@ bool virt_detach(const struct fabric *fabric, struct hypervisor *hypervisor,
                                   EJECTION_GRACE_S * G_TIME_SPAN_SECOND};
     const int64_t deadline =
         fabric_deadline(fabric) + EJECTION_GRACE_S * G_TIME_SPAN_SECOND;
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
     unsigned seen = 0;
 
     do {

@@ -18,23 +18,23 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(xmlBuffer, xmlBufferFree)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(xmlXPathContext, xmlXPathFreeContext)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(xmlXPathObject, xmlXPathFreeObject)
 
-static void *start_libxml(G_GNUC_UNUSED void *unused)
+static void *start_libxml(void *)
 {
     xmlInitParser();
-    return NULL;
+    return nullptr;
 }
 
 static void start_once(void)
 {
     static GOnce once = G_ONCE_INIT;
 
-    g_once(&once, start_libxml, NULL);
+    g_once(&once, start_libxml, nullptr);
 }
 
 static xmlDoc *parse(const char *xml)
 {
     start_once();
-    return xmlReadMemory(xml, (int)strlen(xml), NULL, NULL,
+    return xmlReadMemory(xml, (int)strlen(xml), nullptr, nullptr,
                          XML_PARSE_NONET | XML_PARSE_NOERROR |
                              XML_PARSE_NOWARNING);
 }
@@ -62,14 +62,14 @@ static xmlNode *find(xmlNode *node, const char *path)
 {
     g_autoptr(GPtrArray) nodes = find_all(node, path);
 
-    return nodes->len ? nodes->pdata[0] : NULL;
+    return nodes->len ? nodes->pdata[0] : nullptr;
 }
 
 /* New text, or NULL. */
 static char *text_at(xmlNode *node, const char *path)
 {
     xmlChar *content = xmlNodeGetContent(find(node, path));
-    char *text = content && *content ? g_strdup((char *)content) : NULL;
+    char *text = content && *content ? g_strdup((char *)content) : nullptr;
 
     xmlFree(content);
     return text;
@@ -80,7 +80,7 @@ static unsigned number_at(xmlNode *node, const char *path)
 {
     g_autofree char *text = text_at(node, path);
 
-    return text ? (unsigned)g_ascii_strtoull(text, NULL, 0) : 0;
+    return text ? (unsigned)g_ascii_strtoull(text, nullptr, 0) : 0;
 }
 
 /* An address is given in attributes, or in child elements. */
@@ -91,7 +91,7 @@ static char *address_of(xmlNode *node)
                                   number_at(node, "@bus | bus"),
                                   number_at(node, "@slot | slot"),
                                   number_at(node, "@function | function"))
-                : NULL;
+                : nullptr;
 }
 
 static void free_plug(void *data)
@@ -151,7 +151,7 @@ static void add_plug(struct virt_guest *guest, xmlNode *device)
     *plug = (struct virt_plug){
         .id = id,
         .alias = text_at(device, "alias/@name"),
-        .port = bridge ? g_strdup(strrchr(bridge, ':') + 1) : NULL,
+        .port = bridge ? g_strdup(strrchr(bridge, ':') + 1) : nullptr,
     };
     g_ptr_array_add(guest->plugs, plug);
 }
@@ -162,7 +162,7 @@ static void count_ports(struct virt_guest *guest, xmlNode *root)
         find_all(root, PORTS "[not(target/@hotplug = 'off')]");
     g_autoptr(GPtrArray) used =
         find_all(root, DEVICES "*/address[@type = 'pci']");
-    xmlNode *occupants[UINT8_MAX + 1] = {0};
+    xmlNode *occupants[UINT8_MAX + 1] = {};
 
     for (unsigned i = 0; i < used->len; i++) {
         xmlNode *address = used->pdata[i];
@@ -171,7 +171,8 @@ static void count_ports(struct virt_guest *guest, xmlNode *root)
     }
     for (unsigned i = 0; i < ports->len; i++) {
         const unsigned bus = number_at(ports->pdata[i], "@index") & UINT8_MAX;
-        g_autofree char *id = occupants[bus] ? source_of(occupants[bus]) : NULL;
+        g_autofree char *id =
+            occupants[bus] ? source_of(occupants[bus]) : nullptr;
 
         guest->ports += !occupants[bus] || id;
         if (!occupants[bus] && !guest->free_bus)
@@ -183,19 +184,19 @@ struct virt_guest *virt_guest_read(const char *xml, GError **error)
 {
     g_autoptr(xmlDoc) document = parse(xml);
     xmlNode *root = xmlDocGetRootElement(document);
-    char *name = root ? text_at(root, "/domain/name") : NULL;
+    char *name = root ? text_at(root, "/domain/name") : nullptr;
 
     if (!name) {
         fabric_fail(error, FABRIC_ERROR_DOWN, "a guest's XML makes no sense");
-        return NULL;
+        return nullptr;
     }
     struct virt_guest *guest = g_new(struct virt_guest, 1);
     *guest = (struct virt_guest){
         .name = name,
-        .active = find(root, "@id[. >= 0]") != NULL,
+        .active = find(root, "@id[. >= 0]") != nullptr,
         .plugs = g_ptr_array_new_with_free_func(free_plug),
         .needs_ports =
-            find(root, DEVICES "controller[@model = 'pcie-root']") != NULL,
+            find(root, DEVICES "controller[@model = 'pcie-root']") != nullptr,
     };
     g_autoptr(GPtrArray) devices = find_all(
         root, DEVICES "*[self::hostdev or self::interface or self::shmem]");
@@ -210,7 +211,7 @@ struct virt_node *virt_node_read(const char *xml, GError **error)
     g_autoptr(xmlDoc) document = parse(xml);
     xmlNode *root = xmlDocGetRootElement(document);
     struct virt_node *node = g_new0(struct virt_node, 1);
-    xmlNode *pci = root ? find(root, "capability[@type = 'pci']") : NULL;
+    xmlNode *pci = root ? find(root, "capability[@type = 'pci']") : nullptr;
 
     if (root) {
         node->name = text_at(root, "name");
@@ -228,7 +229,7 @@ struct virt_node *virt_node_read(const char *xml, GError **error)
         return node;
     virt_node_free(node);
     fabric_fail(error, FABRIC_ERROR_DOWN, "a device's XML makes no sense");
-    return NULL;
+    return nullptr;
 }
 
 bool virt_is_shmem(const char *id)
@@ -247,9 +248,9 @@ bool virt_same_device(const char *a, const char *b)
 G_GNUC_NULL_TERMINATED
 static xmlNode *add(xmlNode *parent, const char *name, const char *text, ...)
 {
-    xmlNode *node = xmlNewTextChild(parent, NULL, (const xmlChar *)name,
+    xmlNode *node = xmlNewTextChild(parent, nullptr, (const xmlChar *)name,
                                     (const xmlChar *)text);
-    const char *key = NULL;
+    const char *key = nullptr;
     va_list args;
 
     va_start(args, text);
@@ -264,11 +265,11 @@ static char **split(const char *pattern, const char *id)
 {
     g_autoptr(GRegex) regex = g_regex_new(
         pattern, G_REGEX_CASELESS | G_REGEX_DOLLAR_ENDONLY | G_REGEX_RAW, 0,
-        NULL);
-    g_autoptr(GMatchInfo) match = NULL;
+        nullptr);
+    g_autoptr(GMatchInfo) match = nullptr;
 
     return g_regex_match(regex, id, 0, &match) ? g_match_info_fetch_all(match)
-                                               : NULL;
+                                               : nullptr;
 }
 
 /* libvirt binds the device to vfio-pci, and gives it back afterwards. */
@@ -279,13 +280,13 @@ static xmlNode *add_pci(xmlNode *devices, const char *id)
         split("^([0-9a-f]{4,8}):([0-9a-f]{2}):([01][0-9a-f])\\.([0-7])$", id);
 
     if (!parts)
-        return NULL;
-    xmlNode *device = add(devices, "hostdev", NULL, "mode", "subsystem", "type",
-                          "pci", "managed", "yes", NULL);
-    xmlNode *address =
-        add(add(device, "source", NULL, NULL), "address", NULL, NULL);
+        return nullptr;
+    xmlNode *device = add(devices, "hostdev", nullptr, "mode", "subsystem",
+                          "type", "pci", "managed", "yes", nullptr);
+    xmlNode *address = add(add(device, "source", nullptr, nullptr), "address",
+                           nullptr, nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
-        g_autofree char *value = g_strconcat("0x", parts[i + 1], NULL);
+        g_autofree char *value = g_strconcat("0x", parts[i + 1], nullptr);
 
         xmlNewProp(address, (const xmlChar *)keys[i], (const xmlChar *)value);
     }
@@ -295,10 +296,11 @@ static xmlNode *add_pci(xmlNode *devices, const char *id)
 static xmlNode *add_mdev(xmlNode *devices, const char *id)
 {
     if (!g_uuid_string_is_valid(id))
-        return NULL;
-    xmlNode *device = add(devices, "hostdev", NULL, "mode", "subsystem", "type",
-                          "mdev", "model", "vfio-pci", NULL);
-    add(add(device, "source", NULL, NULL), "address", NULL, "uuid", id, NULL);
+        return nullptr;
+    xmlNode *device = add(devices, "hostdev", nullptr, "mode", "subsystem",
+                          "type", "mdev", "model", "vfio-pci", nullptr);
+    add(add(device, "source", nullptr, nullptr), "address", nullptr, "uuid", id,
+        nullptr);
     return device;
 }
 
@@ -307,14 +309,14 @@ static xmlNode *add_shmem(xmlNode *devices, const char *id)
 {
     g_auto(GStrv) parts =
         split("^" SHMEM "(\\w[\\w.-]{0,63}):([1-9][0-9]{0,6})M$", id);
-    const uint64_t size = parts ? g_ascii_strtoull(parts[2], NULL, 10) : 0;
+    const uint64_t size = parts ? g_ascii_strtoull(parts[2], nullptr, 10) : 0;
 
     if (!parts || (size & (size - 1)))
-        return NULL;
-    xmlNode *device =
-        add(devices, "shmem", NULL, "name", parts[1], "role", "peer", NULL);
-    add(device, "model", NULL, "type", "ivshmem-plain", NULL);
-    add(device, "size", parts[2], "unit", "M", NULL);
+        return nullptr;
+    xmlNode *device = add(devices, "shmem", nullptr, "name", parts[1], "role",
+                          "peer", nullptr);
+    add(device, "model", nullptr, "type", "ivshmem-plain", nullptr);
+    add(device, "size", parts[2], "unit", "M", nullptr);
     return device;
 }
 
@@ -322,25 +324,25 @@ char *virt_device_xml(const char *id, int bus)
 {
     static xmlNode *(*const kinds[])(xmlNode *, const char *) = {
         add_pci, add_mdev, add_shmem};
-    xmlNode *device = NULL;
+    xmlNode *device = nullptr;
 
     start_once();
-    g_autoptr(xmlDoc) document = xmlNewDoc(NULL);
+    g_autoptr(xmlDoc) document = xmlNewDoc(nullptr);
     g_autoptr(xmlBuffer) buffer = xmlBufferCreate();
     g_autofree char *number = g_strdup_printf("%d", bus);
     for (size_t i = 0; !device && i < G_N_ELEMENTS(kinds); i++)
         device = kinds[i]((xmlNode *)document, id);
     if (!device)
-        return NULL;
+        return nullptr;
     /* libvirt's own aliases are used again, so that a late request to unplug
      * could hit the next device. */
     g_autofree char *alias =
-        g_strcanon(g_strconcat("ua-hotgres-", id, NULL),
+        g_strcanon(g_strconcat("ua-hotgres-", id, nullptr),
                    G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
-    add(device, "alias", NULL, "name", alias, NULL);
+    add(device, "alias", nullptr, "name", alias, nullptr);
     if (bus)
-        add(device, "address", NULL, "type", "pci", "bus", number, "slot", "0",
-            "function", "0", NULL);
+        add(device, "address", nullptr, "type", "pci", "bus", number, "slot",
+            "0", "function", "0", nullptr);
     xmlNodeDump(buffer, document, device, 0, 0);
     return g_strdup((const char *)xmlBufferContent(buffer));
 }

@@ -13,7 +13,6 @@
 #include <glib.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 enum {
@@ -48,7 +47,7 @@ static ssize_t must(ssize_t result, const char *call)
 
 static int number(const char *text, int limit)
 {
-    char *end = NULL;
+    char *end = nullptr;
     const long value = strtol(text, &end, 10);
 
     if (end == text || (*end && *end != '=') || value < 0 || value >= limit)
@@ -63,7 +62,7 @@ static void set_option(int fd, int level, int name, int value)
 
 static int open_server(int type, int port)
 {
-    const struct sockaddr_in any = {AF_INET, htons(port), {0}, {0}};
+    const struct sockaddr_in any = {AF_INET, htons(port), {}, {}};
     const int fd = (int)must(socket(AF_INET, type, 0), "socket");
 
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
@@ -73,7 +72,7 @@ static int open_server(int type, int port)
 
 static int open_client(int type, const char *host, int port)
 {
-    struct sockaddr_in peer = {AF_INET, htons(port), {0}, {0}};
+    struct sockaddr_in peer = {AF_INET, htons(port), {}, {}};
 
     if (inet_pton(AF_INET, host, &peer.sin_addr) != 1)
         errx(2, "%s is not an address", host);
@@ -104,7 +103,7 @@ static void flood(const char *host, int seconds)
 static int64_t receive_datagram(int fd, ssize_t *size)
 {
     struct timeval time;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(time))] = {0};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(time))] = {};
     struct msghdr message = {.msg_control = control,
                              .msg_controllen = sizeof(control)};
 
@@ -147,7 +146,7 @@ static void join(struct group *group, char **peers)
         must(write(group->sockets[rank], &own, 1), "write");
     }
     while (callers-- > 0) {
-        const int fd = (int)must(accept(listener, NULL, NULL), "accept");
+        const int fd = (int)must(accept(listener, nullptr, nullptr), "accept");
         unsigned char rank = 0;
 
         must(read(fd, &rank, 1), "read");

@@ -12,7 +12,7 @@
 #include "contrib/libhotgres/pages.h"
 #include "contrib/libhotgres/service.h"
 
-static _Thread_local struct err last;
+static thread_local struct err last;
 static bool joined;
 
 const char *hotgres_error(void)
@@ -52,7 +52,7 @@ static bool look_for_verbs(struct hotgres_job *job)
 
 static json_t *introduce(struct hotgres_job *job, bool regions)
 {
-    json_t *mine = !regions || look_for_verbs(job) ? map_own(&last) : NULL;
+    json_t *mine = !regions || look_for_verbs(job) ? map_own(&last) : nullptr;
 
     json_object_set_new(mine, "regions", json_boolean(regions));
     json_object_set_new(mine, "verbs", json_boolean(job->info));
@@ -63,7 +63,7 @@ static json_t *introduce(struct hotgres_job *job, bool regions)
 /* Returns the invitation to it. */
 static json_t *start_service(struct hotgres_job *job, const json_t *all)
 {
-    json_t *invitation = NULL;
+    json_t *invitation = nullptr;
 
     job->transport = "verbs";
     if (!all_have(all, "verbs", json_true())) {
@@ -93,8 +93,8 @@ static bool connect_ranks(struct hotgres_job *job, const json_t *all)
     json_decref(invitations);
     if (!job->link)
         err_prefix(&last, "over %s: ", job->transport);
-    json_t *results = meeting_exchange(&job->meeting,
-                                       job->link ? json_object() : NULL, &last);
+    json_t *results = meeting_exchange(
+        &job->meeting, job->link ? json_object() : nullptr, &last);
     const bool ok = results;
     json_decref(results);
     return ok;
@@ -135,24 +135,24 @@ static void job_free(struct hotgres_job *job, int seconds)
 
 struct hotgres_job *hotgres_join(enum hotgres_use use)
 {
-    struct hotgres_job *job = joined ? NULL : calloc(1, sizeof(*job));
+    struct hotgres_job *job = joined ? nullptr : calloc(1, sizeof(*job));
 
     if (!job) {
         err_set(&last,
                 joined ? "this process has joined already" : "out of memory");
-        return NULL;
+        return nullptr;
     }
     if (!meeting_open(&job->meeting, &last)) {
         free(job);
-        return NULL;
+        return nullptr;
     }
     joined = true;
     job->page_size = sysconf(_SC_PAGESIZE);
-    pthread_mutex_init(&job->mutex, NULL);
+    pthread_mutex_init(&job->mutex, nullptr);
     if (meet(job, use == HOTGRES_REGIONS))
         return job;
     job_free(job, 0);
-    return NULL;
+    return nullptr;
 }
 
 /* Takes the job's mutex, also when it fails. finish() gives it back. */
@@ -189,7 +189,7 @@ int hotgres_leave(struct hotgres_job *job)
     for (int lock = 0; ok && lock < HOTGRES_LOCKS; lock++)
         ok = !job->held[lock] || hotgres_unlock(job, lock) == 0;
     if (ok && job->link)
-        ok = !finish(job, begin(job) && gather(job, COLLECTIVE_LEAVE, NULL));
+        ok = !finish(job, begin(job) && gather(job, COLLECTIVE_LEAVE, nullptr));
     job_free(job, ok ? job->meeting.timeout : 0);
     return ok ? 0 : -1;
 }
@@ -221,18 +221,18 @@ int hotgres_distance(const struct hotgres_job *job, int a, int b)
 
 void *hotgres_alloc(struct hotgres_job *job, size_t size)
 {
-    struct region *region = begin(job) ? region_new(job, size, &last) : NULL;
+    struct region *region = begin(job) ? region_new(job, size, &last) : nullptr;
 
     if (region)
         pages_add(job, region);
     finish(job, true);
-    return region ? region->view : NULL;
+    return region ? region->view : nullptr;
 }
 
 int hotgres_free(struct hotgres_job *job, void *address)
 {
     const struct vote *votes =
-        begin(job) ? gather(job, COLLECTIVE_FREE, address) : NULL;
+        begin(job) ? gather(job, COLLECTIVE_FREE, address) : nullptr;
     struct region *region = pages_find(job, address);
 
     if (!votes)
@@ -290,5 +290,5 @@ int hotgres_unlock(struct hotgres_job *job, int lock)
 
 int hotgres_barrier(struct hotgres_job *job)
 {
-    return finish(job, begin(job) && gather(job, COLLECTIVE_BARRIER, NULL));
+    return finish(job, begin(job) && gather(job, COLLECTIVE_BARRIER, nullptr));
 }

@@ -14,7 +14,7 @@ enum {
     SILENT_ROUNDS = 4,
 };
 
-_Static_assert(INBOX_SIZE <= LINK_DATA_SIZE, "patches are sent from the data");
+static_assert(INBOX_SIZE <= LINK_DATA_SIZE, "patches are sent from the data");
 
 struct server {
     struct window inbox;
@@ -140,9 +140,9 @@ const struct vote *link_gather(struct link *link, struct vote vote,
 
     request.message.votes[0] = vote;
     const struct message *reply =
-        call(link, 0, &request.message, err) ? link->event.message : NULL;
+        call(link, 0, &request.message, err) ? link->event.message : nullptr;
     if (!reply)
-        return NULL;
+        return nullptr;
     const struct vote *votes = reply->votes;
     for (int rank = 1; rank < link->meeting.size; rank++)
         if (votes[rank].collective != votes[0].collective) {
@@ -150,7 +150,7 @@ const struct vote *link_gather(struct link *link, struct vote vote,
                     "rank 0 is in hotgres_%s() but rank %d in hotgres_%s()",
                     names[votes[0].collective % COLLECTIVES], rank,
                     names[votes[rank].collective % COLLECTIVES]);
-            return NULL;
+            return nullptr;
         }
     return votes;
 }
@@ -188,7 +188,7 @@ struct link *link_new(struct fi_info *info, const struct meeting *meeting,
 
     if (!link) {
         err_set(err, "out of memory");
-        return NULL;
+        return nullptr;
     }
     link->meeting = *meeting;
     link->port =
@@ -203,7 +203,7 @@ struct link *link_new(struct fi_info *info, const struct meeting *meeting,
     if (ok)
         return link;
     link_free(link);
-    return NULL;
+    return nullptr;
 }
 
 void link_free(struct link *link)

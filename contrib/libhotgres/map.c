@@ -53,8 +53,8 @@ static bool is_listed(const char *list, const char *word)
 
 static bool keep_own_devices(json_t *own, json_error_t *error)
 {
-    json_t *devices = json_object_get(own, "devices"), *circuit = NULL;
-    const char *name = NULL, *class = NULL, *any = NULL;
+    json_t *devices = json_object_get(own, "devices"), *circuit = nullptr;
+    const char *name = nullptr, *class = nullptr, *any = nullptr;
     json_int_t number = 0;
     size_t i = 0;
 
@@ -95,7 +95,7 @@ json_t *map_own(struct err *err)
         return own;
     json_decref(own);
     err_set(err, "cannot read HOTGRES_MAP: %s", error.text);
-    return NULL;
+    return nullptr;
 }
 
 /* Numbers names in the order in which they come. -1 without memory. */
@@ -115,7 +115,7 @@ static int host_of(const struct map *map, int rank)
 
 static bool is_barred(const json_t *own, const json_t *group)
 {
-    json_t *peers = NULL;
+    json_t *peers = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(own, "peers"), i, peers)
@@ -154,7 +154,7 @@ static bool add_rank(struct map *map, int rank, const json_t *own)
 {
     const json_t *devices = json_object_get(own, "devices");
     const json_t *circuits = json_object_get(own, "circuits");
-    json_t *item = NULL;
+    json_t *item = nullptr;
     size_t i = 0;
 
     map->ranks[rank] = (struct hotgres_member){
@@ -361,7 +361,7 @@ struct map *map_new(json_t *all, struct err *err)
     if (!map || !fill(map, all)) {
         map_free(map);
         err_set(err, "out of memory");
-        return NULL;
+        return nullptr;
     }
     make_rings(map);
     return map;

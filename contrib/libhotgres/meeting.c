@@ -29,7 +29,7 @@ static pid_t client; /* this process, once it has started PMIx */
 static bool read_timeout(int *timeout, struct err *err)
 {
     const char *text = getenv("HOTGRES_TIMEOUT");
-    char *end = NULL;
+    char *end = nullptr;
     const long seconds = text ? strtol(text, &end, 10) : TIMEOUT_DEFAULT;
 
     if ((end && *end) || seconds < 1 || seconds > TIMEOUT_MAX)
@@ -45,7 +45,7 @@ static pmix_status_t get(pmix_rank_t rank, const char *key,
     pmix_proc_t owner = self;
 
     owner.rank = rank;
-    const pmix_status_t status = PMIx_Get(&owner, key, NULL, 0, value);
+    const pmix_status_t status = PMIx_Get(&owner, key, nullptr, 0, value);
     if (status != PMIX_SUCCESS || (*value)->type == type)
         return status;
     PMIX_VALUE_RELEASE(*value);
@@ -55,7 +55,7 @@ static pmix_status_t get(pmix_rank_t rank, const char *key,
 static void stop_pmix(void)
 {
     if (client == getpid())
-        PMIx_Finalize(NULL, 0);
+        PMIx_Finalize(nullptr, 0);
 }
 
 /* It stays until the process exits: MPI cannot start it a second time. */
@@ -66,7 +66,7 @@ static bool start_pmix(struct err *err)
     if (!getenv("PMIX_NAMESPACE"))
         return err_set(err, "this process was not launched with PMIx: "
                             "start it with srun --mpi=pmix");
-    const pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    const pmix_status_t status = PMIx_Init(&self, nullptr, 0);
     if (status != PMIX_SUCCESS)
         return err_set(err, "cannot reach the step's PMIx server: %s",
                        PMIx_Error_string(status));
@@ -77,7 +77,7 @@ static bool start_pmix(struct err *err)
 
 bool meeting_open(struct meeting *meeting, struct err *err)
 {
-    pmix_value_t *size = NULL;
+    pmix_value_t *size = nullptr;
 
     if (!read_timeout(&meeting->timeout, err) || !start_pmix(err))
         return false;
@@ -138,13 +138,13 @@ static pmix_status_t publish(const char *key, const json_t *object)
 
 static bool collect(json_t *all, int rank, const char *key, struct err *err)
 {
-    pmix_value_t *value = NULL;
+    pmix_value_t *value = nullptr;
     const pmix_status_t status = get(rank, key, PMIX_STRING, &value);
 
     if (status != PMIX_SUCCESS)
         return err_set(err, "PMIx has nothing from rank %d: %s", rank,
                        PMIx_Error_string(status));
-    json_t *object = json_loads(value->data.string, 0, NULL);
+    json_t *object = json_loads(value->data.string, 0, nullptr);
     PMIX_VALUE_RELEASE(value);
     if (json_array_append_new(all, object) != 0)
         return err_set(err, "cannot read what rank %d has published", rank);
@@ -177,13 +177,13 @@ json_t *meeting_exchange(const struct meeting *meeting, json_t *mine,
     if (status != PMIX_SUCCESS) {
         err_set(err, "not all of the %d ranks have joined: PMIx says %s",
                 meeting->size, PMIx_Error_string(status));
-        return NULL;
+        return nullptr;
     }
     json_t *all = json_array();
     for (int rank = 0; rank < meeting->size; rank++)
         if (!collect(all, rank, key, err)) {
             json_decref(all);
-            return NULL;
+            return nullptr;
         }
     return all;
 }

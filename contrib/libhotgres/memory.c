@@ -20,7 +20,7 @@ static uint64_t read_limit(const char *path)
         *text = '\0';
     if (file)
         fclose(file);
-    return strtoull(text, NULL, 10) ?: UINT64_MAX;
+    return strtoull(text, nullptr, 10) ?: UINT64_MAX;
 }
 
 /* Goes up from the cgroup, cutting its name short. */

@@ -125,7 +125,7 @@ static void pass_on(int number, siginfo_t *info, void *context)
     if (next.sa_flags & SA_RESETHAND)
         previous.sa_handler = SIG_DFL;
     if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN) {
-        sigaction(number, &next, NULL);
+        sigaction(number, &next, nullptr);
         raise(number);
     } else if (next.sa_flags & SA_SIGINFO) {
         next.sa_sigaction(number, info, context);
@@ -144,7 +144,7 @@ static void fail_access(const void *address, const struct err *err)
             err->text);
     sigemptyset(&bus);
     sigaddset(&bus, SIGBUS);
-    pthread_sigmask(SIG_UNBLOCK, &bus, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &bus, nullptr);
     raise(SIGBUS);
     signal(SIGBUS, SIG_DFL);
     raise(SIGBUS);
@@ -162,7 +162,7 @@ static void on_fault(int number, siginfo_t *info, void *context)
     struct hotgres_job *job = served;
     struct region *region = job && info->si_code == SEGV_ACCERR
                                 ? pages_find(job, info->si_addr)
-                                : NULL;
+                                : nullptr;
     pthread_mutex_unlock(&list_mutex);
     if (!region) {
         pass_on(number, info, context);
@@ -173,7 +173,7 @@ static void on_fault(int number, siginfo_t *info, void *context)
     pthread_mutex_lock(&job->mutex);
     const bool ok = resolve(job, region, info->si_addr, &err);
     pthread_mutex_unlock(&job->mutex);
-    pthread_setcancelstate(cancel, NULL);
+    pthread_setcancelstate(cancel, nullptr);
     if (!ok)
         fail_access(info->si_addr, &err);
     errno = error;
@@ -204,11 +204,11 @@ void pages_remove(struct hotgres_job *job, struct region *region)
         at = &(*at)->next;
     *at = region->next;
     if (!job->regions)
-        served = NULL;
+        served = nullptr;
     /* A handler that came later stays, and goes on passing faults to ours. */
-    if (!served && sigaction(SIGSEGV, NULL, &now) == 0 &&
+    if (!served && sigaction(SIGSEGV, nullptr, &now) == 0 &&
         now.sa_sigaction == on_fault) {
-        sigaction(SIGSEGV, &previous, NULL);
+        sigaction(SIGSEGV, &previous, nullptr);
         handling = false;
     }
     pthread_mutex_unlock(&list_mutex);

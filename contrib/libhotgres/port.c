@@ -101,10 +101,10 @@ static int merit(const struct sockaddr *address, const struct addrinfo *named,
 
 static struct fi_info *list_interfaces(const char *provider)
 {
-    struct fi_info *hints = fi_allocinfo(), *list = NULL;
+    struct fi_info *hints = fi_allocinfo(), *list = nullptr;
 
     if (!hints)
-        return NULL;
+        return nullptr;
     hints->caps = FI_MSG | FI_RMA;
     hints->mode = FI_RX_CQ_DATA;
     hints->ep_attr->type = FI_EP_MSG;
@@ -113,24 +113,24 @@ static struct fi_info *list_interfaces(const char *provider)
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     if (!(hints->fabric_attr->prov_name = strdup(provider)) ||
-        fi_getinfo(FI_VERSION(1, 11), NULL, NULL, 0, hints, &list) != 0)
-        list = NULL;
+        fi_getinfo(FI_VERSION(1, 11), nullptr, nullptr, 0, hints, &list) != 0)
+        list = nullptr;
     fi_freeinfo(hints);
     return list;
 }
 
 struct fi_info *port_find(const char *provider, bool loopback)
 {
-    struct fi_info *list = list_interfaces(provider), *best = NULL;
-    struct addrinfo *named = NULL;
+    struct fi_info *list = list_interfaces(provider), *best = nullptr;
+    struct addrinfo *named = nullptr;
     char host[NI_MAXHOST] = "";
     int best_merit = 0;
 
     if (!list)
-        return NULL;
+        return nullptr;
     if (loopback || gethostname(host, sizeof(host) - 1) != 0 ||
-        getaddrinfo(host, NULL, NULL, &named) != 0)
-        named = NULL;
+        getaddrinfo(host, nullptr, nullptr, &named) != 0)
+        named = nullptr;
     for (struct fi_info *info = list; info; info = info->next) {
         const int its =
             info->src_addr ? merit(info->src_addr, named, loopback) : 0;
@@ -140,7 +140,7 @@ struct fi_info *port_find(const char *provider, bool loopback)
             best_merit = its;
         }
     }
-    best = best ? fi_dupinfo(best) : NULL;
+    best = best ? fi_dupinfo(best) : nullptr;
     if (named)
         freeaddrinfo(named);
     fi_freeinfo(list);
@@ -151,7 +151,7 @@ static int open_events(struct port *port, struct fid_eq **queue,
                        enum source source)
 {
     struct fi_eq_attr attr = {.wait_obj = FI_WAIT_FD};
-    const int error = fi_eq_open(port->fabric, &attr, queue, NULL);
+    const int error = fi_eq_open(port->fabric, &attr, queue, nullptr);
 
     return error
                ?: fi_control(&(*queue)->fid, FI_GETWAIT,
@@ -170,9 +170,11 @@ static int open_queues(struct port *port)
         port->sources[source] = (struct pollfd){.fd = -1, .events = POLLIN};
     if ((port->sources[SOURCE_STOP].fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return errno;
-    int error = fi_fabric(port->info->fabric_attr, &port->fabric, NULL);
-    error = error ?: fi_domain(port->fabric, port->info, &port->domain, NULL);
-    error = error ?: fi_cq_open(port->domain, &attr, &port->completions, NULL);
+    int error = fi_fabric(port->info->fabric_attr, &port->fabric, nullptr);
+    error =
+        error ?: fi_domain(port->fabric, port->info, &port->domain, nullptr);
+    error =
+        error ?: fi_cq_open(port->domain, &attr, &port->completions, nullptr);
     error = error
                 ?: fi_control(&port->completions->fid, FI_GETWAIT,
                               &port->sources[SOURCE_COMPLETIONS].fd);
@@ -196,7 +198,7 @@ static int make_buffers(struct port *port, size_t data_size)
         }
     return fi_mr_reg(port->domain, port->memory, size,
                      FI_SEND | FI_RECV | FI_READ | FI_WRITE, 0, ++port->keys, 0,
-                     &port->handle, NULL);
+                     &port->handle, nullptr);
 }
 
 struct port *port_new(struct fi_info *info, int ranks, size_t message_size,
@@ -216,15 +218,15 @@ struct port *port_new(struct fi_info *info, int ranks, size_t message_size,
     err_set(err, "cannot use %s on %s: %s", info->fabric_attr->prov_name,
             info->domain_attr->name, port_strerror(error));
     port_free(port);
-    return NULL;
+    return nullptr;
 }
 
 static void close_door(struct port *port)
 {
     CLOSE(port->listener);
     CLOSE(port->door);
-    port->listener = NULL;
-    port->door = NULL;
+    port->listener = nullptr;
+    port->door = nullptr;
     port->sources[SOURCE_DOOR].fd = -1;
 }
 
@@ -279,15 +281,16 @@ json_t *port_listen(struct port *port, struct err *err)
     int error = getentropy(port->secret, SECRET_SIZE) == 0 ? 0 : errno;
 
     error = error ?: open_events(port, &port->door, SOURCE_DOOR);
-    error =
-        error ?: fi_passive_ep(port->fabric, port->info, &port->listener, NULL);
+    error = error
+                ?: fi_passive_ep(port->fabric, port->info, &port->listener,
+                                 nullptr);
     error = error ?: fi_pep_bind(port->listener, &port->door->fid, 0);
     error = error ?: fi_listen(port->listener);
     error = error ?: fi_getname(&port->listener->fid, &address, &size);
     if (error) {
         err_set(err, "cannot listen on %s: %s", port->info->domain_attr->name,
                 port_strerror(error));
-        return NULL;
+        return nullptr;
     }
     return json_pack("{so so}", "address", pack_bytes(&address, size), "secret",
                      pack_bytes(port->secret, SECRET_SIZE));
@@ -351,22 +354,22 @@ static bool is_invited(const struct port *port, const struct knock *knock)
 /* A rank that cannot be accepted finds out by itself, and fails the join. */
 static void answer_door(struct port *port)
 {
-    _Alignas(struct fi_eq_cm_entry) char
-        room[sizeof(struct fi_eq_cm_entry) + CM_DATA_MAX] = {0};
+    alignas(struct fi_eq_cm_entry) char
+        room[sizeof(struct fi_eq_cm_entry) + CM_DATA_MAX] = {};
     const struct fi_eq_cm_entry *entry = (const void *)room;
     struct knock knock;
     uint32_t kind = 0;
     const ssize_t size = fi_eq_read(port->door, &kind, room, sizeof(room), 0);
 
     if (size == -FI_EAVAIL)
-        fi_eq_readerr(port->door, &(struct fi_eq_err_entry){0}, 0);
+        fi_eq_readerr(port->door, &(struct fi_eq_err_entry){}, 0);
     if (size < 0 || kind != FI_CONNREQ)
         return;
     memcpy(&knock, entry->data, sizeof(knock));
     if (!is_invited(port, &knock))
-        fi_reject(port->listener, entry->info->handle, NULL, 0);
+        fi_reject(port->listener, entry->info->handle, nullptr, 0);
     else if (open_endpoint(port, knock.rank, entry->info) == 0)
-        fi_accept(port->peers[knock.rank].endpoint, NULL, 0);
+        fi_accept(port->peers[knock.rank].endpoint, nullptr, 0);
     fi_freeinfo(entry->info);
 }
 
@@ -375,10 +378,10 @@ int port_expose(struct port *port, void *memory, size_t size, bool writable,
 {
     const int error = fi_mr_reg(port->domain, memory, size,
                                 writable ? FI_REMOTE_WRITE : FI_REMOTE_READ, 0,
-                                ++port->keys, 0, handle, NULL);
+                                ++port->keys, 0, handle, nullptr);
 
     if (error) {
-        *handle = NULL;
+        *handle = nullptr;
         return abs(error);
     }
     window->key = fi_mr_key(*handle);
@@ -430,7 +433,7 @@ static bool lost(struct port_event *event, const struct slot *slot, int error)
 static bool take_completion(struct port *port, struct port_event *event)
 {
     struct fi_cq_msg_entry entry;
-    struct fi_cq_err_entry failure = {0};
+    struct fi_cq_err_entry failure = {};
     ssize_t count = 0;
 
     do
@@ -442,7 +445,7 @@ static bool take_completion(struct port *port, struct port_event *event)
         fi_cq_readerr(port->completions, &failure, 0) == 1)
         return lost(event, failure.op_context, failure.err);
     if (count != 1)
-        return lost(event, NULL, count);
+        return lost(event, nullptr, count);
     struct slot *slot = entry.op_context;
     *event = (struct port_event){.kind = PORT_READ, .rank = slot->rank};
     if (entry.flags & FI_READ)
@@ -456,20 +459,20 @@ static bool take_completion(struct port *port, struct port_event *event)
 
 static bool take_event(struct port *port, struct port_event *event)
 {
-    _Alignas(struct fi_eq_cm_entry) char
+    alignas(struct fi_eq_cm_entry) char
         room[sizeof(struct fi_eq_cm_entry) + CM_DATA_MAX];
     const struct fi_eq_cm_entry *entry = (const void *)room;
-    struct fi_eq_err_entry failure = {0};
+    struct fi_eq_err_entry failure = {};
     uint32_t kind = 0;
     const ssize_t size = fi_eq_read(port->events, &kind, room, sizeof(room), 0);
 
     if (size == -FI_EAGAIN)
         return false;
     if (size == -FI_EAVAIL && fi_eq_readerr(port->events, &failure, 0) > 0)
-        return lost(event, failure.fid ? failure.fid->context : NULL,
+        return lost(event, failure.fid ? failure.fid->context : nullptr,
                     failure.err);
     if (size < 0)
-        return lost(event, NULL, size);
+        return lost(event, nullptr, size);
     const struct slot *slot = entry->fid->context;
     if (kind != FI_CONNECTED)
         return lost(event, slot, 0);
@@ -483,7 +486,7 @@ static bool take_event(struct port *port, struct port_event *event)
 static bool wait_for_sources(struct port *port, int timeout)
 {
     struct fid *queues[] = {&port->completions->fid, &port->events->fid,
-                            port->door ? &port->door->fid : NULL};
+                            port->door ? &port->door->fid : nullptr};
     int ready = 0;
 
     for (int source = 0; source < SOURCES; source++)

@@ -18,7 +18,7 @@ enum {
     PLACES_TRIED = 16,
 };
 
-#define PLACE_STRIDE (UINT64_C(1) << 30)
+constexpr uint64_t PLACE_STRIDE = UINT64_C(1) << 30;
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
 static const struct vote *vote(struct hotgres_job *job, int error,
@@ -73,14 +73,14 @@ static char *map(uint64_t address, size_t size, int access, int flags, int fd)
 {
     char *memory = mmap((void *)(uintptr_t)address, size, access, flags, fd, 0);
 
-    return memory == MAP_FAILED ? NULL : memory;
+    return memory == MAP_FAILED ? nullptr : memory;
 }
 
 static void unmap(char **memory, size_t size)
 {
     if (*memory)
         munmap(*memory, size);
-    *memory = NULL;
+    *memory = nullptr;
 }
 
 /* Makes all but the view. Returns NULL with errno set. */
@@ -92,7 +92,7 @@ static struct region *prepare(const struct hotgres_job *job, size_t size,
         calloc(1, sizeof(*region) + ranks * sizeof(struct window));
 
     if (!region)
-        return NULL;
+        return nullptr;
     region->pages = howmany(size, job->page_size);
     region->size = size = region->pages * job->page_size;
     region->share = howmany(region->pages, ranks);
@@ -108,7 +108,7 @@ static struct region *prepare(const struct hotgres_job *job, size_t size,
     const int error = errno;
     region_free(region);
     errno = error;
-    return NULL;
+    return nullptr;
 }
 
 /* Address space fills from the top, so the lowest place that any rank has just
@@ -154,7 +154,7 @@ static int open_share(struct hotgres_job *job, struct region *region,
 static bool publish(struct hotgres_job *job, struct region *region,
                     struct err *err)
 {
-    struct window own = {0};
+    struct window own = {};
     const int error = open_share(job, region, &own);
     const struct vote *votes = vote(job, error, own.key, own.origin, err);
 
@@ -169,9 +169,9 @@ static bool publish(struct hotgres_job *job, struct region *region,
 struct region *region_new(struct hotgres_job *job, size_t size, struct err *err)
 {
     if (!agree_on_size(job, size, err))
-        return NULL;
+        return nullptr;
     const int fd = memfd_create("hotgres", MFD_CLOEXEC);
-    struct region *region = fd < 0 ? NULL : prepare(job, size, fd);
+    struct region *region = fd < 0 ? nullptr : prepare(job, size, fd);
     const struct vote *votes =
         region ? vote(job, 0, (uintptr_t)region->twins, 0, err)
                : vote(job, errno, 0, 0, err);
@@ -184,7 +184,7 @@ struct region *region_new(struct hotgres_job *job, size_t size, struct err *err)
     if (ok)
         return region;
     region_free(region);
-    return NULL;
+    return nullptr;
 }
 
 void region_free(struct region *region)

@@ -49,7 +49,7 @@ static void start_at_zero(int count, int *order)
 
 void ring_find(const bool *joined, int count, int *order)
 {
-    unsigned short seed[3] = {0};
+    unsigned short seed[3] = {};
 
     for (int i = 0; i < count; i++)
         order[i] = i;

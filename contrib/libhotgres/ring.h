@@ -2,8 +2,6 @@
 /* A round trip that keeps to a graph's edges. */
 #pragma once
 
-#include <stdbool.h>
-
 /* Fills `order` with each vertex once. `joined` is a symmetric matrix of
  * `count` rows. The result depends on nothing else, and has no more steps off
  * the edges than 0, 1, 2... has. */

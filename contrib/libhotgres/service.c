@@ -54,7 +54,7 @@ static void merge(const struct patch *patch)
 
 static void offer_lock(struct service *service, uint32_t lock)
 {
-    struct client *first = NULL;
+    struct client *first = nullptr;
 
     for (int rank = 0; rank < service->ranks; rank++) {
         struct client *client = &service->clients[rank];
@@ -125,7 +125,7 @@ static void *serve(void *data)
             service->gone++;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The program's signals are for the program's threads. */
@@ -135,8 +135,8 @@ static bool start_thread(struct service *service, struct err *err)
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int error = pthread_create(&service->thread, NULL, serve, service);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    const int error = pthread_create(&service->thread, nullptr, serve, service);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     service->running = !error;
     return !error || err_set(err, "cannot start a thread: %s", strerror(error));
 }
@@ -149,14 +149,14 @@ static json_t *open_service(struct service *service, struct fi_info *info,
     service->ranks = ranks;
     service->ballot->kind = MESSAGE_GATHER;
     if (!(service->port = port_new(info, ranks, MESSAGE_SIZE(ranks), 0, err)))
-        return NULL;
+        return nullptr;
     const int error =
         port_expose(service->port, service->inboxes, ranks * INBOX_SIZE, true,
                     &service->handle, &inboxes);
     if (error) {
         err_set(err, "cannot register %zu bytes (see ulimit -l): %s",
                 ranks * INBOX_SIZE, port_strerror(error));
-        return NULL;
+        return nullptr;
     }
     json_t *invitation = port_listen(service->port, err);
     json_object_set_new(invitation, "key", json_integer(inboxes.key));
@@ -170,7 +170,7 @@ struct service *service_new(struct fi_info *info, int ranks,
     struct service *service =
         calloc(1, sizeof(*service) + ranks * sizeof(struct client));
 
-    *invitation = NULL;
+    *invitation = nullptr;
     if (!service || !(service->inboxes = calloc(ranks, INBOX_SIZE)) ||
         !(service->ballot = calloc(1, MESSAGE_SIZE(ranks))))
         err_set(err, "out of memory");
@@ -178,9 +178,9 @@ struct service *service_new(struct fi_info *info, int ranks,
              start_thread(service, err))
         return service;
     json_decref(*invitation);
-    *invitation = NULL;
+    *invitation = nullptr;
     service_free(service);
-    return NULL;
+    return nullptr;
 }
 
 void service_stop(struct service *service, int seconds)
@@ -191,10 +191,10 @@ void service_stop(struct service *service, int seconds)
         return;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += seconds;
-    if (pthread_clockjoin_np(service->thread, NULL, CLOCK_MONOTONIC,
+    if (pthread_clockjoin_np(service->thread, nullptr, CLOCK_MONOTONIC,
                              &deadline) != 0) {
         port_stop(service->port);
-        pthread_join(service->thread, NULL);
+        pthread_join(service->thread, nullptr);
     }
     service->running = false;
 }

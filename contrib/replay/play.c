@@ -37,7 +37,7 @@ static GQueue future, pending, running;
 static uint32_t started;
 static double now; /* in the trace */
 
-static G_GNUC_NORETURN void fail(const char *what)
+[[noreturn]] static void fail(const char *what)
 {
     fprintf(stderr, "%s: %s\n", what, slurm_strerror(errno));
     exit(1);
@@ -53,7 +53,7 @@ static double end_of(const struct job *job)
     return job ? job->start + job->duration : INFINITY;
 }
 
-static int compare_ends(const void *a, const void *b, void *data G_GNUC_UNUSED)
+static int compare_ends(const void *a, const void *b, void *)
 {
     return end_of(a) > end_of(b) ? 1 : -1;
 }
@@ -68,13 +68,13 @@ static void start(struct job *job)
 {
     job->start = now;
     job->since = job->trimmed = g_get_monotonic_time();
-    g_queue_insert_sorted(&running, job, compare_ends, NULL);
+    g_queue_insert_sorted(&running, job, compare_ends, nullptr);
     started++;
 }
 
 static void submit(struct job *job)
 {
-    resource_allocation_response_msg_t *answer = NULL;
+    resource_allocation_response_msg_t *answer = nullptr;
     struct request request;
 
     request_init(&request, &job->shape, minutes_for(job->duration));
@@ -95,7 +95,7 @@ struct counts {
 static struct counts read_counts(void)
 {
     stats_info_request_msg_t request = {.command_id = STAT_COMMAND_GET};
-    stats_info_response_msg_t *stats = NULL;
+    stats_info_response_msg_t *stats = nullptr;
 
     if (slurm_get_statistics(&stats, &request) != SLURM_SUCCESS)
         fail("slurmctld does not answer");
@@ -110,9 +110,9 @@ static void find_starts(void)
 {
     const uint32_t starts = pending.head ? read_counts().starts : started;
 
-    for (GList *i = pending.head, *next = NULL; i && started != starts;
+    for (GList *i = pending.head, *next = nullptr; i && started != starts;
          i = next) {
-        resource_allocation_response_msg_t *answer = NULL;
+        resource_allocation_response_msg_t *answer = nullptr;
         struct job *job = i->data;
 
         next = i->next;
@@ -126,7 +126,7 @@ static void find_starts(void)
     }
 }
 
-static void trim_limit(void *data, void *unused G_GNUC_UNUSED)
+static void trim_limit(void *data, void *)
 {
     struct job *job = data;
     job_desc_msg_t change;
@@ -144,7 +144,7 @@ static void trim_limit(void *data, void *unused G_GNUC_UNUSED)
 
 static bool is_completing(const struct job *job)
 {
-    job_info_msg_t *info = NULL;
+    job_info_msg_t *info = nullptr;
 
     if (slurm_load_job(&info, job->id, 0) != SLURM_SUCCESS)
         fail("a job has vanished");
@@ -215,7 +215,7 @@ static void read_jobs(void)
 
 int main(int argc, char **argv)
 {
-    const double speed = argc == 2 ? strtod(argv[1], NULL) : 0;
+    const double speed = argc == 2 ? strtod(argv[1], nullptr) : 0;
     const int64_t began = g_get_monotonic_time();
     int64_t lively = began;
 
@@ -224,7 +224,7 @@ int main(int argc, char **argv)
         return 2;
     }
     read_jobs();
-    slurm_init(NULL);
+    slurm_init(nullptr);
     while (future.head || pending.head || running.head) {
         if (advance(seconds_since(began) * speed))
             lively = g_get_monotonic_time();
@@ -233,7 +233,7 @@ int main(int argc, char **argv)
             fail("Slurm starts no more jobs");
         find_starts();
         if (pending.head)
-            g_queue_foreach(&running, trim_limit, NULL);
+            g_queue_foreach(&running, trim_limit, nullptr);
     }
     return 0;
 }

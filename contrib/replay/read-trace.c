@@ -39,9 +39,10 @@ static struct column {
      value_time, value_time_unit, 1e11},
     {"duration", "duration elapsed elapsedraw runtime", value_duration,
      value_time_unit, 1e9},
-    {"gpus", "gpus gpu ngpus numgpu numgpus gpucount", value_number, NULL, 1e6},
+    {"gpus", "gpus gpu ngpus numgpu numgpus gpucount", value_number, nullptr,
+     1e6},
     {"cpus", "cpus cpu ncpus numcpu numcpus cpucount alloccpus reqcpus cores",
-     value_number, NULL, 1e7},
+     value_number, nullptr, 1e7},
     {"memory", "memory mem reqmem ram", value_memory, value_memory_unit, 1e10},
 };
 
@@ -61,8 +62,8 @@ struct reader {
 
 static const char *path = "read-trace";
 
-static G_GNUC_NORETURN G_GNUC_PRINTF(2, 3) void die(int line,
-                                                    const char *format, ...)
+[[noreturn]] static G_GNUC_PRINTF(2, 3) void die(int line, const char *format,
+                                                 ...)
 {
     va_list args;
 
@@ -76,7 +77,7 @@ static G_GNUC_NORETURN G_GNUC_PRINTF(2, 3) void die(int line,
 /* "Submit time (s)" becomes "submittimes". */
 static char *plain(const char *heading)
 {
-    GString *letters = g_string_new(NULL);
+    GString *letters = g_string_new(nullptr);
 
     for (const char *c = heading; *c; c++)
         if (g_ascii_isalnum(*c) || *c & 0x80)
@@ -110,7 +111,7 @@ static bool has_header(const struct reader *r)
 
 static void read_header(struct reader *r)
 {
-    const char *twice = NULL;
+    const char *twice = nullptr;
 
     r->found = 0;
     r->width = r->cells->len;
@@ -155,7 +156,7 @@ static void read_job(struct reader *r)
 
         if (fault || job.value[field] > column->most)
             die(r->line, "%s \"%.60s\" %s", column->name,
-                g_strescape(text, NULL), fault ? fault : "is too large");
+                g_strescape(text, nullptr), fault ? fault : "is too large");
     }
     g_array_append_val(r->jobs, job);
 }
@@ -169,7 +170,7 @@ static void on_cell(void *text, size_t length, void *data)
 }
 
 /* Empty rows, comments and repeats of the header hold no job. */
-static void on_row(int end G_GNUC_UNUSED, void *data)
+static void on_row(int, void *data)
 {
     struct reader *r = data;
     GPtrArray *cells = r->cells;
@@ -216,8 +217,8 @@ static bool read_with(struct reader *r, const char *text, char separator)
 /* Text is UTF-8, or UTF-16 behind a byte order mark. */
 static char *load(void)
 {
-    g_autoptr(GError) error = NULL;
-    g_autofree char *text = NULL;
+    g_autoptr(GError) error = nullptr;
+    g_autofree char *text = nullptr;
     struct stat status;
     size_t length = 0;
 
@@ -229,8 +230,8 @@ static char *load(void)
         g_str_has_prefix(text, "\xfe\xff")) {
         g_autofree char *wide = text;
 
-        text = g_convert(wide, (long)length, "UTF-8", "UTF-16", NULL, &length,
-                         NULL);
+        text = g_convert(wide, (long)length, "UTF-8", "UTF-16", nullptr,
+                         &length, nullptr);
     }
     if (!text || strlen(text) != length)
         die(0, "this is not text: save it as CSV in UTF-8");
@@ -301,19 +302,19 @@ int main(int argc, char **argv)
 {
     struct reader r = {.cells = g_ptr_array_new_with_free_func(g_free),
                        .jobs = g_array_new(false, false, sizeof(struct job))};
-    char **renames = NULL;
-    char *decimal = NULL;
+    char **renames = nullptr;
+    char *decimal = nullptr;
     const GOptionEntry options[] = {
         {"column", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &renames, "", ""},
         {"decimal", 0, 0, G_OPTION_ARG_FILENAME, &decimal, "", ""},
         {"time-format", 0, 0, G_OPTION_ARG_FILENAME, &r.spelling.time_format,
          "", ""},
-        {0},
+        {},
     };
     g_autoptr(GOptionContext) context = g_option_context_new("FILE");
 
-    g_option_context_add_main_entries(context, options, NULL);
-    if (!g_option_context_parse(context, &argc, &argv, NULL) || argc != 2)
+    g_option_context_add_main_entries(context, options, nullptr);
+    if (!g_option_context_parse(context, &argc, &argv, nullptr) || argc != 2)
         die(0, "see hotgres-replay(8) for the usage");
     path = argv[1];
     if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)

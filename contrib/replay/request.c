@@ -25,5 +25,5 @@ void request_init(struct request *request, const struct shape *shape,
     job->time_limit = minutes;
     snprintf(request->gres, sizeof(request->gres), "gres%cgpu:%d",
              slash ? '/' : ':', shape->gpus);
-    job->tres_per_node = shape->gpus ? request->gres : NULL;
+    job->tres_per_node = shape->gpus ? request->gres : nullptr;
 }

@@ -18,18 +18,19 @@ static bool matches(const char *pattern, const char *text, GMatchInfo **parts)
     static GHashTable *compiled;
 
     if (!compiled)
-        compiled = g_hash_table_new(NULL, NULL);
+        compiled = g_hash_table_new(nullptr, nullptr);
     if (!g_hash_table_contains(compiled, pattern))
-        g_hash_table_insert(
-            compiled, (void *)pattern,
-            g_regex_new(pattern, G_REGEX_CASELESS | G_REGEX_ANCHORED, 0, NULL));
+        g_hash_table_insert(compiled, (void *)pattern,
+                            g_regex_new(pattern,
+                                        G_REGEX_CASELESS | G_REGEX_ANCHORED, 0,
+                                        nullptr));
     return g_regex_match(g_hash_table_lookup(compiled, pattern), text, 0,
                          parts);
 }
 
 static double find_unit(const struct unit *units, const char *name)
 {
-    g_autofree char *word = g_strconcat(" ", name, " ", NULL);
+    g_autofree char *word = g_strconcat(" ", name, " ", nullptr);
 
     while (units->names && !strstr(units->names, word))
         units++;
@@ -44,7 +45,7 @@ double value_time_unit(const char *name)
         {" m min mins minute minutes ", 60},
         {" h hr hrs hour hours ", 3600},
         {" d day days ", 86400},
-        {0},
+        {},
     };
 
     return find_unit(units, name);
@@ -59,7 +60,7 @@ double value_memory_unit(const char *name)
         {" m mb mib ", 1},
         {" g gb gib ", 1024},
         {" t tb tib ", 1048576},
-        {0},
+        {},
     };
 
     return find_unit(units, name);
@@ -70,18 +71,18 @@ const char *value_number(const char *text, const struct spelling *how,
 {
     const bool point = matches("\\+?(\\d*|[1-9]\\d{0,2}((,|" SPACE ")\\d{3})+)"
                                "(\\.\\d+|(?<=\\d)\\.?)(e[-+]?\\d+)?$",
-                               text, NULL) &&
+                               text, nullptr) &&
                        (how->decimal != ',');
     const bool comma =
         matches("\\+?(\\d+|[1-9]\\d{0,2}((\\.|" SPACE ")\\d{3})+)"
                 "(,\\d+)?(e[-+]?\\d+)?$",
-                text, NULL) &&
+                text, nullptr) &&
         (how->decimal != '.');
-    g_autoptr(GString) digits = g_string_new(NULL);
+    g_autoptr(GString) digits = g_string_new(nullptr);
 
     if (!point && !comma)
-        return matches("-[\\d.]", text, NULL) ? "is negative"
-                                              : "is not a number";
+        return matches("-[\\d.]", text, nullptr) ? "is negative"
+                                                 : "is not a number";
     if (point && comma && strpbrk(text, how->commas ? "," : ".,"))
         return "has two readings: give --decimal . or --decimal ,";
     for (const char *c = text; *c; c++)
@@ -89,14 +90,14 @@ const char *value_number(const char *text, const struct spelling *how,
             g_string_append_c(digits, '.');
         else if (g_ascii_isalnum(*c) || *c == '-')
             g_string_append_c(digits, *c);
-    *value = g_ascii_strtod(digits->str, NULL) * unit;
-    return isfinite(*value) ? NULL : "is too large";
+    *value = g_ascii_strtod(digits->str, nullptr) * unit;
+    return isfinite(*value) ? nullptr : "is too large";
 }
 
 static const char *read_date(const char *text, double *value)
 {
     g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
-    g_autoptr(GMatchInfo) parts = NULL;
+    g_autoptr(GMatchInfo) parts = nullptr;
 
     if (!matches("(\\d{4})[-/](\\d\\d)[-/](\\d\\d)[T ]+(\\d\\d:\\d\\d)"
                  "(:\\d\\d(?:[.,]\\d+)?|) ?(?:UTC|(Z|[-+][\\d:]+|))$",
@@ -106,28 +107,28 @@ static const char *read_date(const char *text, double *value)
     g_autofree char *seconds = g_match_info_fetch(parts, 5);
     g_autofree char *iso = g_match_info_expand_references(
         parts, *seconds ? "\\1-\\2-\\3T\\4\\5\\6" : "\\1-\\2-\\3T\\4:00\\6",
-        NULL);
+        nullptr);
     g_autoptr(GDateTime) date = g_date_time_new_from_iso8601(iso, utc);
     if (!date)
         return "is not in the calendar";
     *value = (double)g_date_time_to_unix(date) +
              g_date_time_get_microsecond(date) / 1e6;
-    return NULL;
+    return nullptr;
 }
 
 const char *value_time(const char *text, const struct spelling *how,
                        double unit, double *value)
 {
-    struct tm fields = {0};
+    struct tm fields = {};
 
     if (!how->time_format)
-        return matches(".*(:|/|\\d-)|\\d+\\.\\d\\d?\\.", text, NULL)
+        return matches(".*(:|/|\\d-)|\\d+\\.\\d\\d?\\.", text, nullptr)
                    ? read_date(text, value)
                    : value_number(text, how, unit, value);
     const char *end = strptime(text, how->time_format, &fields);
     const long offset = fields.tm_gmtoff;
     *value = (double)(timegm(&fields) - offset);
-    return end && !*end ? NULL : "does not fit --time-format";
+    return end && !*end ? nullptr : "does not fit --time-format";
 }
 
 static const char *with_unit(const char *text, const struct spelling *how,
@@ -149,7 +150,7 @@ const char *value_duration(const char *text, const struct spelling *how,
                            double unit, double *value)
 {
     static const double seconds[] = {86400, 3600, 60, 1};
-    g_autoptr(GMatchInfo) parts = NULL;
+    g_autoptr(GMatchInfo) parts = nullptr;
 
     if (!strchr(text, ':'))
         return with_unit(text, how, unit, value_time_unit, value);
@@ -161,9 +162,9 @@ const char *value_duration(const char *text, const struct spelling *how,
     for (int i = 0; i < (int)G_N_ELEMENTS(seconds); i++) {
         g_autofree char *part = g_match_info_fetch(parts, i + 1);
 
-        *value += g_ascii_strtod(part, NULL) * seconds[i];
+        *value += g_ascii_strtod(part, nullptr) * seconds[i];
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *value_memory(const char *text, const struct spelling *how,

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 
 struct spelling {
     char decimal;      /* '.' or ',', or 0 if nobody has said */

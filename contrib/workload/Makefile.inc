@@ -1,7 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-WORKLOAD_KERNELS = contrib/workload/bfs_kernels.c \
-	contrib/workload/nbody_kernels.c
-CLEANFILES += $(WORKLOAD_KERNELS)
 EXTRA_DIST += contrib/workload/bfs.cl contrib/workload/nbody.cl
 
 if WITH_WORKLOAD
@@ -14,7 +11,6 @@ contrib_workload_hotgres_workload_SOURCES = $(WORKLOAD_HOST_FILES) \
 	contrib/workload/team.c contrib/workload/team.h \
 	contrib/libhotgres/memory.c contrib/libhotgres/memory.h \
 	contrib/workload/bfs.c contrib/workload/nbody.c
-nodist_contrib_workload_hotgres_workload_SOURCES = $(WORKLOAD_KERNELS)
 contrib_workload_hotgres_workload_LDADD = opencl/libaccel.la
 if WITH_LIBHOTGRES
 contrib_workload_hotgres_workload_LDADD += contrib/libhotgres/libhotgres.la

@@ -16,7 +16,9 @@ enum {
     HOST_BYTES_PER_VERTEX = 2 * GRAPH_EDGE_FACTOR * sizeof(struct edge) + 64,
 };
 
-extern const char bfs_kernels[];
+static const char kernels[] = {
+#embed "bfs.cl"
+    , 0};
 
 static int scale = 18, seed = 1;
 
@@ -25,7 +27,7 @@ static const GOptionEntry options[] = {
      "The graph has 2 to the power N vertices (18)", "N"},
     {"seed", 0, 0, G_OPTION_ARG_INT, &seed, "Of the graph and the roots (1)",
      "N"},
-    {0},
+    {},
 };
 
 enum direction {
@@ -77,9 +79,9 @@ static void load_shard(const struct search *search, struct accel *accel,
         g_free(rows.neighbours);
     }
     shard->frontier = accel_buffer(
-        accel, MAX(search->list_room * word, bitmap_bytes(all.count)), NULL);
-    shard->parents = accel_buffer(accel, own.count * word, NULL);
-    shard->found = accel_buffer(accel, bitmap_bytes(own.count), NULL);
+        accel, MAX(search->list_room * word, bitmap_bytes(all.count)), nullptr);
+    shard->parents = accel_buffer(accel, own.count * word, nullptr);
+    shard->found = accel_buffer(accel, bitmap_bytes(own.count), nullptr);
 }
 
 /* Kernel 1. */
@@ -141,7 +143,7 @@ static void expand(struct accel *accel, const struct shard *shard,
                                   ACCEL_ARGUMENT(shard->found),
                                   ACCEL_ARGUMENT(first),
                                   ACCEL_ARGUMENT(count),
-                                  {0}});
+                                  {}});
 }
 
 /* Replaces the frontier by the next. */
@@ -298,7 +300,7 @@ const struct workload bfs_workload = {
     .name = "bfs",
     .summary = "Search a Kronecker graph breadth first, by Graph500's rules",
     .options = options,
-    .kernels = bfs_kernels,
+    .kernels = kernels,
     .plan = plan_bfs,
     .run = run_bfs,
 };

@@ -4,9 +4,9 @@
 #include "contrib/workload/graph.h"
 
 /* The initiator: the chances of the adjacency matrix's quarters. */
-#define A 0.57
-#define B 0.19
-#define C 0.19
+constexpr double A = 0.57;
+constexpr double B = 0.19;
+constexpr double C = 0.19;
 
 enum {
     OUTSIDE = -1, /* the level of a vertex that is not in the tree */
@@ -103,7 +103,7 @@ struct rows graph_rows(const struct graph *graph, struct span from,
 
     /* Shifted by two for counting and by one for storing, the cursors end up as
      * the starts. */
-    spread(graph, from, to, starts + 2, NULL);
+    spread(graph, from, to, starts + 2, nullptr);
     for (size_t row = 2; row < from.count + 2; row++)
         starts[row] += starts[row - 1];
     int64_t *neighbours = g_new(int64_t, starts[from.count + 1] + 1);
@@ -148,7 +148,7 @@ static char *find_levels(size_t vertices, int64_t root, const int64_t *parents,
         for (size_t u = v; u != top; u = parents[u])
             levels[u] = levels[top] + (int32_t)height--;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The other three rules. `joined` is all false. */
@@ -173,7 +173,7 @@ static char *check_edges(const struct graph *graph, const int64_t *parents,
     for (size_t v = 0; v < graph->vertices; v++)
         if (levels[v] > 0 && !joined[v])
             return g_strdup_printf("no edge joins %zu to its parent", v);
-    return NULL;
+    return nullptr;
 }
 
 char *graph_validate(const struct graph *graph, int64_t root,

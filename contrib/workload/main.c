@@ -18,16 +18,16 @@ static gboolean cpu, json;
 
 static const GOptionEntry options[] = {
     {"cpu", 0, 0, G_OPTION_ARG_NONE, &cpu,
-     "Use OpenCL's CPU devices instead of the job's GPUs", NULL},
-    {"json", 0, 0, G_OPTION_ARG_NONE, &json, "Print JSON", NULL},
-    {0},
+     "Use OpenCL's CPU devices instead of the job's GPUs", nullptr},
+    {"json", 0, 0, G_OPTION_ARG_NONE, &json, "Print JSON", nullptr},
+    {},
 };
 
 /* Prints "KEY: VALUE", with a line for each element of an array. */
 static void print_field(const char *key, json_t *value, const char *end)
 {
-    const char *name = NULL;
-    json_t *item = NULL;
+    const char *name = nullptr;
+    json_t *item = nullptr;
     size_t i = 0;
 
     json_array_foreach (value, i, item)
@@ -44,8 +44,8 @@ static void print_field(const char *key, json_t *value, const char *end)
 
 static void print_report(json_t *report)
 {
-    const char *key = NULL;
-    json_t *value = NULL;
+    const char *key = nullptr;
+    json_t *value = nullptr;
 
     if (json) {
         json_dumpf(report, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
@@ -58,7 +58,7 @@ static void print_report(json_t *report)
 
 static bool run(const struct workload *workload, size_t most, GError **error)
 {
-    json_t *report = NULL;
+    json_t *report = nullptr;
     struct team team;
     bool ok = team_join(&team, cpu, workload->kernels, most, error);
 
@@ -82,21 +82,21 @@ static bool run(const struct workload *workload, size_t most, GError **error)
 static bool parse(const struct workload *workload, int argc, char **argv,
                   GError **error)
 {
-    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_autoptr(GOptionContext) context = g_option_context_new(nullptr);
     g_autofree char *name =
-        g_strconcat("hotgres-workload ", workload->name, NULL);
+        g_strconcat("hotgres-workload ", workload->name, nullptr);
 
     g_set_prgname(name);
     g_option_context_set_summary(context, workload->summary);
-    g_option_context_add_main_entries(context, workload->options, NULL);
-    g_option_context_add_main_entries(context, options, NULL);
+    g_option_context_add_main_entries(context, workload->options, nullptr);
+    g_option_context_add_main_entries(context, options, nullptr);
     return g_option_context_parse(context, &argc, &argv, error) &&
            (argc == 1 || accel_fail(error, "%s is not an option", argv[1]));
 }
 
 static int start(const struct workload *workload, int argc, char **argv)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     size_t most = 0;
     const bool usable =
         parse(workload, argc, argv, &error) && workload->plan(&most, &error);

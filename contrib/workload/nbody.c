@@ -15,11 +15,13 @@ enum {
     CHECK_LEAST = 16,       /* bodies of each step, whatever that costs */
 };
 
-#define STEP 0.05F
-#define SOFTENING 0.1F
-#define TOLERANCE 1e-3 /* of an acceleration, which is about 1 */
+constexpr float STEP = 0.05F;
+constexpr float SOFTENING = 0.1F;
+constexpr double TOLERANCE = 1e-3; /* of an acceleration, which is about 1 */
 
-extern const char nbody_kernels[];
+static const char kernels[] = {
+#embed "nbody.cl"
+    , 0};
 
 static int bodies = 32768, steps = 10;
 
@@ -27,7 +29,7 @@ static const GOptionEntry options[] = {
     {"bodies", 0, 0, G_OPTION_ARG_INT, &bodies, "Bodies in a system (32768)",
      "N"},
     {"steps", 0, 0, G_OPTION_ARG_INT, &steps, "Steps of each run (10)", "N"},
-    {0},
+    {},
 };
 
 struct body {
@@ -106,7 +108,7 @@ static void advance(const struct run *run, cl_uint time)
                                             ACCEL_ARGUMENT(part.count),
                                             ACCEL_ARGUMENT(step),
                                             ACCEL_ARGUMENT(softening),
-                                            {0}});
+                                            {}});
     }
 }
 
@@ -144,7 +146,7 @@ static double deviation(const struct body *now, size_t i)
 {
     const struct body *before = now - bodies + i, *after = now + bodies + i;
     const double step = (double)STEP * STEP;
-    double pull[3] = {0}, miss = fabs(after->mass / now[i].mass - 1.0);
+    double pull[3] = {}, miss = fabs(after->mass / now[i].mass - 1.0);
 
     for (int j = 0; j < bodies; j++) {
         double way[3], squared = (double)SOFTENING * SOFTENING;
@@ -210,7 +212,7 @@ static bool simulate(struct run *run, GError **error)
         accel_fill(accel, run->tracks[i], bytes(GIVEN + steps), 0);
         scatter(run->track, seed_of(run, i));
         accel_write(accel, run->tracks[i], 0, bytes(GIVEN), run->track);
-        accel_wait(accel, NULL);
+        accel_wait(accel, nullptr);
     }
     if (!team_meet(run->team, error))
         return false;
@@ -259,7 +261,7 @@ static bool run_nbody(struct team *team, json_t *report, GError **error)
     json_t *rows = json_array();
 
     TEAM_EACH (team, i, accel)
-        run.tracks[i] = accel_buffer(accel, bytes(GIVEN + steps), NULL);
+        run.tracks[i] = accel_buffer(accel, bytes(GIVEN + steps), nullptr);
     bool ok = scale_up(&run, rows, error);
     run.coupled = true;
     ok = ok && scale_up(&run, rows, error) && team_meet(team, error);
@@ -284,7 +286,7 @@ const struct workload nbody_workload = {
     .name = "nbody",
     .summary = "Time gravity between bodies on 1 to all of the job's devices",
     .options = options,
-    .kernels = nbody_kernels,
+    .kernels = kernels,
     .plan = plan_nbody,
     .run = run_nbody,
 };

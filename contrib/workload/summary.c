@@ -15,7 +15,7 @@ static int compare(const void *left, const void *right)
 static void add(json_t *report, const char *kind, const char *name,
                 double value)
 {
-    g_autofree char *key = g_strjoin("_", kind, name, NULL);
+    g_autofree char *key = g_strjoin("_", kind, name, nullptr);
 
     json_object_set_new(report, key, json_real(value));
 }

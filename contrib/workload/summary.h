@@ -3,7 +3,6 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
 
 /* Adds min_NAME, the quartiles, max_NAME, and the mean and its deviation, which
  * for rates are harmonic. Sorts the values, of which there is at least one. */

@@ -184,7 +184,7 @@ bool team_wait(struct team *team, GError **error)
 
     /* Even after a failure, no device may be left writing to the host. */
     TEAM_EACH (team, i, accel)
-        ok = accel_wait(accel, ok ? error : NULL) && ok;
+        ok = accel_wait(accel, ok ? error : nullptr) && ok;
     return ok;
 }
 

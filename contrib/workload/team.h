@@ -22,7 +22,8 @@ struct team {
 /* Declares `name` as a struct accel * for each of this rank's devices. */
 #define TEAM_EACH(team, index, name)                                           \
     for (size_t index = 0; index < (team)->own->len; index++)                  \
-        for (struct accel *name = (team)->own->pdata[index]; name; name = NULL)
+        for (struct accel *name = (team)->own->pdata[index]; name;             \
+             name = nullptr)
 
 /* With `cpu`, the devices are OpenCL's CPUs instead of the job's GPUs. No
  * exchange may have more than `most` bytes. Leave even when this fails. */

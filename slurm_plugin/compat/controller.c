@@ -48,7 +48,7 @@ bool controller_spreads_jobs(const job_record_t *job)
 }
 
 #if SLURM_SINCE(24, 11)
-static int is_explicit(void *gres, __attribute__((unused)) void *unused)
+static int is_explicit(void *gres, void *)
 {
     return (((gres_state_t *)gres)->config_flags & GRES_CONF_EXPLICIT) != 0;
 }
@@ -56,7 +56,7 @@ static int is_explicit(void *gres, __attribute__((unused)) void *unused)
 
 void controller_request_whole_nodes(job_record_t *job)
 {
-    slurm_list *request = NULL;
+    slurm_list *request = nullptr;
 
     FOR_NODES (i, job->node_bitmap) {
         const node_record_t *node = node_record_table_ptr[i];
@@ -69,7 +69,7 @@ void controller_request_whole_nodes(job_record_t *job)
         return;
 #if SLURM_SINCE(24, 11)
     if (job->gres_list_req)
-        list_transfer_match(job->gres_list_req, request, is_explicit, NULL);
+        list_transfer_match(job->gres_list_req, request, is_explicit, nullptr);
 #endif
     FREE_NULL_LIST(job->gres_list_req);
     job->gres_list_req = request;
@@ -80,7 +80,7 @@ bool controller_requeue(job_record_t *job)
 #if SLURM_SINCE(25, 11)
     return job_requeue_internal(0, job, false, 0) == SLURM_SUCCESS;
 #else
-    return job_requeue(0, job->job_id, NULL, false, 0) == SLURM_SUCCESS;
+    return job_requeue(0, job->job_id, nullptr, false, 0) == SLURM_SUCCESS;
 #endif
 }
 

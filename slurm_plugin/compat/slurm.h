@@ -37,8 +37,8 @@ typedef list_itr_t slurm_iterator;
 #include "src/common/prep.h"
 typedef struct xlist slurm_list;
 typedef struct listIterator slurm_iterator;
-#define SITE_HAS_PROLOG (slurm_conf.prolog != NULL)
-#define SITE_HAS_EPILOG (slurm_conf.epilog != NULL)
+#define SITE_HAS_PROLOG (slurm_conf.prolog != nullptr)
+#define SITE_HAS_EPILOG (slurm_conf.epilog != nullptr)
 #define SITE_CLONES_HOOKS false
 #endif
 
@@ -68,7 +68,7 @@ static inline void iterator_release(slurm_iterator **iterator)
 #define FOR_EACH(type, item, list)                                             \
     for (slurm_iterator * item##_at                                            \
              __attribute__((cleanup(iterator_release))) =                      \
-             (list) ? list_iterator_create(list) : NULL,                       \
+             (list) ? list_iterator_create(list) : nullptr,                    \
              *item##_once = item##_at;                                         \
-         item##_once; item##_once = NULL)                                      \
+         item##_once; item##_once = nullptr)                                   \
         for (type * item; (item = list_next(item##_at));)

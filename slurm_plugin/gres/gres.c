@@ -48,7 +48,7 @@ static bool configured;
 
 struct gres_node *hotgres_gres_node(void)
 {
-    return configured ? &node : NULL;
+    return configured ? &node : nullptr;
 }
 
 static void find_slots(void)
@@ -95,7 +95,7 @@ static void check_records(const struct conf *pool, slurm_list *records)
 /* The classes before this one must leave its stretch of slots alone. */
 static void check_room(slurm_list *records)
 {
-    for (int class = 0; node.slots && class < CLASS; class ++) {
+    for (int class = 0; node.slots && class < CLASS; class++) {
         const int room = FACTS->first - class_facts[class].first;
         uint64_t count = 0;
 
@@ -112,7 +112,7 @@ static void check_room(slurm_list *records)
 static void check_node(slurm_list *records)
 {
     struct err err;
-    struct conf *pool = conf_load(NULL, &err);
+    struct conf *pool = conf_load(nullptr, &err);
 
     if (!pool && node.slots)
         fatal("hotgres: %s", err.text);
@@ -187,7 +187,7 @@ static void merge_slots(slurm_list *own)
 
     *spare = *entries[0].device;
     spare->path = xstrdup(SLOT_DIR);
-    spare->unique_id = NULL;
+    spare->unique_id = nullptr;
     for (size_t i = 0; i < entry_count; i++)
         entries[i].device->path[strlen(SLOT_DIR)] = '\0';
     list_prepend(own, spare);
@@ -203,8 +203,8 @@ static slurm_list *list_for_cgroups(void)
          CLASS == DEVICE_GPU && i < sizeof(sharing_plugins) / sizeof(char *);
          i++) {
         void *plugin = dlopen(sharing_plugins[i], RTLD_LAZY | RTLD_NOLOAD);
-        __typeof__(&gres_p_get_devices) get_devices =
-            plugin ? dlsym(plugin, "gres_p_get_devices") : NULL;
+        typeof(&gres_p_get_devices) get_devices =
+            plugin ? dlsym(plugin, "gres_p_get_devices") : nullptr;
 
         if (get_devices)
             note_entries(get_devices(), own);

@@ -2,7 +2,6 @@
 /* What each GRES plugin tells the other plugins in slurmd and slurmstepd. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 

@@ -23,13 +23,11 @@ int prep_p_prolog_slurmctld(job_record_t *job, bool *async);
 int prep_p_epilog_slurmctld(job_record_t *job, bool *async);
 void prep_p_required(prep_call_type_t type, bool *required);
 
-#define UNUSED __attribute__((unused))
-
 /* The file that Slurm will load under a plugin's name: the caller's. */
 static char *first_in_plugin_dir(const char *file)
 {
     char *dirs = xstrdup(slurm_conf.plugindir);
-    char *path = NULL;
+    char *path = nullptr;
     char *rest = dirs;
 
     for (const char *dir; !path && (dir = strsep(&rest, ":"));) {
@@ -44,8 +42,9 @@ static char *first_in_plugin_dir(const char *file)
 static void vouch_for(const char *file, const char *our_symbol)
 {
     char *path = first_in_plugin_dir(file);
-    void *plugin = path ? dlopen(path, RTLD_LAZY) : NULL;
-    const uint32_t *version = plugin ? dlsym(plugin, "plugin_version") : NULL;
+    void *plugin = path ? dlopen(path, RTLD_LAZY) : nullptr;
+    const uint32_t *version =
+        plugin ? dlsym(plugin, "plugin_version") : nullptr;
 
     if (!version || !dlsym(plugin, our_symbol))
         fatal("hotgres: Slurm would not load our %s: PluginDir must begin "
@@ -88,7 +87,7 @@ static uint64_t job_gpus(const job_env_t *job)
     const char *list = getenvp(job->gres_job_env, "SLURM_JOB_GPUS");
     uint64_t gpus = 0;
 
-    for (char *end = NULL; list && *list; list = *end ? end + 1 : end) {
+    for (char *end = nullptr; list && *list; list = *end ? end + 1 : end) {
         const unsigned long index = strtoul(list, &end, 10);
 
         if (index < SLOT_MAX)
@@ -103,8 +102,8 @@ static void name_devices(job_env_t *job, uint64_t gpus, uint64_t slots,
 {
     static const char *const lists[] = {"CUDA_VISIBLE_DEVICES",
                                         "ROCR_VISIBLE_DEVICES"};
-    char *visible = NULL;
-    char *pooled = NULL;
+    char *visible = nullptr;
+    char *pooled = nullptr;
 
     for (int i = 0; i < SLOT_MAX; i++) {
         if ((gpus & ~slots) >> i & 1) {
@@ -149,21 +148,21 @@ static int show_devices(job_env_t *job, bool starting)
     return SLURM_SUCCESS;
 }
 
-int prep_p_prolog(job_env_t *job, UNUSED slurm_cred_t *credential)
+int prep_p_prolog(job_env_t *job, slurm_cred_t *)
 {
     return SITE_HAS_PROLOG ? show_devices(job, true) : SLURM_SUCCESS;
 }
 
-int prep_p_epilog(job_env_t *job, UNUSED slurm_cred_t *credential)
+int prep_p_epilog(job_env_t *job, slurm_cred_t *)
 {
     return SITE_HAS_EPILOG ? show_devices(job, false) : SLURM_SUCCESS;
 }
 
-void prep_p_register_callbacks(UNUSED prep_callbacks_t *callbacks)
+void prep_p_register_callbacks(prep_callbacks_t *)
 {
 }
 
-int prep_p_prolog_slurmctld(UNUSED job_record_t *job, bool *async)
+int prep_p_prolog_slurmctld(job_record_t *, bool *async)
 {
     *async = false;
     return SLURM_SUCCESS;
@@ -174,7 +173,7 @@ int prep_p_epilog_slurmctld(job_record_t *job, bool *async)
     return prep_p_prolog_slurmctld(job, async);
 }
 
-void prep_p_required(UNUSED prep_call_type_t type, bool *required)
+void prep_p_required(prep_call_type_t, bool *required)
 {
     *required = false;
 }

@@ -108,7 +108,7 @@ static bool start_now(const struct test *test, const struct kinds *kinds)
     struct test peaceful = *test;
     struct blocked blocked = {.type = -1};
 
-    peaceful.candidates = NULL;
+    peaceful.candidates = nullptr;
     if (start_elsewhere(&peaceful, kinds, &blocked) ||
         try_kinds(&peaceful, kinds, &blocked) ||
         start_by_preempting(test, kinds, &blocked))
@@ -116,7 +116,7 @@ static bool start_now(const struct test *test, const struct kinds *kinds)
     if (blocked.type >= 0) {
         const struct kinds one = {{blocked.kind}, 1};
 
-        if (try_kinds(&peaceful, &one, NULL)) {
+        if (try_kinds(&peaceful, &one, nullptr)) {
             limits_blame(test, blocked.type);
             link_settle_soon();
             return true;
@@ -173,15 +173,15 @@ static void forecast_kind(const struct test *test, struct kind kind,
                           const struct outlook *outlook, struct forecast *best)
 {
     const struct budget at_once = {kind, POOL_NOW, outlook->now,
-                                   outlook->lasting, NULL};
+                                   outlook->lasting, nullptr};
     const struct budget later = {kind, POOL_LATER, outlook->later,
-                                 outlook->lasting, NULL};
+                                 outlook->lasting, nullptr};
     const bool now_only = test->job->bit_flags & TEST_NOW_ONLY;
 
     if (!search(test, &at_once, test->nodes) &&
         (now_only || !kind.types || !search(test, &later, test->nodes)))
         return;
-    const time_t now = time(NULL);
+    const time_t now = time(nullptr);
     int *need = group_array();
     search_need(need);
     const time_t start = first_start(test, outlook, need, now);
@@ -200,8 +200,8 @@ static void forecast_kind(const struct test *test, struct kind kind,
     FREE_NULL_LIST(best->victims);
     *best = (struct forecast){start, fit.nodes, fit.victims, need,
                               fit.claim.view == POOL_NOW};
-    fit.nodes = NULL;
-    fit.victims = NULL;
+    fit.nodes = nullptr;
+    fit.victims = nullptr;
 }
 
 static bool start_some_time(const struct test *test, const struct kinds *kinds)
@@ -209,15 +209,15 @@ static bool start_some_time(const struct test *test, const struct kinds *kinds)
     job_record_t *job = test->job;
     const time_t before = job->start_time;
     slurm_list *lifted = preempt_lift(job);
-    struct forecast best = {0};
+    struct forecast best = {};
     struct outlook outlook;
 
     plans_outlook(&outlook, job, true);
     for (size_t i = 0; i < kinds->count; i++)
-        if (!best.nodes || best.start > time(NULL))
+        if (!best.nodes || best.start > time(nullptr))
             forecast_kind(test, kinds->list[i], &outlook, &best);
     job->start_time = best.nodes ? best.start : before;
-    state.starved |= !best.nodes || best.start > time(NULL);
+    state.starved |= !best.nodes || best.start > time(nullptr);
     if (!best.nodes)
         plans_give_up(job);
     else if (best.idle && plans_is_beyond_window(best.start))
@@ -249,7 +249,7 @@ static bool admit_by_counts(const struct test *test)
                            ? start_now(test, &kinds)
                            : start_some_time(test, &kinds);
     if (!found || (test->mode == SELECT_MODE_WILL_RUN &&
-                   test->job->start_time > time(NULL)))
+                   test->job->start_time > time(nullptr)))
         asks_yield(test);
     return found;
 }
@@ -268,7 +268,7 @@ int admit(const struct test *test, slurm_list **victims)
     if (victims && fit.victims) {
         FREE_NULL_LIST(*victims);
         *victims = fit.victims;
-        fit.victims = NULL;
+        fit.victims = nullptr;
     }
     return SLURM_SUCCESS;
 }

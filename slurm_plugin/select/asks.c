@@ -30,7 +30,7 @@ const char *asks_wishes(const job_record_t *job)
     for (uint32_t i = 0; i < job->spank_job_env_size; i++)
         if (xstrncmp(job->spank_job_env[i], name, strlen(name)) == 0)
             return job->spank_job_env[i] + strlen(name);
-    return NULL;
+    return nullptr;
 }
 
 /* Any user can forge the text. What is no short object of texts becomes null,
@@ -38,10 +38,10 @@ const char *asks_wishes(const job_record_t *job)
 static json_t *parse(const char *text)
 {
     json_t *wishes = strnlen(text, WISHES_MAX + 1) <= WISHES_MAX
-                         ? json_loads(text, 0, NULL)
-                         : NULL;
-    const char *name = NULL;
-    const json_t *value = NULL;
+                         ? json_loads(text, 0, nullptr)
+                         : nullptr;
+    const char *name = nullptr;
+    const json_t *value = nullptr;
     bool ok = json_is_object(wishes);
 
     json_object_foreach (wishes, name, value)
@@ -55,8 +55,8 @@ static json_t *parse(const char *text)
 bool asks_only_widen(const char *text)
 {
     json_t *wishes = parse(text);
-    const char *name = NULL;
-    const json_t *value = NULL;
+    const char *name = nullptr;
+    const json_t *value = nullptr;
     bool widen = json_is_object(wishes);
 
     json_object_foreach (wishes, name, value)
@@ -70,7 +70,7 @@ static struct petition *find(json_int_t job_id)
     FOR_PETITIONS (p)
         if (p->job_id == job_id)
             return p;
-    return NULL;
+    return nullptr;
 }
 
 static void count_kin(uint32_t uid)
@@ -194,7 +194,7 @@ struct petition *asks_open(const struct test *test)
     struct petition *p = find(job->job_id);
 
     if (!p && !make_room(job))
-        return NULL;
+        return nullptr;
     if (!p) {
         p = &petitions[count++];
         *p = (struct petition){.job_id = job->job_id,
@@ -209,7 +209,7 @@ struct petition *asks_open(const struct test *test)
     p->types = test->request.types;
     rank(p, job);
     const job_record_t *ahead =
-        p->yield_to ? find_job_record(p->yield_to) : NULL;
+        p->yield_to ? find_job_record(p->yield_to) : nullptr;
     if (!ahead || !plans_job_waits(ahead))
         p->yield_to = 0;
     return p;
@@ -307,7 +307,7 @@ json_t *asks_take(void)
 {
     json_t *offer = fit.offer;
 
-    fit.offer = NULL;
+    fit.offer = nullptr;
     FOR_PETITIONS (p)
         if (p->serial == json_integer_value(json_object_get(offer, "offer")))
             forget(p);
@@ -317,7 +317,7 @@ json_t *asks_take(void)
 bool asks_borrows(const job_record_t *job)
 {
     const char *text = asks_wishes(job);
-    json_t *wishes = text ? parse(text) : NULL;
+    json_t *wishes = text ? parse(text) : nullptr;
     const bool borrows = json_object_get(wishes, wish_options[WISH_LENT].name);
 
     json_decref(wishes);
@@ -328,7 +328,7 @@ json_t *asks_recall(const job_record_t *job)
 {
     const char *text = asks_wishes(job);
 
-    return text ? json_pack("{s:o}", "wishes", parse(text)) : NULL;
+    return text ? json_pack("{s:o}", "wishes", parse(text)) : nullptr;
 }
 
 static bool is_short_of_devices(const struct test *test)
@@ -377,7 +377,7 @@ void asks_keep_turn(struct petition *p, enum turn turn)
 
 static bool has_turn_before(const struct petition *p, job_record_t *job)
 {
-    job_record_t *ahead = p->turn ? find_job_record(p->job_id) : NULL;
+    job_record_t *ahead = p->turn ? find_job_record(p->job_id) : nullptr;
 
     return ahead && ahead != job && ahead->part_ptr && plans_job_waits(ahead) &&
            plans_go_before(ahead, ahead->part_ptr, ahead->priority, job);
@@ -412,7 +412,7 @@ static bool claim_leaves(const int *wanted)
  * Slurm would requeue the components that have started. */
 bool asks_hold_back(const struct test *test)
 {
-    int *wanted = NULL;
+    int *wanted = nullptr;
     bool held = false;
 
     FOR_PETITIONS (p) {

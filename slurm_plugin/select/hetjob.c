@@ -17,10 +17,10 @@ static const job_record_t *component_before(const job_record_t *job)
     const job_record_t *before = find_job_record(job->job_id - 1);
     const job_record_t *leader = before && before->het_job_id
                                      ? find_job_record(before->het_job_id)
-                                     : NULL;
+                                     : nullptr;
 
     return leader && !leader->het_job_list && IS_JOB_PENDING(before) ? before
-                                                                     : NULL;
+                                                                     : nullptr;
 }
 
 static void count_cluster(struct spare *spare)
@@ -61,7 +61,7 @@ static bool take(struct spare *spare, const job_record_t *job)
 
 bool hetjob_could_fit(const job_record_t *job)
 {
-    struct spare spare = {0};
+    struct spare spare = {};
 
     if (!component_before(job))
         return true;

@@ -56,7 +56,7 @@ static void forget_refusal(job_record_t *job)
 bool limits_allow(const struct test *test, struct kind kind,
                   struct blocked *blocked)
 {
-    uint64_t counts[CONF_TYPES_MAX] = {0};
+    uint64_t counts[CONF_TYPES_MAX] = {};
 
     if (!(accounting_enforce & ACCOUNTING_ENFORCE_LIMITS) ||
         !test->request.untyped || test->request.shared ||
@@ -95,7 +95,8 @@ void limits_blame(const struct test *test, int type)
 
 bool limits_undo(void)
 {
-    const job_record_t *job = blamed_job ? find_job_record(blamed_job) : NULL;
+    const job_record_t *job =
+        blamed_job ? find_job_record(blamed_job) : nullptr;
     const bool blamed = blamed_job != 0;
 
     if (job) {
@@ -107,6 +108,6 @@ bool limits_undo(void)
         }
     }
     blamed_job = 0;
-    blamed_gres = NULL;
+    blamed_gres = nullptr;
     return blamed;
 }

@@ -98,7 +98,7 @@ void link_settle_soon(void)
 void link_reconnect(void)
 {
     stale = true;
-    json_decref(swap_outbox(NULL));
+    json_decref(swap_outbox(nullptr));
     ring();
 }
 
@@ -107,10 +107,10 @@ static void disconnect(struct link *link, const char *cause)
     if (cause && !link->complained)
         slurm_error("hotgres: jobs that need pool GPUs wait for the broker: %s",
                     cause);
-    link->complained = cause != NULL;
-    json_decref(swap_outbox(NULL));
+    link->complained = cause != nullptr;
+    json_decref(swap_outbox(nullptr));
     wire_free(link->wire);
-    link->wire = NULL;
+    link->wire = nullptr;
     json_array_clear(link->mirror);
     link->mirror_weight = 0;
     link->connect_at = net_now() + link->retry_ms;
@@ -163,7 +163,7 @@ static bool connect_broker(struct link *link, struct err *err)
 
 static void apply_mirror(struct link *link)
 {
-    json_t *part = NULL;
+    json_t *part = nullptr;
     size_t i = 0;
 
     pthread_mutex_lock(&state.lock);
@@ -196,8 +196,8 @@ static void apply_mirror(struct link *link)
 static size_t weigh(json_t *value)
 {
     size_t weight = json_is_object(value) || json_is_array(value) ? 256 : 64;
-    const char *key = NULL;
-    json_t *child = NULL;
+    const char *key = nullptr;
+    json_t *child = nullptr;
     size_t i = 0;
 
     json_object_foreach (value, key, child)
@@ -235,7 +235,7 @@ static bool receive(struct link *link, json_t *message, struct err *err)
 
 static bool exchange(struct link *link, bool readable, struct err *err)
 {
-    json_t *message = NULL;
+    json_t *message = nullptr;
     size_t i = 0;
     bool ok = !readable || wire_read(link->wire, err);
 
@@ -326,7 +326,7 @@ static void work_under_locks(struct link *link, bool wake)
         asks_reap();
         waiting_report();
         if (wake)
-            last_node_update = time(NULL); /* or backfill sleeps on */
+            last_node_update = time(nullptr); /* or backfill sleeps on */
     }
     pthread_mutex_unlock(&state.lock);
     unlock_slurmctld(locks);
@@ -389,7 +389,7 @@ static void turn(struct link *link)
     if (!is_acting())
         return;
     if (link->wire && stale)
-        disconnect(link, NULL);
+        disconnect(link, nullptr);
     if (!link->wire && link->connect_at <= net_now() &&
         !connect_broker(link, &err))
         disconnect(link, err.text);
@@ -397,7 +397,7 @@ static void turn(struct link *link)
         disconnect(link, err.text);
 }
 
-static void *run_link(__attribute__((unused)) void *unused)
+static void *run_link(void *)
 {
     struct link link = {.mirror = json_array(),
                         .orders = json_array(),
@@ -406,12 +406,12 @@ static void *run_link(__attribute__((unused)) void *unused)
 
     while (is_acting())
         turn(&link);
-    disconnect(&link, NULL);
+    disconnect(&link, nullptr);
     json_decref(link.mirror);
     json_decref(link.orders);
     xfree(link.user);
     xfree(link.munge_socket);
-    return NULL;
+    return nullptr;
 }
 
 void link_start(void)
@@ -420,7 +420,8 @@ void link_start(void)
         return;
     if (bell < 0)
         bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    started = bell >= 0 && pthread_create(&thread, NULL, run_link, NULL) == 0;
+    started =
+        bell >= 0 && pthread_create(&thread, nullptr, run_link, nullptr) == 0;
     if (!started)
         slurm_error(
             "hotgres: cannot start a thread, so no pool job will start");
@@ -432,14 +433,14 @@ void link_stop(void)
         return;
     stopping = true;
     ring();
-    pthread_join(thread, NULL);
+    pthread_join(thread, nullptr);
     started = false;
     stopping = false;
 }
 
 bool link_is_running(void)
 {
-    if (started && pthread_tryjoin_np(thread, NULL) == 0)
+    if (started && pthread_tryjoin_np(thread, nullptr) == 0)
         started = false;
     return started;
 }

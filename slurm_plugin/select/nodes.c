@@ -75,18 +75,18 @@ bool nodes_any_pooled(bitstr_t *nodes)
 
 void nodes_shun(int node)
 {
-    any_shunned_until = time(NULL) + SHUN_SECONDS;
+    any_shunned_until = time(nullptr) + SHUN_SECONDS;
     if (nodes_index(node) >= 0)
         layouts[nodes_index(node)].shunned_until = any_shunned_until;
 }
 
 bitstr_t *nodes_unshunned(bitstr_t *nodes)
 {
-    const time_t now = time(NULL);
-    bitstr_t *rest = NULL;
+    const time_t now = time(nullptr);
+    bitstr_t *rest = nullptr;
 
     if (any_shunned_until <= now)
-        return NULL;
+        return nullptr;
     FOR_NODES (i, nodes) {
         if (layouts[i].shunned_until <= now)
             continue;
@@ -146,8 +146,8 @@ static void guess(struct layout *layout, enum device_class class,
 {
     const struct class_facts *facts = &class_facts[class];
     json_t *types = json_object_get(remembered, name);
-    const char *type = NULL;
-    json_t *slots = NULL;
+    const char *type = nullptr;
+    json_t *slots = nullptr;
     int next = 0;
 
     for (int i = 0; i < gres->type_cnt; i++) {
@@ -234,7 +234,7 @@ void nodes_reread(int index)
 /* Slurm tells no plugin of a registration, so all is read once a second. */
 void nodes_refresh(void)
 {
-    const time_t now = time(NULL);
+    const time_t now = time(nullptr);
     const bool all = now != refreshed;
 
     if (layout_count != node_record_count) {
@@ -284,5 +284,5 @@ json_t *nodes_remembered(unsigned *version)
 void nodes_remember(json_t *saved)
 {
     json_decref(remembered);
-    remembered = json_is_object(saved) ? json_incref(saved) : NULL;
+    remembered = json_is_object(saved) ? json_incref(saved) : nullptr;
 }

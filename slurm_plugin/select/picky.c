@@ -224,7 +224,7 @@ static bool start_now(struct quest *q)
     const struct test *test = q->test;
 
     if (asks_is_promised(p) && try_demand(q, POOL_NOW)) {
-        if (limits_allow(test, (struct kind){0}, &(struct blocked){0})) {
+        if (limits_allow(test, (struct kind){}, &(struct blocked){})) {
             asks_accept(p);
             return true;
         }
@@ -233,7 +233,7 @@ static bool start_now(struct quest *q)
         p->missed = true;
     }
     if (!(may_demand(p) && demand_now(q)) && q->blocked.type >= 0 &&
-        search_sources(q, REACH_ALL, -1, q->blocked.kind.types, NULL)) {
+        search_sources(q, REACH_ALL, -1, q->blocked.kind.types, nullptr)) {
         /* Slurm gives the limit as the reason, and the job does not start. */
         limits_blame(test, q->blocked.type);
         link_settle_soon();
@@ -279,7 +279,7 @@ static bool start_some_time(struct quest *q)
 {
     const struct test *test = q->test;
     struct petition *p = q->petition;
-    const time_t now = time(NULL);
+    const time_t now = time(nullptr);
     const time_t expected =
         (time_t)json_integer_value(json_object_get(p->answer, "expected"));
 
@@ -319,7 +319,7 @@ static bool pursue(const struct test *test, struct petition *p)
         plans_give_up(test->job);
     }
     plans_outlook_free(&q.outlook);
-    fit.claim.own = NULL;
+    fit.claim.own = nullptr;
     xfree(q.room);
     xfree(q.own);
     return found;
@@ -328,7 +328,7 @@ static bool pursue(const struct test *test, struct petition *p)
 /* Slurm holds the job, and its comment says why. */
 static bool is_hopeless(job_record_t *job, const struct petition *p)
 {
-    const char *never = p ? text_of(p->answer, "never") : NULL;
+    const char *never = p ? text_of(p->answer, "never") : nullptr;
 
     if (!never)
         return false;
@@ -350,7 +350,7 @@ bool picky_admit(const struct test *test,
         test->mode == SELECT_MODE_WILL_RUN && (job->bit_flags & BACKFILL_TEST);
 
     if (widens && (starts || planning) && by_counts(test) &&
-        (starts || job->start_time <= time(NULL)))
+        (starts || job->start_time <= time(nullptr)))
         return true;
     struct petition *p = asks_open(test);
     fit.refusal = SLURM_ERROR;
@@ -373,6 +373,6 @@ bool picky_admit(const struct test *test,
     if (starts || !by_counts(test))
         return false;
     /* Until the broker answers, it keeps its place by counts. */
-    job->start_time = MAX(job->start_time, time(NULL) + 1);
+    job->start_time = MAX(job->start_time, time(nullptr) + 1);
     return true;
 }

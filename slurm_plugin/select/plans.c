@@ -150,9 +150,9 @@ bool plans_is_beyond_window(time_t start)
 {
     const char *given = xstrcasestr(slurm_conf.sched_params, "bf_window=");
     const long minutes =
-        given ? strtol(strchr(given, '=') + 1, NULL, 10) : WINDOW_MINUTES;
+        given ? strtol(strchr(given, '=') + 1, nullptr, 10) : WINDOW_MINUTES;
 
-    return start > time(NULL) + minutes * 60;
+    return start > time(nullptr) + minutes * 60;
 }
 
 bool plans_job_waits(const job_record_t *job)
@@ -285,7 +285,7 @@ static void add_plan(struct outlook *outlook, int *room,
     outlook->first = false;
     for (int task = 0; task < plan->task_count; task++)
         reserve(&outlook->timeline, plan,
-                MAX(start, time(NULL)) + plan->delays[task]);
+                MAX(start, time(nullptr)) + plan->delays[task]);
 }
 
 static void add_plans(struct outlook *outlook, int *room, job_record_t *job)
@@ -371,7 +371,7 @@ static uint64_t *find_lasting(const struct timeline *timeline, time_t now,
     while (i < timeline->event_count && timeline->events[i].change > 0)
         i++;
     if (i == timeline->event_count || timeline->events[i].time >= end)
-        return NULL;
+        return nullptr;
     uint64_t *lasting = xcalloc(state.conf->node_count + 1, sizeof(*lasting));
     for (const struct run *run = runs_first(); run; run = run->next)
         for (i = 0; i < run->part_count && runs_end_time(run, now) >= end; i++)
@@ -382,7 +382,7 @@ static uint64_t *find_lasting(const struct timeline *timeline, time_t now,
 void plans_outlook(struct outlook *outlook, job_record_t *job,
                    bool with_timeline)
 {
-    const time_t now = time(NULL);
+    const time_t now = time(nullptr);
     int *room = group_array();
 
     *outlook = (struct outlook){
@@ -398,7 +398,7 @@ void plans_outlook(struct outlook *outlook, job_record_t *job,
     add_plans(outlook, room, job);
     if (with_timeline || outlook->timeline.event_count > 0)
         add_runs(&outlook->timeline, -1, now);
-    const time_t start = time(NULL);
+    const time_t start = time(nullptr);
     timeline_room(&outlook->timeline, start, start + plans_duration(job),
                   outlook->now);
     outlook->lasting =

@@ -22,7 +22,7 @@ static slurm_list *find_anywhere(job_record_t *job)
 }
 
 /* A suspended job keeps its GPUs. */
-static int keeps_devices(void *job, __attribute__((unused)) void *unused)
+static int keeps_devices(void *job, void *)
 {
     const uint16_t mode = slurm_job_preempt_mode(job);
 
@@ -36,7 +36,7 @@ static bool lift_job(const job_record_t *job, bool lifted)
 
     for (struct run *run = runs_first(); run; run = run->next) {
         const job_record_t *holder =
-            job->het_job_id ? find_job_record(run->job_id) : NULL;
+            job->het_job_id ? find_job_record(run->job_id) : nullptr;
 
         if (run->job_id == job->job_id ||
             (holder && holder->het_job_id == job->het_job_id)) {
@@ -47,7 +47,7 @@ static bool lift_job(const job_record_t *job, bool lifted)
     return found;
 }
 
-static int lift_or_skip(void *job, __attribute__((unused)) void *unused)
+static int lift_or_skip(void *job, void *)
 {
     return !lift_job(job, true);
 }
@@ -62,12 +62,12 @@ static void lift_completing(bool lifted)
 slurm_list *preempt_lift(job_record_t *job)
 {
     if (!slurm_preemption_enabled() || !IS_JOB_PENDING(job) || !job->part_ptr)
-        return NULL;
+        return nullptr;
     slurm_list *jobs = find_anywhere(job);
     if (!jobs)
-        return NULL;
-    list_delete_all(jobs, keeps_devices, NULL);
-    list_delete_all(jobs, lift_or_skip, NULL);
+        return nullptr;
+    list_delete_all(jobs, keeps_devices, nullptr);
+    list_delete_all(jobs, lift_or_skip, nullptr);
     if (list_is_empty(jobs))
         FREE_NULL_LIST(jobs);
     else
@@ -105,7 +105,7 @@ static int frees_devices(void *job, void *unused)
 
 bool preempt_choose(const struct test *test, slurm_list *jobs)
 {
-    slurm_list *last_first = list_create(NULL);
+    slurm_list *last_first = list_create(nullptr);
 
     FOR_EACH (job_record_t, job, jobs)
         if (!fit.victims || !list_find_first(fit.victims, is_same, job))
@@ -116,12 +116,13 @@ bool preempt_choose(const struct test *test, slurm_list *jobs)
             continue;
         lift_job(job, true);
         if (!fit.victims)
-            fit.victims = list_create(NULL);
+            fit.victims = list_create(nullptr);
         list_append(fit.victims, job);
     }
     FREE_NULL_LIST(last_first);
     lift_completing(false);
     /* Slurm starts the job at once unless it has to wait for a victim. */
     return still_fits(test) ||
-           (fit.victims && list_find_first(fit.victims, frees_devices, NULL));
+           (fit.victims &&
+            list_find_first(fit.victims, frees_devices, nullptr));
 }

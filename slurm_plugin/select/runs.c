@@ -70,7 +70,7 @@ static json_t *describe_slots(const struct run *run, int node, uint64_t *slots)
     return json_pack("{s:s, s:s, s:s*, s:o}", "node", pool->nodes[node].name,
                      "type", pool->types[type].section.name, "fabric",
                      run->adopted
-                         ? NULL
+                         ? nullptr
                          : pool->fabrics[pool->ports[port].fabric].section.name,
                      "slots", list);
 }
@@ -200,7 +200,7 @@ static struct run *take_slots(job_record_t *job, struct run *run, bool fresh)
 
 void runs_start(job_record_t *job)
 {
-    take_slots(job, NULL, true);
+    take_slots(job, nullptr, true);
 }
 
 static void stop(struct run *run)
@@ -244,7 +244,7 @@ static void undo_suspension(job_record_t *job)
         job->state_reason == WAIT_HELD_USER)
         return;
     const job_record_t *leader =
-        job->het_job_id ? find_job_record(job->het_job_id) : NULL;
+        job->het_job_id ? find_job_record(job->het_job_id) : nullptr;
     bool ours = may_be_our_requeue(job);
 
     if (leader && leader->het_job_list)
@@ -256,7 +256,7 @@ static void undo_suspension(job_record_t *job)
 
 void runs_stop(job_record_t *job)
 {
-    struct run *run = job->gres_list_alloc ? find(job->job_id) : NULL;
+    struct run *run = job->gres_list_alloc ? find(job->job_id) : nullptr;
 
     undo_suspension(job);
     if (run)
@@ -347,8 +347,8 @@ static void hurry_requeued(job_record_t *job)
     if (job && IS_JOB_PENDING(job) && job->details) {
         const int seconds = REQUEUE_SECONDS << MIN(job->restart_cnt / 2, 6);
 
-        job->details->begin_time = time(NULL) + seconds;
-        last_job_update = time(NULL);
+        job->details->begin_time = time(nullptr) + seconds;
+        last_job_update = time(nullptr);
         link_wake_later(REQUEUE_SECONDS + 1);
     }
 }
@@ -356,7 +356,7 @@ static void hurry_requeued(job_record_t *job)
 static void hurry_components(job_record_t *job)
 {
     const job_record_t *leader =
-        job && job->het_job_id ? find_job_record(job->het_job_id) : NULL;
+        job && job->het_job_id ? find_job_record(job->het_job_id) : nullptr;
 
     hurry_requeued(job);
     if (leader)
@@ -368,7 +368,7 @@ static void hurry_components(job_record_t *job)
 static bool requeue_unlocked(job_record_t *job)
 {
     job_record_t *leader =
-        job->het_job_id ? find_job_record(job->het_job_id) : NULL;
+        job->het_job_id ? find_job_record(job->het_job_id) : nullptr;
 
     pthread_mutex_unlock(&state.lock);
     const bool done = controller_requeue(leader ? leader : job);
@@ -378,7 +378,7 @@ static bool requeue_unlocked(job_record_t *job)
 
 static void fail_if_due(struct run *run, job_record_t *job)
 {
-    if (!run->fail_at || time(NULL) < run->fail_at)
+    if (!run->fail_at || time(nullptr) < run->fail_at)
         return;
     pthread_mutex_unlock(&state.lock);
     controller_fail(job);
@@ -392,7 +392,7 @@ bool runs_reap(bool all)
     for (struct run **link = &runs; (all || unsettled) && *link;) {
         struct run *run = *link;
         job_record_t *job =
-            all || run->stopping ? find_job_record(run->job_id) : NULL;
+            all || run->stopping ? find_job_record(run->job_id) : nullptr;
 
         if (all && is_active(run, job))
             fail_if_due(run, job);
@@ -402,7 +402,7 @@ bool runs_reap(bool all)
         run->requeued |= job && IS_JOB_PENDING(job) && asks_borrows(job);
         if (run->stopping)
             released |=
-                keep_nodes(run, completing ? job->node_bitmap_cg : NULL);
+                keep_nodes(run, completing ? job->node_bitmap_cg : nullptr);
         if (run->part_count > 0 || (run->requeued && completing)) {
             link = &run->next;
             continue;
@@ -419,7 +419,7 @@ static void fail_job(struct run *run, job_record_t *job, const char *reason)
 {
     xfree(job->system_comment);
     job->system_comment = xstrdup_printf("hotgres: %s", reason);
-    last_job_update = time(NULL);
+    last_job_update = time(nullptr);
     for (size_t i = 0; i < run->part_count; i++)
         nodes_shun(run->parts[i].node);
     run->requeued = true; /* for runs_stop() */
@@ -431,7 +431,7 @@ static void fail_job(struct run *run, job_record_t *job, const char *reason)
         return;
     srun_user_message(job, job->system_comment);
     unsettled += !is_unsettled(run);
-    run->fail_at = time(NULL) + FAIL_SECONDS;
+    run->fail_at = time(nullptr) + FAIL_SECONDS;
 }
 
 void runs_fail(const char *name, const char *reason)
@@ -440,7 +440,7 @@ void runs_fail(const char *name, const char *reason)
 
     while (run && strcmp(run->name, name) != 0)
         run = run->next;
-    job_record_t *job = run ? find_job_record(run->job_id) : NULL;
+    job_record_t *job = run ? find_job_record(run->job_id) : nullptr;
     if (job && is_active(run, job) && !run->fail_at)
         fail_job(run, job, reason);
     link_send(json_pack("{s:s, s:s}", "op", "handled", "run", name));

@@ -15,7 +15,7 @@ void saved_load(void)
 {
     snprintf(path, sizeof(path), "%s/hotgres_state",
              slurm_conf.state_save_location);
-    json_t *saved = json_load_file(path, 0, NULL);
+    json_t *saved = json_load_file(path, 0, nullptr);
 
     pool_update(state.pool, saved);
     nodes_remember(json_object_get(saved, "slots"));
@@ -44,8 +44,8 @@ void saved_store(void)
     static unsigned stored_slots;
     static json_int_t stored_heard;
     unsigned version = 0;
-    json_t *saved = NULL;
-    char *file = NULL;
+    json_t *saved = nullptr;
+    char *file = nullptr;
 
     pthread_mutex_lock(&state.lock);
     const json_t *slots = nodes_remembered(&version);

@@ -415,7 +415,7 @@ bool search(const struct test *test, const struct budget *budget,
     fit.refusal = SLURM_ERROR;
     fit.epoch = state.epoch;
     json_decref(fit.offer);
-    fit.offer = NULL;
+    fit.offer = nullptr;
     hide_other_kinds(&s);
     if (test->request.shared && budget->view != POOL_EVER)
         hide_from_shards(&s);

@@ -37,7 +37,7 @@ static bool enter(void)
 {
     if (state.conf)
         pthread_mutex_lock(&state.lock);
-    return state.conf != NULL;
+    return state.conf != nullptr;
 }
 
 static void leave(void)
@@ -47,14 +47,14 @@ static void leave(void)
 
 void select_settle(void)
 {
-    exclusive_undo(NULL);
+    exclusive_undo(nullptr);
     limits_undo();
 }
 
 static bool conf_has_changed(void)
 {
     static struct timespec seen;
-    struct stat status = {0};
+    struct stat status = {};
 
     if (state.conf)
         stat(state.conf->path, &status);
@@ -68,7 +68,7 @@ static bool conf_has_changed(void)
 static void start_afresh(void)
 {
     struct err err = {"out of memory"};
-    struct conf *loaded = conf_load(NULL, &err);
+    struct conf *loaded = conf_load(nullptr, &err);
 
     if (!loaded && !state.conf)
         fatal("hotgres: %s", err.text);
@@ -139,7 +139,7 @@ int select_p_job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes,
         runs_reap(false);
         nodes_refresh();
         request_read(&test.request, job, min_nodes);
-        test.wishes = test.request.count > 0 ? asks_wishes(job) : NULL;
+        test.wishes = test.request.count > 0 ? asks_wishes(job) : nullptr;
         if (test.request.count == 0 && mode == SELECT_MODE_WILL_RUN)
             plans_drop(job); /* it may have asked for GPUs before an update */
     }
@@ -161,7 +161,7 @@ int select_p_job_begin(job_record_t *job)
 {
     if (enter()) {
         starting_exclusive = exclusive_undo(job);
-        starting = limits_undo() ? NULL : job;
+        starting = limits_undo() ? nullptr : job;
         leave();
         if (!starting)
             return SLURM_ERROR;
@@ -174,7 +174,7 @@ int select_p_select_nodeinfo_set(job_record_t *job)
 {
     if (job != starting || !enter())
         return STOCK(select_p_select_nodeinfo_set)(job);
-    starting = NULL;
+    starting = nullptr;
     if (starting_exclusive)
         exclusive_widen(job);
     const int rc = STOCK(select_p_select_nodeinfo_set)(job);

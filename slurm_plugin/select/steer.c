@@ -64,7 +64,7 @@ static bool try_warm(const struct test *test, const struct budget *budget,
     const int need = need_per_node(test);
     int *warm = xcalloc((size_t)node_record_count + 1, sizeof(*warm));
     bitstr_t *among = bit_alloc(node_record_count);
-    int with[SLOT_MAX + 1] = {0};
+    int with[SLOT_MAX + 1] = {};
     uint32_t count = 0;
     bool found = false;
 

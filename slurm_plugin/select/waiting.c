@@ -39,7 +39,7 @@ void waiting_report(void)
 {
     static int64_t report_at;
     static bool was_empty = true;
-    struct demand demand[CONF_TYPES_MAX + 1] = {0};
+    struct demand demand[CONF_TYPES_MAX + 1] = {};
 
     if (net_now() < report_at)
         return;
@@ -54,7 +54,7 @@ void waiting_report(void)
                 list, json_pack("{s:s?, s:I, s:I}", "type",
                                 type < type_count()
                                     ? state.conf->types[type].section.name
-                                    : NULL,
+                                    : nullptr,
                                 "jobs", demand[type].jobs, "devices",
                                 demand[type].devices));
     const bool empty = json_array_size(list) == 0;

@@ -149,7 +149,7 @@ static bool install(const struct program *p, const char *dir, struct err *err)
     attributes.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
     attributes.insns = (uintptr_t)p->code;
     attributes.insn_cnt = (uint32_t)p->length;
-    attributes.license = (uintptr_t) "GPL";
+    attributes.license = (uintptr_t)"GPL";
     memcpy(attributes.prog_name, "hotgres", sizeof("hotgres"));
     const int filter = bpf(BPF_PROG_LOAD, &attributes);
     if (filter < 0)

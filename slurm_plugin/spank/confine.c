@@ -28,7 +28,7 @@ static bool find_step(struct confinement *c, struct err *err)
 static bool add_rules(struct confinement *c, const json_t *items,
                       struct confine_rule rule, struct err *err)
 {
-    json_t *item = NULL;
+    json_t *item = nullptr;
     size_t i = 0;
 
     if (!json_is_array(items))
@@ -70,7 +70,7 @@ static bool add_guard(struct confinement *c, struct err *err)
     const bool ok = add_rules(c, json_object_get(guard, "exempt"),
                               (struct confine_rule){.exempt = true}, err) &&
                     add_rules(c, json_object_get(guard, "ranges"),
-                              (struct confine_rule){0}, err);
+                              (struct confine_rule){}, err);
     json_decref(guard);
     return ok;
 }

@@ -50,13 +50,13 @@ void options_register(spank_t spank)
 
         if (!option->usage)
             continue;
-        spank_option_register(
-            spank, &(struct spank_option){.name = (char *)option->name,
-                                          .arginfo = (char *)option->argument,
-                                          .usage = (char *)option->usage,
-                                          .has_arg = option->argument != NULL,
-                                          .val = wish,
-                                          .cb = take});
+        spank_option_register(spank, &(struct spank_option){
+                                         .name = (char *)option->name,
+                                         .arginfo = (char *)option->argument,
+                                         .usage = (char *)option->usage,
+                                         .has_arg = option->argument != nullptr,
+                                         .val = wish,
+                                         .cb = take});
     }
 }
 
@@ -97,7 +97,7 @@ static bool collect(json_t *wishes, struct err *err)
                                         json_string(filed ? contents : text)))
             return err_set(err, "--%s: it is not UTF-8", option->name);
     }
-    return json_dumpb(wishes, NULL, 0, JSON_COMPACT) <= WISHES_MAX ||
+    return json_dumpb(wishes, nullptr, 0, JSON_COMPACT) <= WISHES_MAX ||
            err_set(err, "a job's wishes may take %d bytes", WISHES_MAX);
 }
 
@@ -106,11 +106,11 @@ static json_t *ask_broker(const struct conf *conf, json_t *request,
                           struct err *err)
 {
     const int64_t deadline = net_now() + PATIENCE_MS;
-    struct wire *wire = NULL;
-    json_t *answer = NULL;
+    struct wire *wire = nullptr;
+    json_t *answer = nullptr;
 
     if (!conf)
-        return NULL;
+        return nullptr;
     const struct seek seek = seek_from(&conf->broker);
     const int fd = seek_connect(&seek, deadline, err);
     if (fd >= 0)
@@ -122,7 +122,7 @@ static json_t *ask_broker(const struct conf *conf, json_t *request,
     if (answer && !conf_is_root_or(conf->broker.user, wire_peer(wire))) {
         err_set(err, "uid %u answered in its place", wire_peer(wire));
         json_decref(answer);
-        answer = NULL;
+        answer = nullptr;
     }
     wire_free(wire);
     return answer;
@@ -151,7 +151,7 @@ static bool attach(spank_t spank, const struct conf *conf, json_t *request,
                    struct err *err)
 {
     json_t *wishes = json_object();
-    char *text = NULL;
+    char *text = nullptr;
     bool ok = collect(wishes, err);
 
     json_object_set_new(request, "wishes", wishes);
@@ -173,10 +173,10 @@ bool options_submit(spank_t spank)
         return true;
     spank_job_control_unsetenv(spank, WISHES_VARIABLE);
     for (int wish = 0; wish < WISHES; wish++)
-        any |= texts[wish] != NULL;
-    struct conf *conf = any ? conf_load(NULL, &err) : NULL;
-    json_t *request = any ? size_of_job(conf) : NULL;
-    const char *class = request ? size_lead_class(conf) : NULL;
+        any |= texts[wish] != nullptr;
+    struct conf *conf = any ? conf_load(nullptr, &err) : nullptr;
+    json_t *request = any ? size_of_job(conf) : nullptr;
+    const char *class = request ? size_lead_class(conf) : nullptr;
 
     if (any && !request)
         slurm_info("hotgres: a step has its job's devices, so its own wishes "
@@ -191,7 +191,7 @@ bool options_submit(spank_t spank)
     conf_free(conf);
     for (int wish = 0; wish < WISHES; wish++) {
         free(texts[wish]);
-        texts[wish] = NULL;
+        texts[wish] = nullptr;
     }
     return ok;
 }

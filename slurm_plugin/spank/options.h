@@ -4,7 +4,6 @@
 #pragma once
 
 #include <slurm/spank.h>
-#include <stdbool.h>
 
 void options_register(spank_t spank);
 

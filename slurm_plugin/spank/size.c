@@ -27,11 +27,11 @@ static void add_entry(struct sum *sum, char *words)
     long count = 1;
 
     sum->type[0] = '\0';
-    for (char *word = NULL; (word = strsep(&words, ":="));) {
+    for (char *word = nullptr; (word = strsep(&words, ":="));) {
         if (word[strspn(word, "0123456789")])
             snprintf(sum->type, sizeof(sum->type), "%s", word);
         else if (*word)
-            count = strtol(word, NULL, 10);
+            count = strtol(word, nullptr, 10);
     }
     sum->count = (int)MIN(sum->count + MIN(count, COUNT_MAX), COUNT_MAX);
     sum->entries++;
@@ -54,11 +54,11 @@ static bool is_pooled(const struct conf *conf, int class, const char *type)
  * their class, and the others' are GPUs. */
 static struct sum add_up(const struct conf *conf, const char *list, bool gres)
 {
-    struct sum sum = {0};
-    char *copy = list ? strdup(list) : NULL;
+    struct sum sum = {};
+    char *copy = list ? strdup(list) : nullptr;
     char *rest = copy;
 
-    for (char *entry = NULL; (entry = strsep(&rest, ","));) {
+    for (char *entry = nullptr; (entry = strsep(&rest, ","));) {
         struct sum more = sum;
 
         entry += gres && strncmp(entry, "gres", 4) == 0 && entry[4] ? 5 : 0;
@@ -103,7 +103,7 @@ static json_t *describe(const struct conf *conf, const slurm_opt_t *opt)
         alone && (devices > 0 || !only->entries) &&
             (job.entries || !only->entries ||
              (node.entries ? fixed : opt->ntasks_set)),
-        "type", single && *only->type ? only->type : NULL);
+        "type", single && *only->type ? only->type : nullptr);
 }
 
 json_t *size_of_job(const struct conf *conf)
@@ -111,8 +111,8 @@ json_t *size_of_job(const struct conf *conf)
     const slurm_opt_t *opt = dlsym(RTLD_DEFAULT, "opt");
 
     if (opt && opt->srun_opt && opt->srun_opt->jobid != NO_VAL)
-        return NULL;
-    json_t *request = opt ? describe(conf, opt) : NULL;
+        return nullptr;
+    json_t *request = opt ? describe(conf, opt) : nullptr;
     return request ? request : json_pack("{s:s}", "op", "possible");
 }
 
@@ -121,12 +121,12 @@ const char *size_lead_class(const struct conf *conf)
     const slurm_opt_t *opt = dlsym(RTLD_DEFAULT, "opt");
 
     if (!opt)
-        return NULL;
+        return nullptr;
     const bool gpus = opt->gpus || opt->gpus_per_node || opt->gpus_per_socket ||
                       opt->gpus_per_task || opt->ntasks_per_gpu != (int)NO_VAL;
     const uint64_t classes =
         add_up(conf, opt->gres, true).classes | (uint64_t)gpus << DEVICE_GPU;
     return __builtin_popcountll(classes) > 1
                ? class_names[__builtin_ctzll(classes)]
-               : NULL;
+               : nullptr;
 }

@@ -29,8 +29,6 @@
 
 SPANK_PLUGIN(hotgres, 1)
 
-#define UNUSED __attribute__((unused))
-
 struct verdict {
     bool go;
     struct err cause;
@@ -58,7 +56,7 @@ static bool needs_thread(void)
 
 static bool let_go(struct err *err)
 {
-    json_t *go = NULL;
+    json_t *go = nullptr;
 
     if (request.slots && !(go = grant_wait(node, &request, err)))
         return false;
@@ -75,7 +73,7 @@ static void keep_extern(void)
 {
     const struct confine_task closed = {.pid = verdict->tasks[0].pid};
 
-    verdict->go = confine(&closed, 1, NULL, &verdict->cause);
+    verdict->go = confine(&closed, 1, nullptr, &verdict->cause);
     sem_post(&decided);
     struct err err;
     if (verdict->go && request.slots && !let_go(&err))
@@ -88,7 +86,7 @@ static void wait_for(sem_t *event)
         ;
 }
 
-static void *work(UNUSED void *unused)
+static void *work(void *)
 {
     wait_for(&forked);
     if (is_extern()) {
@@ -97,7 +95,7 @@ static void *work(UNUSED void *unused)
         verdict->go = let_go(&verdict->cause);
         sem_post(&decided);
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool start_work(void)
@@ -110,9 +108,9 @@ static bool start_work(void)
     sem_init(&decided, 0, 0);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    const bool ok = pthread_create(&thread, NULL, work, NULL) == 0 &&
+    const bool ok = pthread_create(&thread, nullptr, work, nullptr) == 0 &&
                     pthread_detach(thread) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return ok;
 }
 
@@ -148,7 +146,7 @@ static bool confined_to(uint64_t *slots)
     return true;
 }
 
-int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
+int slurm_spank_init(spank_t spank, int, char **)
 {
     options_register(spank);
     if (spank_context() != S_CTX_REMOTE)
@@ -163,14 +161,14 @@ int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
     if (is_extern())
         task_count = 1;
     verdict =
-        mmap(NULL, sizeof(*verdict) + task_count * sizeof(*verdict->tasks),
+        mmap(nullptr, sizeof(*verdict) + task_count * sizeof(*verdict->tasks),
              PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (verdict == MAP_FAILED || (node && needs_thread() && !start_work())) {
         slurm_error("hotgres: no memory for the step's gate");
-        verdict = NULL;
+        verdict = nullptr;
         return -1;
     }
-    working = node != NULL;
+    working = node != nullptr;
     FOR_CLASSES (class)
         if (classes[class])
             classes[class]->gated = true;
@@ -183,15 +181,13 @@ int slurm_spank_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
     return ESPANK_SUCCESS;
 }
 
-int slurm_spank_init_post_opt(spank_t spank, UNUSED int argc,
-                              UNUSED char **argv)
+int slurm_spank_init_post_opt(spank_t spank, int, char **)
 {
     return options_submit(spank) ? ESPANK_SUCCESS : -1;
 }
 
 /* The extern step has no task but a sleeping child, in the step's cgroup. */
-int slurm_spank_task_post_fork(spank_t spank, UNUSED int argc,
-                               UNUSED char **argv)
+int slurm_spank_task_post_fork(spank_t spank, int, char **)
 {
     struct confine_task task = {.pid = getpid()};
     int index = 0;
@@ -223,7 +219,7 @@ int slurm_spank_task_post_fork(spank_t spank, UNUSED int argc,
 static bool set_uuids(spank_t spank, const json_t *go, enum device_class class,
                       uint64_t slots)
 {
-    char *list = NULL;
+    char *list = nullptr;
     size_t size = 0;
     FILE *stream = open_memstream(&list, &size);
 
@@ -243,10 +239,10 @@ static bool set_uuids(spank_t spank, const json_t *go, enum device_class class,
 
 static bool set_variables(spank_t spank, uint64_t slots)
 {
-    json_t *go = json_loads(verdict->answer, 0, NULL);
-    const char *name = NULL;
-    json_t *value = NULL;
-    bool ok = go != NULL;
+    json_t *go = json_loads(verdict->answer, 0, nullptr);
+    const char *name = nullptr;
+    json_t *value = nullptr;
+    bool ok = go != nullptr;
 
     FOR_CLASSES (class)
         if (classes[class] && (slots & classes[class]->slots))
@@ -260,7 +256,7 @@ static bool set_variables(spank_t spank, uint64_t slots)
     return ok;
 }
 
-int slurm_spank_task_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
+int slurm_spank_task_init(spank_t spank, int, char **)
 {
     int index = 0;
 
@@ -280,7 +276,7 @@ int slurm_spank_task_init(spank_t spank, UNUSED int argc, UNUSED char **argv)
     _exit(1);
 }
 
-int slurm_spank_task_exit(spank_t spank, UNUSED int argc, UNUSED char **argv)
+int slurm_spank_task_exit(spank_t spank, int, char **)
 {
     int index = 0;
 

@@ -69,7 +69,7 @@ int main(int argc, char **argv)
 {
     static const char *const modes[] = {"near", "required", "node", "spread"};
     static struct arrange_device devices[DEVICES];
-    struct arrange_part part = {0};
+    struct arrange_part part = {};
     struct arrangement job = {.parts = &part,
                               .devices = devices,
                               .part_count = 1,
@@ -85,8 +85,8 @@ int main(int argc, char **argv)
     g_autoptr(GRand) rand = g_rand_new_with_seed(1);
     struct conf *conf = make_conf();
     struct layout *layout = layout_new(conf);
-    part.count = (int)CLAMP(strtol(argv[2], NULL, 10), 1, 64);
-    for (long runs = strtol(argv[3], NULL, 10); runs > 0; runs--) {
+    part.count = (int)CLAMP(strtol(argv[2], nullptr, 10), 1, 64);
+    for (long runs = strtol(argv[3], nullptr, 10); runs > 0; runs--) {
         shuffle(layout, devices, rand);
         part.node = g_rand_int_range(rand, 0, HOSTS);
         const int64_t began = g_get_monotonic_time();

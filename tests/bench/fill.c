@@ -11,9 +11,9 @@ int main(void)
 {
     char line[256];
 
-    slurm_init(NULL);
+    slurm_init(nullptr);
     while (fgets(line, sizeof(line), stdin)) {
-        resource_allocation_response_msg_t *answer = NULL;
+        resource_allocation_response_msg_t *answer = nullptr;
         struct shape shape = {.mib = 1024};
         struct request request;
         char *rest = line;

@@ -9,7 +9,7 @@
 
 static json_int_t total;
 
-static void take(G_GNUC_UNUSED void *link, json_t *message)
+static void take(void *, json_t *message)
 {
     if (text_of(message, "message"))
         g_error("%s", text_of(message, "message"));
@@ -45,7 +45,7 @@ static void fill(struct core *core, int count)
     for (int i = 0; i < count; i++) {
         g_autofree char *id = g_strdup_printf("d%d", i);
         struct device *device =
-            device_new(core, &core->domains[0].stocks[i % 2], id, NULL);
+            device_new(core, &core->domains[0].stocks[i % 2], id, nullptr);
 
         for (size_t j = 0; j < G_N_ELEMENTS(figures); j++)
             if (!attribute_set(core, device, ATTRIBUTE_MEASURED, figures[j],
@@ -63,14 +63,14 @@ int main(int argc, char **argv)
     if (argc < 4)
         return 2;
     struct conf *conf = configure();
-    struct core *core = core_new(conf, &effects, NULL, 1, 0);
+    struct core *core = core_new(conf, &effects, nullptr, 1, 0);
     g_autoptr(json_t) request =
         json_pack("{s:s, s:i, s:{s:s, s:s*}}", "op", "match", "first", 1000,
                   "wishes", "gpu-require", argv[3], "gpu-rank", argv[4]);
 
-    fill(core, (int)strtol(argv[1], NULL, 10));
-    for (long round = strtol(argv[2], NULL, 10); round > 0; round--) {
-        struct peer *peer = core_connect(core, NULL);
+    fill(core, (int)strtol(argv[1], nullptr, 10));
+    for (long round = strtol(argv[2], nullptr, 10); round > 0; round--) {
+        struct peer *peer = core_connect(core, nullptr);
         const int64_t began = g_get_monotonic_time();
 
         if (!core_receive(core, peer, request, &err) || total == 0)

@@ -81,7 +81,7 @@ int main(int argc, char **argv)
     char *region = hotgres_alloc(job, 2 * PAGES * job->page_size);
     const bool asks = hotgres_rank(job) == 1;
     check(region);
-    for (int round = 0; round <= strtol(argv[1], NULL, 10); round++) {
+    for (int round = 0; round <= strtol(argv[1], nullptr, 10); round++) {
         const bool shown = asks && round > 0;
 
         for (int page = 0; !asks && page < PAGES; page++)

@@ -26,7 +26,7 @@ int slurm_send_recv_controller_msg(slurm_msg_t *request, slurm_msg_t *response,
         return rc;
     slurm_node_registration_status_msg_t status =
         *(slurm_node_registration_status_msg_t *)request->data;
-    for (long node = 2; node <= strtol(nodes, NULL, 10); node++) {
+    for (long node = 2; node <= strtol(nodes, nullptr, 10); node++) {
         slurm_msg_t copy;
         slurm_msg_t answer;
         char name[32];

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <poll.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -19,11 +18,11 @@ enum {
 static char *pattern;
 
 /* Slurm's daemons overwrite their environment with a title. */
-__attribute__((constructor)) static void read_pattern(void)
+[[gnu::constructor]] static void read_pattern(void)
 {
     const char *value = getenv("LAG");
 
-    pattern = value ? strdup(value) : NULL;
+    pattern = value ? strdup(value) : nullptr;
 }
 
 static bool is_chosen(const void *caller)
@@ -40,11 +39,11 @@ static bool is_chosen(const void *caller)
 int poll(struct pollfd *fds, nfds_t nfds, int timeout)
 {
     const struct timespec limit = {timeout / 1000, timeout % 1000 * 1000000L};
-    const int ready = ppoll(fds, nfds, timeout < 0 ? NULL : &limit, NULL);
+    const int ready = ppoll(fds, nfds, timeout < 0 ? nullptr : &limit, nullptr);
 
     if (ready > 0 && timeout != 0 && is_chosen(__builtin_return_address(0)) &&
         arc4random_uniform(2))
         nanosleep(&(struct timespec){.tv_nsec = arc4random_uniform(LAG_MAX_NS)},
-                  NULL);
+                  nullptr);
     return ready;
 }

@@ -74,13 +74,13 @@ static void open_line(struct line *line)
 {
     struct err err;
     const int fd = listener >= 0
-                       ? accept4(listener, NULL, NULL, SOCK_NONBLOCK)
+                       ? accept4(listener, nullptr, nullptr, SOCK_NONBLOCK)
                        : net_connect(host, port, net_now() + 1000, &err);
 
     if (fd >= 0)
         *line = (struct line){
             .wire = wire_new(fd, listener >= 0 ? WIRE_SERVER : WIRE_CLIENT,
-                             NULL, &err)};
+                             nullptr, &err)};
 }
 
 static bool hear(struct line *line)
@@ -91,7 +91,7 @@ static bool hear(struct line *line)
         return false;
     note("greeted");
     line->greeted = true;
-    for (json_t *m = NULL; (m = wire_next(line->wire)); json_decref(m)) {
+    for (json_t *m = nullptr; (m = wire_next(line->wire)); json_decref(m)) {
         const char *refusal = json_string_value(json_object_get(m, "message"));
 
         note(refusal ? refusal : wire_op(m));
@@ -160,16 +160,16 @@ int main(int argc, char **argv)
 {
     static const char *const names[] = {"mute", "noise", "once",
                                         "idle", "flood", "deaf"};
-    struct rlimit files = {0};
+    struct rlimit files = {};
 
     while (argc > 4 && manner < MANNERS && strcmp(argv[4], names[manner]) != 0)
         manner++;
     if (manner == MANNERS || argc != (manner >= ONCE ? 6 : 5) ||
-        (argc == 6 && !(messages = json_load_file(argv[5], 0, NULL))))
+        (argc == 6 && !(messages = json_load_file(argv[5], 0, nullptr))))
         g_error("usage: rogue HOST PORT COUNT MANNER [FILE]");
     host = argv[1];
-    port = (int)strtol(argv[2], NULL, 10);
-    const int count = (int)strtol(argv[3], NULL, 10);
+    port = (int)strtol(argv[2], nullptr, 10);
+    const int count = (int)strtol(argv[3], nullptr, 10);
     struct line *lines = g_new0(struct line, count);
     struct pollfd *events = g_new0(struct pollfd, count);
 

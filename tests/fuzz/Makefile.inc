@@ -4,8 +4,8 @@ FUZZ_TARGETS = agent broker conf expether expr libvirt mirror wire
 FUZZ_DRIVERS = cdim liqid redfish script
 FUZZ_TARGETS += $(FUZZ_DRIVERS)
 FUZZ_DIR = tests/fuzz/out
-FUZZ_CC = clang -std=gnu11 -O1 -gline-tables-only -fsanitize=address,undefined \
-	-fno-sanitize-recover=all
+FUZZ_CC = clang-22 -std=gnu23 -O1 -gline-tables-only \
+	-fsanitize=address,undefined -fno-sanitize-recover=all
 fuzz_objects = $(patsubst %.c,$(FUZZ_DIR)/%.o,$(filter %.c,$1))
 FUZZ_LIBRARY = $(call fuzz_objects,tests/fuzz/fuzz.c tests/fuzz/mutate.c \
 	tests/fuzz/manager.c \

@@ -14,24 +14,24 @@ static struct agent *agent;
 static bool waiting[STEPS];
 
 /* The mock's assertions, outside Check's runner. */
-void _mark_point(G_GNUC_UNUSED const char *file, G_GNUC_UNUSED int line)
+void _mark_point(const char *, int)
 {
 }
 
 void _ck_assert_failed(const char *file, int line, const char *expression,
-                       G_GNUC_UNUSED const char *format, ...)
+                       const char *, ...)
 {
     fprintf(stderr, "%s:%d: %s\n", file, line, expression);
     abort();
 }
 
 /* Waiting for the disk would take most of the time. */
-int fsync(G_GNUC_UNUSED int fd)
+int fsync(int)
 {
     return 0;
 }
 
-static bool to_broker(G_GNUC_UNUSED void *data, json_t *message)
+static bool to_broker(void *, json_t *message)
 {
     fuzz_take(message);
     return true;
@@ -51,7 +51,7 @@ static void settle(void)
 
     for (bool busy = true; busy;) {
         busy = inventory->rescan || inventory->checkup;
-        busy = g_main_context_iteration(NULL, busy) || busy;
+        busy = g_main_context_iteration(nullptr, busy) || busy;
     }
 }
 
@@ -61,7 +61,7 @@ static void start(void)
     struct err err;
 
     memset(waiting, 0, sizeof(waiting));
-    agent = agent_new(mock_root, fuzz_conf(), "n1", &handlers, NULL, &err);
+    agent = agent_new(mock_root, fuzz_conf(), "n1", &handlers, nullptr, &err);
     if (!agent)
         g_error("%s", err.text);
     settle();

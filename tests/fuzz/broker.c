@@ -17,15 +17,15 @@ static GArray *calls;
 static bool listing[FABRICS];
 static int64_t now;
 
-static bool save(G_GNUC_UNUSED void *data, const struct store_change *changes,
-                 size_t count, G_GNUC_UNUSED GError **error)
+static bool save(void *, const struct store_change *changes, size_t count,
+                 GError **)
 {
     for (size_t i = 0; i < count; i++)
         g_assert(json_is_object(changes[i].row));
     return true;
 }
 
-static void call(G_GNUC_UNUSED void *data, const struct core_call *request)
+static void call(void *, const struct core_call *request)
 {
     if (request->verb == CORE_LIST)
         listing[request->fabric] = true;
@@ -33,17 +33,17 @@ static void call(G_GNUC_UNUSED void *data, const struct core_call *request)
         g_array_append_val(calls, *request);
 }
 
-static void take(G_GNUC_UNUSED void *link, json_t *message)
+static void take(void *, json_t *message)
 {
     fuzz_take(message);
 }
 
-static void drop(void *link, G_GNUC_UNUSED const char *cause)
+static void drop(void *link, const char *)
 {
-    *(struct peer **)link = NULL;
+    *(struct peer **)link = nullptr;
 }
 
-static bool permits(void *link, G_GNUC_UNUSED enum core_role role)
+static bool permits(void *link, enum core_role)
 {
     return link != &peers[PEERS - 1];
 }
@@ -57,7 +57,7 @@ static void list(const json_t *line, int fabric)
 {
     g_autoptr(GPtrArray) hosts = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) devices = g_ptr_array_new_with_free_func(g_free);
-    json_t *record = NULL;
+    json_t *record = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(line, "hosts"), i, record) {
@@ -84,18 +84,18 @@ static void list(const json_t *line, int fabric)
     listing[fabric] = false;
     core_listed(core, fabric,
                 &(struct fabric_inventory){.hosts = hosts, .devices = devices},
-                NULL);
+                nullptr);
 }
 
 static void answer_calls(const json_t *line)
 {
     const int code = fuzz_number(line, "outcome", FABRIC_ERROR_UNKNOWN + 1);
     g_autoptr(GError) error =
-        code ? g_error_new_literal(FABRIC_ERROR, code, "it failed") : NULL;
+        code ? g_error_new_literal(FABRIC_ERROR, code, "it failed") : nullptr;
 
     for (guint i = 0; i < calls->len; i++)
         core_called(core, &g_array_index(calls, struct core_call, i),
-                    code ? NULL : text_or_null(line, "port"), error);
+                    code ? nullptr : text_or_null(line, "port"), error);
     g_array_set_size(calls, 0);
 }
 
@@ -140,7 +140,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     now = 1000000;
     memset(listing, 0, sizeof(listing));
     calls = g_array_new(FALSE, FALSE, sizeof(struct core_call));
-    core = core_new(fuzz_conf(), &effects, NULL, 1, now);
+    core = core_new(fuzz_conf(), &effects, nullptr, 1, now);
     core_settle(core);
     for (size_t i = 0; i < json_array_size(lines); i++)
         play(json_array_get(lines, i));

@@ -13,8 +13,7 @@ bool __wrap_fabric_pause(const struct fabric *fabric, int64_t since);
 
 static const char *next, *end;
 
-json_t *__wrap_http_get(G_GNUC_UNUSED void *http,
-                        G_GNUC_UNUSED const char *path, GError **error)
+json_t *__wrap_http_get(void *, const char *, GError **error)
 {
     const char *line = next;
     const char *stop = memchr(line, '\n', end - line);
@@ -23,17 +22,15 @@ json_t *__wrap_http_get(G_GNUC_UNUSED void *http,
     return reply_parse(line, next - line, error);
 }
 
-bool __wrap_http_change(void *http, G_GNUC_UNUSED const char *method,
-                        const char *path, G_GNUC_UNUSED const json_t *body,
-                        G_GNUC_UNUSED json_t **reply, GError **error)
+bool __wrap_http_change(void *http, const char *, const char *path,
+                        const json_t *, json_t **, GError **error)
 {
     g_autoptr(json_t) answer = __wrap_http_get(http, path, error);
 
     return answer || fabric_doubt(error);
 }
 
-bool __wrap_fabric_pause(G_GNUC_UNUSED const struct fabric *fabric,
-                         G_GNUC_UNUSED int64_t since)
+bool __wrap_fabric_pause(const struct fabric *, int64_t)
 {
     return next < end;
 }
@@ -46,9 +43,9 @@ static void check(bool ok, GError **error)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct fabric *fabric = fabric_new(fuzz_conf(), 0, NULL);
-    g_autofree char *port = NULL;
-    GError *error = NULL;
+    struct fabric *fabric = fabric_new(fuzz_conf(), 0, nullptr);
+    g_autofree char *port = nullptr;
+    GError *error = nullptr;
 
     next = (const char *)data;
     end = next + size;

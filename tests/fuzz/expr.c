@@ -6,12 +6,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct core *core = core_new(fuzz_conf(), NULL, NULL, 1, 0);
-    struct device *known = device_new(core, core->domains->stocks, "a", NULL);
-    struct device *bare = device_new(core, core->domains->stocks, "b", NULL);
+    struct core *core = core_new(fuzz_conf(), nullptr, nullptr, 1, 0);
+    struct device *known =
+        device_new(core, core->domains->stocks, "a", nullptr);
+    struct device *bare = device_new(core, core->domains->stocks, "b", nullptr);
     g_autofree char *text = g_strndup((const char *)data, size);
     struct err err = {""};
-    double values[3] = {0};
+    double values[3] = {};
 
     attribute_set(core, known, ATTRIBUTE_MEASURED, "gflops", json_real(2),
                   &err);

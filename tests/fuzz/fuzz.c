@@ -9,7 +9,7 @@ json_t *fuzz_lines(const uint8_t *data, size_t size)
         const uint8_t *end = memchr(data + at, '\n', size - at);
         const size_t length = end ? (size_t)(end - data) - at : size - at;
         g_autoptr(json_t) line =
-            json_loadb((const char *)data + at, length, 0, NULL);
+            json_loadb((const char *)data + at, length, 0, nullptr);
 
         if (json_is_object(line))
             json_array_append(lines, line);
@@ -32,10 +32,10 @@ int fuzz_number(const json_t *line, const char *key, int count)
 }
 
 static void log_nothing(const char *domain, GLogLevelFlags level,
-                        const char *message, G_GNUC_UNUSED void *unused)
+                        const char *message, void *)
 {
     if (level & (G_LOG_LEVEL_ERROR | G_LOG_LEVEL_CRITICAL)) {
-        g_log_default_handler(domain, level, message, NULL);
+        g_log_default_handler(domain, level, message, nullptr);
         abort();
     }
 }
@@ -62,7 +62,7 @@ const struct conf *fuzz_conf(void)
         fclose(file);
         if (!conf)
             g_error("%s", err.text);
-        g_log_set_default_handler(log_nothing, NULL);
+        g_log_set_default_handler(log_nothing, nullptr);
     }
     return conf;
 }
@@ -70,6 +70,6 @@ const struct conf *fuzz_conf(void)
 void fuzz_take(json_t *message)
 {
     g_assert(wire_op(message));
-    g_assert_cmpuint(json_dumpb(message, NULL, 0, 0), >, 0);
+    g_assert_cmpuint(json_dumpb(message, nullptr, 0, 0), >, 0);
     json_decref(message);
 }

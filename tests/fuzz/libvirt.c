@@ -15,8 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autofree char *xml = g_strndup((const char *)data, size);
 
     fuzz_conf();
-    struct virt_guest *guest = virt_guest_read(xml, NULL);
-    struct virt_node *node = virt_node_read(xml, NULL);
+    struct virt_guest *guest = virt_guest_read(xml, nullptr);
+    struct virt_node *node = virt_node_read(xml, nullptr);
 
     for (guint i = 0; guest && i < guest->plugs->len; i++)
         use_id(((struct virt_plug *)guest->plugs->pdata[i])->id);

@@ -26,8 +26,8 @@ static int requests, pauses;
 
 static const json_t *answer(const char *request, GString *text)
 {
-    json_t *found = NULL;
-    json_t *line = NULL;
+    json_t *found = nullptr;
+    json_t *line = nullptr;
     size_t i = 0;
 
     json_array_foreach (lines, i, line)
@@ -38,18 +38,17 @@ static const json_t *answer(const char *request, GString *text)
     g_autofree char *dump = json_dumps(body, 0);
     g_string_assign(text, dump ? dump : fuzz_text(found, "body"));
     json_object_set_new(found, "used", json_true());
-    return ++requests <= REQUESTS_MAX ? found : NULL;
+    return ++requests <= REQUESTS_MAX ? found : nullptr;
 }
 
 static char *header(const json_t *line, const char *key)
 {
     const char *text = fuzz_text(line, key);
 
-    return fabric_is_printable(text) ? g_strdup(text) : NULL;
+    return fabric_is_printable(text) ? g_strdup(text) : nullptr;
 }
 
-bool __wrap_courier_send(G_GNUC_UNUSED void *courier, struct exchange *exchange,
-                         GError **error)
+bool __wrap_courier_send(void *, struct exchange *exchange, GError **error)
 {
     const char *path = exchange->url + strlen(ORIGIN);
 
@@ -57,7 +56,7 @@ bool __wrap_courier_send(G_GNUC_UNUSED void *courier, struct exchange *exchange,
     g_assert(fabric_is_printable(exchange->url) && !strchr(path, ' '));
     g_assert(!exchange->if_match || fabric_is_printable(exchange->if_match));
     g_autofree char *request =
-        g_strjoin(" ", exchange->method, *path ? path : "/", NULL);
+        g_strjoin(" ", exchange->method, *path ? path : "/", nullptr);
     const json_t *line = answer(request, exchange->text);
     if (!line)
         return fabric_fail(error,
@@ -70,28 +69,24 @@ bool __wrap_courier_send(G_GNUC_UNUSED void *courier, struct exchange *exchange,
                            : 200;
     *exchange->headers = (struct exchange_headers){
         header(line, "etag"), header(line, "location"), header(line, "token"),
-        json_object_get(line, "retry") != NULL, 0};
+        json_object_get(line, "retry") != nullptr, 0};
     return true;
 }
 
-bool __wrap_program_run(G_GNUC_UNUSED const struct fabric *fabric,
-                        const char *argument, G_GNUC_UNUSED const char *input,
-                        GString *output, G_GNUC_UNUSED GString *remarks,
+bool __wrap_program_run(const struct fabric *, const char *argument,
+                        const char *, GString *output, GString *,
                         GError **error)
 {
     return answer(argument, output) ||
            fabric_fail(error, FABRIC_ERROR_UNKNOWN, "no answer");
 }
 
-bool __wrap_fabric_back_off(G_GNUC_UNUSED const struct fabric *fabric,
-                            G_GNUC_UNUSED int64_t since,
-                            G_GNUC_UNUSED int seconds)
+bool __wrap_fabric_back_off(const struct fabric *, int64_t, int)
 {
     return ++pauses % 4 != 0;
 }
 
-bool __wrap_fabric_read_password(struct fabric *fabric,
-                                 G_GNUC_UNUSED GError **error)
+bool __wrap_fabric_read_password(struct fabric *fabric, GError **)
 {
     fabric->password = g_strdup(PASSWORD);
     return true;
@@ -122,12 +117,12 @@ static void check(GError *error)
 int fuzz_driver(const char *keys, const char *prefix, const uint8_t *data,
                 size_t size)
 {
-    g_autofree char *host = g_strconcat(prefix, "n", NULL);
-    g_autofree char *first = g_strconcat(prefix, "g", NULL);
-    g_autofree char *second = g_strconcat(prefix, "h", NULL);
+    g_autofree char *host = g_strconcat(prefix, "n", nullptr);
+    g_autofree char *first = g_strconcat(prefix, "g", nullptr);
+    g_autofree char *second = g_strconcat(prefix, "h", nullptr);
     struct conf *conf = configure(keys, host);
-    struct fabric *fabric = fabric_new(conf, 0, NULL);
-    GError *error = NULL;
+    struct fabric *fabric = fabric_new(conf, 0, nullptr);
+    GError *error = nullptr;
 
     fuzz_conf();
     lines = fuzz_lines(data, size);
@@ -138,8 +133,9 @@ int fuzz_driver(const char *keys, const char *prefix, const uint8_t *data,
     fabric_inventory_free(inventory);
     check(error);
     for (int attach = 1; attach >= 0; attach--) {
-        struct fabric_change changes[] = {{attach, first, host, NULL, NULL},
-                                          {attach, second, host, NULL, NULL}};
+        struct fabric_change changes[] = {
+            {attach, first, host, nullptr, nullptr},
+            {attach, second, host, nullptr, nullptr}};
 
         fabric_apply(fabric, (struct fabric_change *[]){changes, changes + 1},
                      2);

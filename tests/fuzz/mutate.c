@@ -49,7 +49,7 @@ static json_t *odd_value(void)
             "[null, true, false, 0, 1, 2, -1, 63, 64, 4093, 2147483647,"
             " 4294967295, 9223372036854775807, -9223372036854775808, 0.5, [],"
             " {}, [null], [{}], \"\", \"%s%n\", \"../x\", \"a\\nb\"]",
-            0, NULL);
+            0, nullptr);
     return json_deep_copy(
         json_array_get(values, pick(json_array_size(values))));
 }
@@ -93,7 +93,7 @@ static json_t *new_value(const GArray *places, const struct place *place)
 {
     switch (pick(8)) {
     case 0:
-        return NULL;
+        return nullptr;
     case 1:
         return odd_value();
     case 2:
@@ -139,8 +139,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max,
                                unsigned seed)
 {
     g_autoptr(json_t) lines = fuzz_lines(data, size);
-    g_autoptr(GString) text = g_string_new(NULL);
-    json_t *line = NULL;
+    g_autoptr(GString) text = g_string_new(nullptr);
+    json_t *line = nullptr;
     size_t i = 0;
 
     state = seed;

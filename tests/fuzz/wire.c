@@ -15,39 +15,36 @@ munge_err_t __wrap_munge_decode(const char *credential, munge_ctx_t context,
                                 void **payload, int *length, uid_t *uid,
                                 gid_t *gid);
 
-ssize_t __wrap_getrandom(void *buffer, size_t size,
-                         G_GNUC_UNUSED unsigned flags)
+ssize_t __wrap_getrandom(void *buffer, size_t size, unsigned)
 {
     memset(buffer, 0, size);
     return (ssize_t)size;
 }
 
-munge_err_t __wrap_munge_encode(char **credential,
-                                G_GNUC_UNUSED munge_ctx_t context,
+munge_err_t __wrap_munge_encode(char **credential, munge_ctx_t,
                                 const void *payload, int length)
 {
-    g_autoptr(json_t) value = json_loadb(payload, length, 0, NULL);
+    g_autoptr(json_t) value = json_loadb(payload, length, 0, nullptr);
 
     g_assert(value);
     *credential = strdup("MUNGE::");
     return EMUNGE_SUCCESS;
 }
 
-munge_err_t __wrap_munge_decode(const char *credential,
-                                G_GNUC_UNUSED munge_ctx_t context,
+munge_err_t __wrap_munge_decode(const char *credential, munge_ctx_t,
                                 void **payload, int *length, uid_t *uid,
-                                G_GNUC_UNUSED gid_t *gid)
+                                gid_t *)
 {
     *length = (int)strlen(credential);
-    *payload = *length ? strdup(credential) : NULL;
-    *uid = strstr(credential, "alice") != NULL;
+    *payload = *length ? strdup(credential) : nullptr;
+    *uid = strstr(credential, "alice") != nullptr;
     return strstr(credential, "forged") ? EMUNGE_CRED_INVALID : EMUNGE_SUCCESS;
 }
 
 static GString *seal(const char *data, size_t size)
 {
     static const char start[] = "{\"channel\"";
-    GString *stream = g_string_new(NULL);
+    GString *stream = g_string_new(nullptr);
 
     for (size_t at = 0, length = 0; at < size; at += length) {
         const char *end = memchr(data + at, '\n', size - at);
@@ -56,7 +53,7 @@ static GString *seal(const char *data, size_t size)
         g_autoptr(json_t) frame =
             length > sizeof(start) && !memcmp(data + at, start, strlen(start))
                 ? json_pack("{s:s%}", "credential", data + at, length)
-                : NULL;
+                : nullptr;
         g_autofree char *text = json_dumps(frame, 0);
 
         if (text)
@@ -69,7 +66,7 @@ static GString *seal(const char *data, size_t size)
 
 static bool echo(struct wire *wire)
 {
-    json_t *message = NULL;
+    json_t *message = nullptr;
     struct err err;
 
     if (!wire_read(wire, &err))
@@ -88,7 +85,7 @@ static void feed(enum wire_side side, const GString *stream, size_t piece)
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) != 0)
         abort();
-    struct wire *wire = wire_new(fds[0], side, NULL, &err);
+    struct wire *wire = wire_new(fds[0], side, nullptr, &err);
     for (size_t at = 0; at < stream->len; at += piece)
         if (write(fds[1], stream->str + at, MIN(piece, stream->len - at)) < 0 ||
             !echo(wire))

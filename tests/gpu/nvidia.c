@@ -34,11 +34,12 @@ static char *smi(const char *field)
 {
     g_autofree char *command = g_strconcat(
         "nvidia-smi -i 0 --format=csv,noheader,nounits --query-gpu=", field,
-        NULL);
-    char *output = NULL;
+        nullptr);
+    char *output = nullptr;
     int status = 0;
 
-    ck_assert(g_spawn_command_line_sync(command, &output, NULL, &status, NULL));
+    ck_assert(
+        g_spawn_command_line_sync(command, &output, nullptr, &status, nullptr));
     ck_assert_int_eq(status, 0);
     return g_strchomp(output);
 }
@@ -47,7 +48,7 @@ static uint64_t smi_number(const char *field)
 {
     g_autofree char *text = smi(field);
 
-    return strtoull(text, NULL, 10);
+    return strtoull(text, nullptr, 10);
 }
 
 static void find_gpu(void)
@@ -61,7 +62,7 @@ static void find_gpu(void)
 
 static void enter_gpu(void)
 {
-    void *context = NULL;
+    void *context = nullptr;
     int number = 0;
 
     CUDA(cuInit, (unsigned), 0);
@@ -114,12 +115,12 @@ static int start_job(size_t pieces)
 static void kill_job(int pid)
 {
     kill(pid, SIGKILL);
-    ck_assert_int_eq(waitpid(pid, NULL, 0), pid);
+    ck_assert_int_eq(waitpid(pid, nullptr, 0), pid);
 }
 
 static struct facts read_facts(void)
 {
-    struct facts facts = {0};
+    struct facts facts = {};
 
     assert_ok(vendor_nvidia.read(&gpu, &facts, &err));
     return facts;
@@ -269,7 +270,7 @@ void add_tests(TCase *tests)
         puts("SKIP nvidia: there is no nvidia-smi");
         return;
     }
-    tcase_add_checked_fixture(tests, find_gpu, NULL);
+    tcase_add_checked_fixture(tests, find_gpu, nullptr);
     tcase_add_test(tests, sysfs_shows_its_vendor_and_bars);
     tcase_add_test(tests, procfs_and_nvml_tell_its_uuid);
     tcase_add_test(tests, its_name_and_nvml_tell_its_size);

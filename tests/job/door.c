@@ -14,7 +14,7 @@
 
 static void keep_listening(struct fi_info *info)
 {
-    json_t *invitation = NULL;
+    json_t *invitation = nullptr;
     struct err err;
     struct service *service = service_new(info, 1, &invitation, &err);
 
@@ -32,7 +32,7 @@ static void keep_listening(struct fi_info *info)
 static void knock(struct fi_info *info)
 {
     const struct meeting meeting = {.size = 1, .timeout = 60};
-    json_t *invitations = json_pack("[o]", json_loadf(stdin, 0, NULL));
+    json_t *invitations = json_pack("[o]", json_loadf(stdin, 0, nullptr));
     struct err err;
     struct link *link = link_new(info, &meeting, invitations, &err);
 
@@ -44,7 +44,7 @@ static void knock(struct fi_info *info)
 
 int main(int argc, char **argv)
 {
-    struct fi_info *info = argc == 3 ? port_find(argv[2], false) : NULL;
+    struct fi_info *info = argc == 3 ? port_find(argv[2], false) : nullptr;
 
     if (!info)
         errx(2, "usage: door listen|knock PROVIDER");

@@ -48,7 +48,7 @@ static void misuse(void)
     char *one = share(2 * page), *other = share(1);
     REFUSED(hotgres_free(job, rank ? one : other) < 0, "different regions");
     REFUSED(hotgres_free(job, one + page) < 0, "is not a region");
-    REFUSED(hotgres_free(job, NULL) < 0, "is not a region");
+    REFUSED(hotgres_free(job, nullptr) < 0, "is not a region");
     REFUSED(hotgres_home(job, &rank) < 0, "is not in a region");
     REFUSED(hotgres_distance(job, -1, 0) < 0, "not both -1 and 0");
     REFUSED(hotgres_lock(job, -1) < 0, "not from 0 to 4095");
@@ -69,7 +69,7 @@ static void pinned(void)
 static void handler(void)
 {
     char *closed =
-        mmap(NULL, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     signal(SIGSEGV, jump);
     char *region = share(ranks * page);
@@ -83,7 +83,8 @@ static void crash(void)
 {
     signal(SIGSEGV, SIG_DFL);
     share(1);
-    signal_of(mmap(NULL, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    signal_of(
+        mmap(nullptr, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
 static void return_once(int number)
@@ -99,9 +100,10 @@ static void crash_after_handler(void)
     const struct sigaction once = {.sa_handler = return_once,
                                    .sa_flags = SA_RESETHAND};
 
-    sigaction(SIGSEGV, &once, NULL);
+    sigaction(SIGSEGV, &once, nullptr);
     share(1);
-    signal_of(mmap(NULL, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    signal_of(
+        mmap(nullptr, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
 static void *store_while_cancelled(void *byte)
@@ -109,16 +111,16 @@ static void *store_while_cancelled(void *byte)
     pthread_cancel(pthread_self());
     *(volatile char *)byte = 1;
     pthread_testcancel();
-    return NULL;
+    return nullptr;
 }
 
 static void cancel(void)
 {
     char *region = share(ranks * page);
-    void *result = NULL;
+    void *result = nullptr;
     pthread_t thread;
 
-    EXPECT(!pthread_create(&thread, NULL, store_while_cancelled,
+    EXPECT(!pthread_create(&thread, nullptr, store_while_cancelled,
                            region + (rank + 1) % ranks * page));
     EXPECT(!pthread_join(thread, &result) && result == PTHREAD_CANCELED);
     barrier();
@@ -181,5 +183,5 @@ const struct program fault_programs[] = {
     {"handler", handler}, {"crash", crash},
     {"death", death},     {"silence", silence},
     {"hold", hold},       {"once", crash_after_handler},
-    {"cancel", cancel},   {0},
+    {"cancel", cancel},   {},
 };

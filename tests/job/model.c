@@ -35,7 +35,7 @@ static uint8_t pattern(size_t at, int round)
 /* They share a page, and each has its own lock. */
 static void counters(void)
 {
-    long *counts = share(COUNTERS * sizeof(long)), expected[COUNTERS] = {0};
+    long *counts = share(COUNTERS * sizeof(long)), expected[COUNTERS] = {};
 
     for (int who = 0; who < ranks; who++) {
         uint64_t state = stream(who, 0);
@@ -86,7 +86,7 @@ static void relay(void)
     };
     const size_t apart = page / sizeof(struct node);
     struct node *nodes = share(ranks * page);
-    struct node **posted = share(ranks * sizeof(*posted)), *before = NULL;
+    struct node **posted = share(ranks * sizeof(*posted)), *before = nullptr;
     struct node *own = &nodes[(rank + 1) % ranks * apart];
 
     barrier();
@@ -202,7 +202,7 @@ static void replay(const struct phase *phase, const struct board *board,
                    uint8_t *reference)
 {
     uint64_t states[RANKS][NOBODY + 1];
-    int due[RANKS][GUARDS] = {0}, total = 0;
+    int due[RANKS][GUARDS] = {}, total = 0;
 
     for (int who = 0; who < ranks; who++) {
         open_streams(phase, who, states[who]);
@@ -259,7 +259,7 @@ static void *work(void *data)
 
     for (size_t at = worker->first; at < worker->size; at += ranks * THREADS)
         worker->bytes[at] += pattern(at, 0);
-    return NULL;
+    return nullptr;
 }
 
 /* Threads fault on the same pages, while another drops them by taking locks. */
@@ -271,12 +271,12 @@ static void threads(void)
 
     for (int i = 0; i < THREADS; i++) {
         workers[i] = (struct worker){0, bytes, rank * THREADS + i, size};
-        EXPECT(!pthread_create(&workers[i].thread, NULL, work, &workers[i]));
+        EXPECT(!pthread_create(&workers[i].thread, nullptr, work, &workers[i]));
     }
     for (int i = 0; i < STEPS; i++)
         EXPECT(hotgres_lock(job, rank) == 0 && hotgres_unlock(job, rank) == 0);
     for (int i = 0; i < THREADS; i++)
-        pthread_join(workers[i].thread, NULL);
+        pthread_join(workers[i].thread, nullptr);
     barrier();
     for (size_t at = 0; at < size; at++)
         EXPECT(bytes[at] == pattern(at, 0));
@@ -320,5 +320,5 @@ const struct program model_programs[] = {
     {"counters", counters}, {"sharing", sharing},
     {"relay", relay},       {"random", random_programs},
     {"threads", threads},   {"bulk", bulk},
-    {"scatter", scatter},   {0},
+    {"scatter", scatter},   {},
 };

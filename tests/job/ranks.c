@@ -40,7 +40,7 @@ static const struct program *find(const struct program *list, const char *name)
 {
     while (list->name && strcmp(list->name, name) != 0)
         list++;
-    return list->name ? list : NULL;
+    return list->name ? list : nullptr;
 }
 
 int main(int argc, char **argv)
@@ -52,7 +52,7 @@ int main(int argc, char **argv)
         errx(1, "%s", hotgres_error());
     rank = hotgres_rank(job);
     ranks = hotgres_size(job);
-    seed = strtoull(argv[1], NULL, 10);
+    seed = strtoull(argv[1], nullptr, 10);
     page = sysconf(_SC_PAGESIZE);
     for (int i = 2; i < argc; i++) {
         const struct program *program =

@@ -14,7 +14,7 @@ static struct table *read_with(const char *old, const char *new,
 
     ck_assert_uint_gt(g_string_replace(text, old, new, 1), 0);
     g_string_replace(text, "'", "\"", 0);
-    g_autoptr(json_t) message = json_loads(text->str, 0, NULL);
+    g_autoptr(json_t) message = json_loads(text->str, 0, nullptr);
     ck_assert_ptr_nonnull(message);
     return table_new(message, err);
 }

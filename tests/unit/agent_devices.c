@@ -261,7 +261,7 @@ START_TEST(a_pcie_error_fails_only_its_device)
         mock_put(DEVICES GPU "/aer_dev_fatal", "DLP 1\nTOTAL_ERR_FATAL 1\n");
     inventory_take_event(agent_inventory(mock_agent), "change",
                          "/devices/pci0000:00/0000:02:05.0/" GPU,
-                         _i == 0 ? NULL : "BEGIN_RECOVERY");
+                         _i == 0 ? nullptr : "BEGIN_RECOVERY");
     mock_expect_no("{'address': '" GPU2 "'}");
     ASSERT_HAS(REASON(mock_expect("{'state': 'broken'}")), "PCIe error");
 }
@@ -336,8 +336,8 @@ static enum departure await_search(void)
         inventory_find(agent_inventory(mock_agent), GPU);
 
     while (device->departure == DEPARTURE_ORDERED ||
-           g_main_context_pending(NULL))
-        g_main_context_iteration(NULL, TRUE);
+           g_main_context_pending(nullptr))
+        g_main_context_iteration(nullptr, TRUE);
     return device->departure;
 }
 

@@ -348,7 +348,7 @@ static const char *const nonsense[] = {
 
 START_TEST(a_malformed_order_is_refused_by_name)
 {
-    g_autoptr(json_t) message = json_loads(nonsense[_i], 0, NULL);
+    g_autoptr(json_t) message = json_loads(nonsense[_i], 0, nullptr);
     struct err err;
 
     start_with_gpu();
@@ -362,7 +362,7 @@ static void *hold_privately(void *ready)
     if (unshare(CLONE_FILES) == 0 && open("/dev/full", O_RDONLY) >= 0)
         pthread_barrier_wait(ready);
     pause();
-    return NULL;
+    return nullptr;
 }
 
 START_TEST(a_descriptor_of_one_thread_is_found_in_the_real_proc)
@@ -373,8 +373,8 @@ START_TEST(a_descriptor_of_one_thread_is_found_in_the_real_proc)
     struct err err;
 
     devnodes_add(&query.nodes, "full", makedev(1, 7));
-    pthread_barrier_init(&ready, NULL, 2);
-    pthread_create(&thread, NULL, hold_privately, &ready);
+    pthread_barrier_init(&ready, nullptr, 2);
+    pthread_create(&thread, nullptr, hold_privately, &ready);
     pthread_barrier_wait(&ready);
     ck_assert(holders_find(&query, 1, &err));
     ASSERT_HAS(query.holder, "has /dev/full open");
@@ -409,7 +409,7 @@ START_TEST(a_descriptor_parked_by_the_last_user_holds_the_device)
 {
     static const char *const parked[] = {
         "pos:\t0\nscm_fds: 1\n", "UserFiles:\t1\n    0: nvidia61\nx:\n"};
-    struct holders_query query = {0};
+    struct holders_query query = {};
     struct err err;
 
     mock_boot(NVIDIA_TYPE);

@@ -124,7 +124,7 @@ START_TEST(a_desktop_may_keep_a_fixed_device_open)
     mock_remove(mock_text("proc/%d", stray));
     mock_expect("{'state': 'owned'}");
     ck_assert_str_eq(mock_access("dev/nvidia4"), OPEN);
-    ck_assert_int_eq(waitpid(desktop, NULL, WNOHANG), 0);
+    ck_assert_int_eq(waitpid(desktop, nullptr, WNOHANG), 0);
 }
 END_TEST
 
@@ -139,7 +139,7 @@ START_TEST(a_device_that_is_held_cannot_leave_and_comes_back_at_once)
     consent(false);
     mock_expect("{'state': 'owned'}");
     ck_assert_str_eq(mock_access("dev/nvidia4"), OPEN);
-    ck_assert_int_eq(waitpid(desktop, NULL, WNOHANG), 0);
+    ck_assert_int_eq(waitpid(desktop, nullptr, WNOHANG), 0);
 }
 END_TEST
 
@@ -240,7 +240,7 @@ static json_t *measure(int64_t now, const char *devices)
     g_autoptr(json_t) question =
         json_loads(mock_text("{\"devices\": [%s], \"jobs\": {\"%s\": true}}",
                              devices, mock_path(JOB)),
-                   0, NULL);
+                   0, nullptr);
     static json_t *answer;
 
     json_decref(answer);

@@ -17,11 +17,11 @@ int nvmlDeviceGetP2PStatus(void *a, void *b, int index, int *status);
 const char *nvmlErrorString(int status);
 
 /* NVML is this program. Its file has a digit for each index of P2P status. */
-void *__wrap_dlopen(G_GNUC_UNUSED const char *name, int flags)
+void *__wrap_dlopen(const char *, int flags)
 {
     const char *path = mock_path(NVML);
 
-    return __real_dlopen(file_exists("%s", path) ? NULL : path, flags);
+    return __real_dlopen(file_exists("%s", path) ? nullptr : path, flags);
 }
 
 int nvmlInit_v2(void)
@@ -41,7 +41,7 @@ int nvmlDeviceGetP2PStatus(void *a, void *b, int index, int *status)
     return a == b ? 2 : 0;
 }
 
-const char *nvmlErrorString(G_GNUC_UNUSED int status)
+const char *nvmlErrorString(int)
 {
     return "Invalid Argument";
 }
@@ -54,9 +54,9 @@ static const struct example {
     bool guest, required;
     const char *direct, *reason;
 } examples[] = {
-    {"switch", SWITCH "/" PORT, NULL, PCI_ACS_SV, false, true, "true",
+    {"switch", SWITCH "/" PORT, nullptr, PCI_ACS_SV, false, true, "true",
      "below switch 0000:01:00.0"},
-    {"switch", SWITCH "/" PORT, NULL, PCI_ACS_RR, false, false, "false",
+    {"switch", SWITCH "/" PORT, nullptr, PCI_ACS_RR, false, false, "false",
      "ACS on bridge " PORT},
     {"switch", SWITCH "/" PORT, "005", PCI_ACS_CR, false, true, "false",
      "ACS on bridge " PORT},
@@ -65,8 +65,9 @@ static const struct example {
     {"switch", SWITCH "/" PORT, "445", 0, false, true, "false",
      "NVML says that " GPU " cannot read " GPU2 ": a registry key"},
     {"switch", SWITCH "/" PORT, "666", 0, false, true, "true", "below switch"},
-    {"switch", "0000:00:02.0", NULL, 0, false, true, "false", "not below one"},
-    {"switch", "0000:00:02.0", NULL, 0, true, true, "null", "cannot tell"},
+    {"switch", "0000:00:02.0", nullptr, 0, false, true, "false",
+     "not below one"},
+    {"switch", "0000:00:02.0", nullptr, 0, true, true, "null", "cannot tell"},
     {"nvlink", "0000:00:02.0", "000", 0, false, true, "true", "a link"},
     {"nvlink", "0000:00:02.0", "005", 0, false, true, "false", "no link"},
     {"nvlink", "0000:00:02.0", "006", 0, false, true, "null", "cannot tell"},
@@ -76,7 +77,7 @@ static const struct example {
 
 static void build(const struct example *example)
 {
-    uint32_t config[PCI_CFG_SPACE_EXP_SIZE / 4] = {0};
+    uint32_t config[PCI_CFG_SPACE_EXP_SIZE / 4] = {};
 
     mock_boot(NVIDIA_TYPE);
     config[0x100 / 4] = GUINT32_TO_LE(0x148 << 20 | PCI_EXT_CAP_ID_ERR);
@@ -144,7 +145,7 @@ START_TEST(the_map_is_its_users_alone_and_goes_with_the_grant)
     const int step = mock_process();
     grant(&examples[0], step);
     const char *path = await_map();
-    g_autoptr(json_t) map = json_loads(mock_get(path), 0, NULL);
+    g_autoptr(json_t) map = json_loads(mock_get(path), 0, nullptr);
 
     ck_assert_str_eq(
         mock_dump(json_array_get(json_object_get(map, "devices"), 1)),

@@ -150,7 +150,7 @@ START_TEST(hours_follow_days_and_pass_midnight)
                             .tm_min = times[_i].minute};
 
     ck_assert(hours_contain(&list, &time) == times[_i].inside);
-    ck_assert(hours_contain(&(const struct conf_list){0}, &time));
+    ck_assert(hours_contain(&(const struct conf_list){}, &time));
 }
 END_TEST
 
@@ -179,7 +179,7 @@ START_TEST(mistakes_in_the_configuration_are_named)
 {
     g_autofree char *text =
         g_strconcat("[broker]\nhost = ctl\n[type t]\npci_id = 10de:20b0\n",
-                    mistakes[_i][0], NULL);
+                    mistakes[_i][0], nullptr);
     FILE *file = fmemopen(text, strlen(text), "r");
     struct err err;
 

@@ -22,16 +22,15 @@ void *__wrap_dlopen(const char *name, int flags);
 void *__real_dlopen(const char *name, int flags);
 
 /* DRM_IOCTL_AMDGPU_GEM_CREATE, for memory that is in VRAM and cleared. */
-int __wrap_ioctl(G_GNUC_UNUSED int fd, unsigned long request,
-                 const uint64_t *in)
+int __wrap_ioctl(int, unsigned long request, const uint64_t *in)
 {
-    const uint64_t used = strtoull(mock_get(VRAM_USED), NULL, 10) + in[0];
+    const uint64_t used = strtoull(mock_get(VRAM_USED), nullptr, 10) + in[0];
 
     errno = EINVAL;
     if (request != 0xc0206440 || in[2] != 4 || !(in[3] & 8) || used > VRAM)
         return -1;
     g_file_set_contents(mock_path(VRAM_USED),
-                        mock_text("%" G_GUINT64_FORMAT, used), -1, NULL);
+                        mock_text("%" G_GUINT64_FORMAT, used), -1, nullptr);
     return 0;
 }
 
@@ -40,7 +39,7 @@ void *__wrap_dlopen(const char *name, int flags)
 {
     const char *path = mock_path(mock_text("usr/lib/%s", name));
 
-    return __real_dlopen(file_exists("%s", path) ? NULL : path, flags);
+    return __real_dlopen(file_exists("%s", path) ? nullptr : path, flags);
 }
 
 int nvmlInit_v2(void);
@@ -51,7 +50,7 @@ const char *nvmlErrorString(int status);
 
 int nvmlInit_v2(void)
 {
-    return (int)strtol(mock_get("usr/lib/libnvidia-ml.so.1"), NULL, 10);
+    return (int)strtol(mock_get("usr/lib/libnvidia-ml.so.1"), nullptr, 10);
 }
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **gpu)
@@ -66,8 +65,7 @@ int nvmlDeviceGetUUID(void *gpu, char *uuid, unsigned size)
     return 0;
 }
 
-int nvmlDeviceGetMemoryInfo(G_GNUC_UNUSED void *gpu,
-                            unsigned long long sizes[3])
+int nvmlDeviceGetMemoryInfo(void *, unsigned long long sizes[3])
 {
     sizes[0] = 24564ULL << 20;
     return 0;
@@ -96,9 +94,9 @@ int cuMemGetInfo_v2(size_t *available, size_t *total)
     return 0;
 }
 
-int cuInit(G_GNUC_UNUSED unsigned flags)
+int cuInit(unsigned)
 {
-    return (int)strtol(mock_get("usr/lib/libcuda.so.1"), NULL, 10);
+    return (int)strtol(mock_get("usr/lib/libcuda.so.1"), nullptr, 10);
 }
 
 int cuDeviceGetByPCIBusId(int *gpu, const char *address)
@@ -137,7 +135,7 @@ int cuMemsetD8_v2(unsigned long long memory, unsigned char value, size_t size)
 int cuCtxSynchronize(void)
 {
     return !g_file_set_contents(mock_path("zeroed"), mock_text("%zu", zeroed),
-                                -1, NULL);
+                                -1, nullptr);
 }
 
 static void start(const char *types)
@@ -157,7 +155,7 @@ START_TEST(nvml_gives_a_uuid_that_procfs_lacks)
 {
     start(NVIDIA_TYPE);
     mock_put("usr/lib/libnvidia-ml.so.1", "0");
-    add_gpu_with(_i ? "GPU-????????" : NULL);
+    add_gpu_with(_i ? "GPU-????????" : nullptr);
     mock_expect("{'state': 'ready', 'vram_gb': 40, 'uuid': 'GPU-at-" GPU "'}");
 }
 END_TEST
@@ -167,7 +165,7 @@ START_TEST(a_missing_or_failing_nvml_is_an_error)
     start(NVIDIA_TYPE);
     if (_i)
         mock_put("usr/lib/libnvidia-ml.so.1", "18");
-    add_gpu_with(NULL);
+    add_gpu_with(nullptr);
     ASSERT_HAS(REASON(mock_expect("{'state': 'broken'}")),
                _i ? "error 18" : "load NVML");
 }
@@ -404,9 +402,9 @@ static void fill_memory(void)
 static void assert_zeroed(void)
 {
     static const char zeros[BAR_SIZE];
-    g_autofree char *bytes = NULL;
+    g_autofree char *bytes = nullptr;
 
-    ck_assert(g_file_get_contents(mock_path(MEMORY), &bytes, NULL, NULL));
+    ck_assert(g_file_get_contents(mock_path(MEMORY), &bytes, nullptr, nullptr));
     ck_assert(memcmp(bytes, zeros, BAR_SIZE) == 0);
 }
 

@@ -115,8 +115,10 @@ static void draw_device(struct small *f, GRand *rand, int i)
 {
     g_autofree char *name = g_strdup_printf("d%d", i);
     g_autofree char *box = g_strdup_printf("b%d", f->box[i]);
-    const struct layout_clues clues = {
-        .fabric = "f", .name = name, .enclosure = f->box[i] < 0 ? NULL : box};
+    const struct layout_clues clues = {.fabric = "f",
+                                       .name = name,
+                                       .enclosure =
+                                           f->box[i] < 0 ? nullptr : box};
     struct arrange_device *device = &f->devices[i];
 
     device->spot = layout_locate(f->layout, &clues);
@@ -160,7 +162,7 @@ static void draw(struct small *f, guint32 seed, enum arrange_mode mode)
 /* `own` counts the job's devices on each link. */
 static double path_cost(const struct small *f, int box, int host, int *own)
 {
-    bool used[POINTS] = {0};
+    bool used[POINTS] = {};
     double cost = 0;
 
     if (box < 0 || f->parent[FIRST_BOX + box] < 0)
@@ -211,9 +213,9 @@ static bool is_allowed(const struct small *f, const int *parts, int a)
 
 static double cost_of(const struct small *f, const int *parts)
 {
-    int own[POINTS] = {0};
-    int left[GROUPS] = {0};
-    bool used[GROUPS] = {0};
+    int own[POINTS] = {};
+    int left[GROUPS] = {};
+    bool used[GROUPS] = {};
     double devices = 0;
     double groups = 0;
 
@@ -266,8 +268,8 @@ static double search(const struct small *f, int *parts, int *wanted, int at)
 /* Returns the library's cost over the best, or 0 if there is no fit. */
 static double compare(struct small *f, guint32 seed)
 {
-    int parts[DEVICES_MAX] = {0};
-    int wanted[PARTS_MAX] = {0};
+    int parts[DEVICES_MAX] = {};
+    int wanted[PARTS_MAX] = {};
 
     for (int p = 0; p < f->job.part_count; p++)
         wanted[p] = f->parts[p].count;
@@ -300,7 +302,7 @@ START_TEST(it_finds_every_fit_within_5_percent_of_the_best_cost)
     int fits = 0;
 
     for (guint32 seed = 1; seed <= FABRICS; seed++) {
-        struct small f = {0};
+        struct small f = {};
 
         draw(&f, seed, _i);
         const double ratio = compare(&f, seed);
@@ -335,7 +337,7 @@ START_TEST(the_configuration_outranks_the_fabric)
                    "[peers r]\nkind = ring\ndevices = D2\nenclosures = far\n");
     struct layout *layout = layout_new(conf);
 
-    ck_assert_str_eq(group_name(layout, "d0", NULL), "none");
+    ck_assert_str_eq(group_name(layout, "d0", nullptr), "none");
     ck_assert_str_eq(group_name(layout, "d0", "U9"), "U9");
     ck_assert_str_eq(group_name(layout, "d0", "u1"), "left");
     ck_assert_str_eq(group_name(layout, "d1", "U9"), "left");

@@ -190,7 +190,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, world_destroy);
+    tcase_add_checked_fixture(tests, nullptr, world_destroy);
     tcase_add_test(tests,
                    a_pinned_device_goes_to_no_other_node_even_after_a_restart);
     tcase_add_test(

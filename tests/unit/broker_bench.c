@@ -190,7 +190,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, world_destroy);
+    tcase_add_checked_fixture(tests, nullptr, world_destroy);
     tcase_add_test(tests, figures_become_attributes);
     tcase_add_test(tests,
                    a_device_below_its_own_best_is_degraded_until_it_recovers);

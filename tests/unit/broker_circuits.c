@@ -56,7 +56,7 @@ static void set_up(void)
                  "[switch s]\ndriver = bridge\n[links l]\nn1/e = s/p1 10M\n"
                  "n2/e = s/p2 10M\nn2/f = s/p3 10M\n");
     restart();
-    answer(NULL);
+    answer(nullptr);
 }
 
 static void tear_down(void)
@@ -82,7 +82,7 @@ static void start(int job)
 static void start_and_grant(void)
 {
     start(1);
-    answer(NULL);
+    answer(nullptr);
     ck_assert_int_ne(granted_unit(1, 0, 0), NOWHERE);
 }
 
@@ -108,7 +108,7 @@ START_TEST(the_store_comes_first_then_the_switch_then_the_grant)
     hear();
     ck_assert(circuits() == 1 && stored() == 1);
     ck_assert_int_eq(granted_unit(1, 0, 0), NOWHERE);
-    answer(NULL);
+    answer(nullptr);
     ck_assert_int_ne(granted_unit(1, 0, 0), NOWHERE);
     end_job(1);
     hear();
@@ -135,9 +135,9 @@ START_TEST(a_switch_that_fails_is_named_and_tried_again)
     g_clear_pointer(&table, json_decref);
     world_run(5000);
     hear();
-    answer(NULL);
+    answer(nullptr);
     start(2);
-    answer(NULL);
+    answer(nullptr);
     ck_assert_int_ne(granted_unit(2, 0, 0), NOWHERE);
 }
 END_TEST
@@ -175,9 +175,9 @@ START_TEST(a_restart_before_the_grant_plans_once_more)
 {
     start(1);
     restart();
-    answer(NULL);
+    answer(nullptr);
     ck_assert(circuits() == 1 && stored() == 1);
-    answer(NULL);
+    answer(nullptr);
     ck_assert_int_ne(granted_unit(1, 0, 0), NOWHERE);
 }
 END_TEST

@@ -454,7 +454,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, world_destroy);
+    tcase_add_checked_fixture(tests, nullptr, world_destroy);
     tcase_add_test(tests, only_the_pools_own_devices_are_touched);
     tcase_add_test(tests, devices_come_and_go_under_stable_names);
     tcase_add_test(tests, what_is_wired_is_adopted_and_cleared);

@@ -335,7 +335,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, world_destroy);
+    tcase_add_checked_fixture(tests, nullptr, world_destroy);
     tcase_add_test(tests, all_devices_of_a_run_are_attached_at_once);
     tcase_add_test(tests, warm_comes_first_then_free_then_the_longest_idle);
     tcase_add_test(tests, a_warm_lease_takes_a_grant_a_revoke_and_three_saves);

@@ -50,7 +50,7 @@ static void begin_borrowed(void)
 
 static bool has_failed(void)
 {
-    return json_object_get(world.failures, "r1") != NULL;
+    return json_object_get(world.failures, "r1") != nullptr;
 }
 
 START_TEST(no_other_job_gets_it_lent_or_not)

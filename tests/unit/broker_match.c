@@ -49,14 +49,14 @@ static const struct {
     {"vram_gb >= 40 and (h2d_gbs > 3 or type == 'h100')", "gflops", "13"},
     {"true", "gflops", "2103"},
     {"true", "-gflops", "0123"},
-    {"not h2d_gbs > 3", NULL, "2"},
-    {"h2d_gbs is null", NULL, "3"},
-    {"rack = 'a7' or cooled", NULL, "12"},
+    {"not h2d_gbs > 3", nullptr, "2"},
+    {"h2d_gbs is null", nullptr, "3"},
+    {"rack = 'a7' or cooled", nullptr, "12"},
     {"vram_gb / 32 > 1.2", "min(vram_gb, 50)", "312"},
-    {"name in ('gpu0', 'gpu3') and class == 'gpu' and fabric like 'e%'", NULL,
-     "03"},
-    {"'text'", NULL, ""},
-    {"name", NULL, ""},
+    {"name in ('gpu0', 'gpu3') and class == 'gpu' and fabric like 'e%'",
+     nullptr, "03"},
+    {"'text'", nullptr, ""},
+    {"name", nullptr, ""},
 };
 
 START_TEST(expressions_select_and_rank)
@@ -122,7 +122,7 @@ static const char *const refusals[][2] = {
 START_TEST(what_is_no_plain_expression_is_refused)
 {
     begin(1, 8);
-    assert_has(match(refusals[_i][0], NULL), refusals[_i][1]);
+    assert_has(match(refusals[_i][0], nullptr), refusals[_i][1]);
 }
 END_TEST
 
@@ -137,9 +137,9 @@ START_TEST(an_expression_is_bounded_in_length_depth_and_steps)
         g_string_append(deep, "+1");
     }
     begin(1, 8);
-    assert_has(match(g_string_append_c(wide, ')')->str, NULL), "steps");
-    assert_has(match(deep->str, NULL), "depth");
-    assert_has(match(spaces, NULL), "longer than 1024");
+    assert_has(match(g_string_append_c(wide, ')')->str, nullptr), "steps");
+    assert_has(match(deep->str, nullptr), "depth");
+    assert_has(match(spaces, nullptr), "longer than 1024");
 }
 END_TEST
 
@@ -148,11 +148,11 @@ START_TEST(a_command_overrides_the_configuration_and_outlasts_a_restart)
     furnish();
     set(1, "'vram_gb': 80");
     world_begin();
-    ck_assert_str_eq(match("vram_gb == 80 or cooled", NULL), "123");
+    ck_assert_str_eq(match("vram_gb == 80 or cooled", nullptr), "123");
     set(1, "'vram_gb': null");
     set(2, "'cooled': null");
-    ck_assert_str_eq(match("vram_gb == 40", NULL), "12");
-    assert_has(match("cooled", NULL), "unknown attribute cooled");
+    ck_assert_str_eq(match("vram_gb == 40", nullptr), "12");
+    assert_has(match("cooled", nullptr), "unknown attribute cooled");
 }
 END_TEST
 
@@ -171,7 +171,7 @@ START_TEST(what_a_host_has_seen_stays_with_the_device)
         "{'op': 'drain', 'device': 'gpu0', 'reason': 'x', 'unplug': true}"));
     world_begin();
     ck_assert_str_eq(
-        match("link_width == 4 and link_gts == 2.5 and vram_gb == 40", NULL),
+        match("link_width == 4 and link_gts == 2.5 and vram_gb == 40", nullptr),
         "0");
 }
 END_TEST
@@ -190,13 +190,13 @@ START_TEST(a_bad_attribute_changes_nothing)
     assert_has(set(0, "'a': [1]"), "must be a number");
     assert_has(set(0, text), "64 bytes");
     assert_has(set(0, many->str), "more than 768 bytes");
-    assert_has(match("a", NULL), "unknown attribute a");
+    assert_has(match("a", nullptr), "unknown attribute a");
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, world_destroy);
+    tcase_add_checked_fixture(tests, nullptr, world_destroy);
     tcase_add_loop_test(tests, expressions_select_and_rank, 0, LENGTH(answers));
     tcase_add_test(tests, a_rank_that_gives_text_is_refused);
     tcase_add_loop_test(tests, what_is_no_plain_expression_is_refused, 0,

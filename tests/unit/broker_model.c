@@ -44,7 +44,7 @@ static struct link *any_link(void)
 static struct call *any_call(void)
 {
     return world.calls->len ? world.calls->pdata[roll((int)world.calls->len)]
-                            : NULL;
+                            : nullptr;
 }
 
 static void exchange(void)
@@ -84,7 +84,7 @@ static void run_smoothly(void)
 /* Like slurmctld, it asks for no more than the pool and its hosts can hold. */
 static void start_job(void)
 {
-    unsigned taken[NODES] = {0};
+    unsigned taken[NODES] = {};
     unsigned *slots = job_slots[job_count];
     const bool shares = roll(5) == 0;
     int total = 0;
@@ -408,7 +408,7 @@ static unsigned setting(const char *name, unsigned fallback)
 {
     const char *text = g_getenv(name);
 
-    return text ? (unsigned)strtoul(text, NULL, 10) : fallback;
+    return text ? (unsigned)strtoul(text, nullptr, 10) : fallback;
 }
 
 START_TEST(no_schedule_breaks_a_promise)

@@ -312,7 +312,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, world_destroy);
+    tcase_add_checked_fixture(tests, nullptr, world_destroy);
     tcase_add_test(tests, a_promise_waits_for_the_mirror_to_be_acknowledged);
     tcase_add_test(tests, a_run_from_an_older_mirror_keeps_its_count);
     tcase_add_test(tests,

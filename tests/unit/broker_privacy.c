@@ -91,7 +91,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, world_destroy);
+    tcase_add_checked_fixture(tests, nullptr, world_destroy);
     tcase_add_test(tests, a_job_is_shown_to_its_owner_until_jobs_are_public);
     tcase_add_test(tests, a_holder_is_named_only_to_admins);
     tcase_add_test(tests, the_owner_of_a_stale_mapping_is_named_only_to_admins);

@@ -41,7 +41,7 @@ START_TEST(a_success_counts_for_nothing_once_the_agent_has_been_back)
     world_connect_all();
     world_run(100);
     link_close(&world.nodes[0].link);
-    core_fenced(world.core, "n1", NULL);
+    core_fenced(world.core, "n1", nullptr);
     world_run(500);
     ck_assert_int_eq(world.detaches, 0);
     world_destroy();
@@ -127,8 +127,8 @@ END_TEST
 
 START_TEST(a_dry_run_names_each_party_that_disagrees)
 {
-    g_autoptr(GString) found = g_string_new(NULL);
-    json_t *entry = NULL;
+    g_autoptr(GString) found = g_string_new(nullptr);
+    json_t *entry = nullptr;
     size_t i = 0;
 
     begin_with_a_silent_node();

@@ -16,14 +16,16 @@ static struct conf_broker settings;
 /* Runs SQL behind the store's back, and returns the first value, if any. */
 static int in_database(const char *sql)
 {
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
 
-    ck_assert(g_file_get_contents(settings.database_file, &text, NULL, NULL));
+    ck_assert(
+        g_file_get_contents(settings.database_file, &text, nullptr, nullptr));
     PGconn *db = PQconnectdb(text);
     PGresult *result = PQexec(db, sql);
     ck_assert_str_eq(PQerrorMessage(db), "");
-    const int value =
-        PQntuples(result) ? (int)strtol(PQgetvalue(result, 0, 0), NULL, 10) : 0;
+    const int value = PQntuples(result)
+                          ? (int)strtol(PQgetvalue(result, 0, 0), nullptr, 10)
+                          : 0;
     PQclear(result);
     PQfinish(db);
     return value;
@@ -31,8 +33,8 @@ static int in_database(const char *sql)
 
 static void set_up(void)
 {
-    directory = g_dir_make_tmp("hotgres-store-XXXXXX", NULL);
-    path = g_build_filename(directory, "hotgres.db", NULL);
+    directory = g_dir_make_tmp("hotgres-store-XXXXXX", nullptr);
+    path = g_build_filename(directory, "hotgres.db", nullptr);
     settings.state_dir = directory;
     if (settings.database_file)
         in_database("SET client_min_messages = error;"
@@ -44,7 +46,7 @@ static void tear_down(void)
     static const char *const suffixes[] = {"", "-wal", "-shm"};
 
     for (int i = 0; i < LENGTH(suffixes); i++) {
-        g_autofree char *file = g_strconcat(path, suffixes[i], NULL);
+        g_autofree char *file = g_strconcat(path, suffixes[i], nullptr);
 
         g_unlink(file);
     }
@@ -60,20 +62,19 @@ static struct store *try_store(GError **error)
     if (!store || store->driver->hold(store, 0, error))
         return store;
     store->driver->close(store);
-    return NULL;
+    return nullptr;
 }
 
 static struct store *open_store(void)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct store *store = try_store(&error);
 
     ck_assert_msg(store, "%s", error ? error->message : "");
     return store;
 }
 
-static void collect(void *rows, G_GNUC_UNUSED enum store_table table,
-                    json_t *row)
+static void collect(void *rows, enum store_table, json_t *row)
 {
     json_array_append(rows, row);
 }
@@ -85,7 +86,7 @@ static json_t *reload(struct store *store)
 
     store->driver->close(store);
     store = open_store();
-    ck_assert(store->driver->load(store, collect, rows, NULL));
+    ck_assert(store->driver->load(store, collect, rows, nullptr));
     store->driver->close(store);
     return rows;
 }
@@ -95,13 +96,13 @@ static bool save(struct store *store, enum store_table table, bool remove,
 {
     const struct store_change change = {table, remove, row};
 
-    return store->driver->save(store, &change, 1, NULL);
+    return store->driver->save(store, &change, 1, nullptr);
 }
 
 /* A column that a row lacks comes back as null. */
 static bool has_row(const json_t *rows, json_t *wanted)
 {
-    json_t *row = NULL;
+    json_t *row = nullptr;
     size_t i = 0;
     bool found = false;
 
@@ -118,8 +119,8 @@ START_TEST(the_cores_rows_come_back_as_they_were_saved)
 {
     g_autoptr(json_t) saved = json_array();
     struct store *store = open_store();
-    const char *key = NULL;
-    json_t *row = NULL;
+    const char *key = nullptr;
+    json_t *row = nullptr;
 
     begin(2, 8);
     run_job(1, 1, 0, 0);
@@ -168,12 +169,12 @@ START_TEST(a_failed_save_changes_nothing_and_the_next_works)
         {STORE_FABRIC, false, json_array_get(rows, 1)},
     };
     struct store *store = open_store();
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
 
     signal(SIGXFSZ, SIG_IGN);
     getrlimit(RLIMIT_FSIZE, &limit);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, limit.rlim_max});
-    const bool saved = store->driver->save(store, changes, 2, NULL);
+    const bool saved = store->driver->save(store, changes, 2, nullptr);
     setrlimit(RLIMIT_FSIZE, &limit);
     ck_assert(!saved);
     ck_assert(save(store, STORE_FABRIC, false, json_array_get(rows, 2)));
@@ -185,7 +186,7 @@ END_TEST
 
 START_TEST(one_broker_has_it_at_a_time_each_with_a_later_term)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct store *store = open_store();
     const int64_t term = store->term;
 
@@ -202,8 +203,8 @@ START_TEST(a_term_can_be_raised_but_not_lowered)
 {
     struct store *store = open_store();
 
-    ck_assert(store->driver->hold(store, 50, NULL));
-    ck_assert(store->driver->hold(store, 7, NULL));
+    ck_assert(store->driver->hold(store, 50, nullptr));
+    ck_assert(store->driver->hold(store, 7, nullptr));
     store->driver->close(store);
     store = open_store();
     ck_assert_int_eq(store->term, 51);
@@ -216,11 +217,11 @@ START_TEST(a_reader_sees_the_rows_and_leaves_the_holder_be)
     g_autoptr(json_t) row = json_of("{'name': 'ee'}");
     g_autoptr(json_t) rows = json_array();
 
-    ck_assert_ptr_null(store_open(&settings, STORE_TO_READ, NULL));
+    ck_assert_ptr_null(store_open(&settings, STORE_TO_READ, nullptr));
     struct store *store = open_store();
     ck_assert(save(store, STORE_FABRIC, false, row));
-    struct store *reader = store_open(&settings, STORE_TO_READ, NULL);
-    ck_assert(reader->driver->load(reader, collect, rows, NULL));
+    struct store *reader = store_open(&settings, STORE_TO_READ, nullptr);
+    ck_assert(reader->driver->load(reader, collect, rows, nullptr));
     ck_assert_int_eq(reader->term, store->term);
     reader->driver->close(reader);
     ck_assert(has_row(rows, row));
@@ -231,13 +232,13 @@ END_TEST
 
 START_TEST(a_silent_holder_lets_go_before_it_is_deposed_and_is_then_refused)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(json_t) row = json_of("{'name': 'ee'}");
     const struct store_change change = {STORE_FABRIC, false, row};
     struct store *old = open_store();
-    struct store *next = store_open(&settings, STORE_TO_HOLD, NULL);
+    struct store *next = store_open(&settings, STORE_TO_HOLD, nullptr);
 
-    while (!next->driver->hold(next, 0, NULL))
+    while (!next->driver->hold(next, 0, nullptr))
         g_usleep(G_USEC_PER_SEC / 50);
     ck_assert(!store_is_held(old));
     ck_assert_int_gt(next->term, old->term);
@@ -245,7 +246,7 @@ START_TEST(a_silent_holder_lets_go_before_it_is_deposed_and_is_then_refused)
                  : !old->driver->save(old, &change, 1, &error));
     ck_assert(g_error_matches(error, STORE_ERROR, STORE_ERROR_LOST));
     old->driver->close(old);
-    ck_assert_ptr_null(try_store(NULL));
+    ck_assert_ptr_null(try_store(nullptr));
     g_autoptr(json_t) loaded = reload(next);
     ck_assert_int_eq(json_array_size(loaded), 0);
 }
@@ -256,7 +257,7 @@ START_TEST(a_newer_database_is_refused_untouched)
     static const char latest[] =
         "SELECT max(xmin::text::int) FROM (SELECT xmin FROM tenure"
         " UNION ALL SELECT xmin FROM broker) rows";
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     json_decref(reload(open_store()));
     in_database("UPDATE tenure SET format = 999");
@@ -269,9 +270,9 @@ END_TEST
 
 START_TEST(a_wrong_connection_string_is_not_quoted)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
-    g_file_set_contents(path, "password=open sesame", -1, NULL);
+    g_file_set_contents(path, "password=open sesame", -1, nullptr);
     ck_assert_ptr_null(store_open_postgres(path, STORE_TO_HOLD, &error));
     ck_assert(g_str_has_prefix(error->message, path));
     ck_assert_ptr_null(strstr(error->message, "sesame"));
@@ -280,22 +281,22 @@ END_TEST
 
 static GBytes *contents(void)
 {
-    char *data = NULL;
+    char *data = nullptr;
     size_t length = 0;
 
-    ck_assert(g_file_get_contents(path, &data, &length, NULL));
+    ck_assert(g_file_get_contents(path, &data, &length, nullptr));
     return g_bytes_new_take(data, length);
 }
 
 START_TEST(a_newer_format_is_refused_untouched)
 {
-    g_autoptr(GError) error = NULL;
-    sqlite3 *db = NULL;
+    g_autoptr(GError) error = nullptr;
+    sqlite3 *db = nullptr;
 
     json_decref(reload(open_store()));
     sqlite3_open(path, &db);
-    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, _i, NULL);
-    sqlite3_exec(db, "PRAGMA user_version = 999", NULL, NULL, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, _i, nullptr);
+    sqlite3_exec(db, "PRAGMA user_version = 999", nullptr, nullptr, nullptr);
     sqlite3_close(db);
     g_autoptr(GBytes) before = contents();
     ck_assert_ptr_null(try_store(&error));
@@ -310,8 +311,7 @@ enum {
 };
 
 /* The whole load takes longer than a beat is trusted. */
-static void visit_slowly(void *rows, G_GNUC_UNUSED enum store_table table,
-                         json_t *row)
+static void visit_slowly(void *rows, enum store_table, json_t *row)
 {
     const int index = number_at(row, "capacity");
 
@@ -323,7 +323,7 @@ static void visit_slowly(void *rows, G_GNUC_UNUSED enum store_table table,
 
 START_TEST(a_long_load_keeps_the_term_and_visits_each_row_once)
 {
-    bool seen[MANY_HOSTS] = {0};
+    bool seen[MANY_HOSTS] = {};
     struct store *store = open_store();
     g_autofree char *sql =
         g_strdup_printf("INSERT INTO host SELECT 'f' || i %% 3, chr(39) || i, i"
@@ -331,7 +331,7 @@ START_TEST(a_long_load_keeps_the_term_and_visits_each_row_once)
                         MANY_HOSTS - 1);
 
     in_database(sql);
-    ck_assert(store->driver->load(store, visit_slowly, seen, NULL));
+    ck_assert(store->driver->load(store, visit_slowly, seen, nullptr));
     ck_assert(store_is_held(store));
     ck_assert_int_ge(in_database("SELECT beat FROM tenure"), MANY_HOSTS / 1000);
     ck_assert_ptr_null(memchr(seen, false, sizeof(seen)));
@@ -341,9 +341,9 @@ END_TEST
 
 START_TEST(a_file_that_is_no_store_is_named)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
-    g_file_set_contents(path, "this is not a database at all", -1, NULL);
+    g_file_set_contents(path, "this is not a database at all", -1, nullptr);
     ck_assert_ptr_null(try_store(&error));
     ck_assert(g_str_has_prefix(error->message, path));
 }

@@ -269,7 +269,7 @@ struct running {
 /* As slurmctld steers: to the node with most idle devices. */
 static int warmest_node(GRand *rand)
 {
-    int idle[NODES] = {0};
+    int idle[NODES] = {};
     int best = g_rand_int_range(rand, 0, NODES);
 
     for (int unit = 0; unit < 8; unit++)
@@ -285,8 +285,8 @@ static struct outcome play(const char *lines)
 {
     g_autoptr(GRand) rand = g_rand_new_with_seed(1);
     struct running running[8];
-    struct outcome outcome = {0};
-    unsigned used[NODES] = {0};
+    struct outcome outcome = {};
+    unsigned used[NODES] = {};
     int count = 0;
 
     begin_with(lines);
@@ -305,7 +305,7 @@ static struct outcome play(const char *lines)
         const int node = g_rand_int_range(rand, 0, 3)
                              ? warmest_node(rand)
                              : g_rand_int_range(rand, 0, NODES);
-        unsigned slots[NODES] = {0};
+        unsigned slots[NODES] = {};
         for (int n = 0; n < size; n++, busy++) {
             slots[node] |= ~used[node] & (used[node] + 1);
             used[node] |= slots[node];
@@ -333,7 +333,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, world_destroy);
+    tcase_add_checked_fixture(tests, nullptr, world_destroy);
     tcase_add_test(tests, small_jobs_fill_one_group_and_leave_the_other_whole);
     tcase_add_test(tests, a_job_takes_the_enclosure_that_is_fewest_hops_away);
     tcase_add_loop_test(tests, a_job_keeps_clear_of_a_loaded_link, 0, 2);

@@ -18,8 +18,7 @@ static struct MHD_Daemon *servers[2];
 static GHashTable *answers;
 static struct conf *conf;
 
-static ssize_t pour(void *drips, G_GNUC_UNUSED uint64_t at, char *buffer,
-                    size_t size)
+static ssize_t pour(void *drips, uint64_t, char *buffer, size_t size)
 {
     if (drips) {
         g_usleep(G_USEC_PER_SEC / 20);
@@ -42,19 +41,17 @@ static struct MHD_Response *respond(const char *body)
 
     if (drips || strcmp(body, CANNED_FLOOD) == 0)
         return MHD_create_response_from_callback(
-            MHD_SIZE_UNKNOWN, 1 << 20, pour, drips ? &page : NULL, NULL);
+            MHD_SIZE_UNKNOWN, 1 << 20, pour, drips ? &page : nullptr, nullptr);
     return MHD_create_response_from_buffer(strlen(text), text,
                                            MHD_RESPMEM_MUST_COPY);
 }
 
 static enum MHD_Result serve(void *other, struct MHD_Connection *connection,
-                             const char *path, const char *method,
-                             G_GNUC_UNUSED const char *version,
-                             G_GNUC_UNUSED const char *chunk, size_t *size,
-                             void **state)
+                             const char *path, const char *method, const char *,
+                             const char *, size_t *size, void **state)
 {
-    static const struct answer missing = {404, NULL, ""};
-    g_autofree char *request = g_strjoin(" ", method, path, NULL);
+    static const struct answer missing = {404, nullptr, ""};
+    g_autofree char *request = g_strjoin(" ", method, path, nullptr);
     const struct answer *answer = g_hash_table_lookup(answers, request);
 
     if (!*state || *size) {
@@ -62,7 +59,7 @@ static enum MHD_Result serve(void *other, struct MHD_Connection *connection,
         *size = 0;
         return MHD_YES;
     }
-    canned.strays += other != NULL;
+    canned.strays += other != nullptr;
     canned.changes += strcmp(method, "GET") != 0;
     answer = answer ? answer : &missing;
     struct MHD_Response *response = respond(answer->body);
@@ -82,9 +79,9 @@ static int listen_as(int index)
         .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
 
     servers[index] = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD, 0, NULL,
-        NULL, serve, index ? servers : NULL, MHD_OPTION_SOCK_ADDR, &address,
-        MHD_OPTION_END);
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD, 0,
+        nullptr, nullptr, serve, index ? servers : nullptr,
+        MHD_OPTION_SOCK_ADDR, &address, MHD_OPTION_END);
     ck_assert_ptr_nonnull(servers[index]);
     return MHD_get_daemon_info(servers[index], MHD_DAEMON_INFO_BIND_PORT)->port;
 }
@@ -104,20 +101,21 @@ void canned_start(void)
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_answer);
     canned.port = listen_as(0);
     canned.other_port = listen_as(1);
-    canned.directory = g_dir_make_tmp(NULL, NULL);
+    canned.directory = g_dir_make_tmp(nullptr, nullptr);
     ck_assert_int_eq(g_chdir(canned.directory), 0);
     ck_assert(g_file_set_contents_full("password", CANNED_PASSWORD, -1,
-                                       G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+                                       G_FILE_SET_CONTENTS_NONE, 0600,
+                                       nullptr));
 }
 
 void canned_stop(void)
 {
-    g_autoptr(GDir) dir = g_dir_open(".", 0, NULL);
+    g_autoptr(GDir) dir = g_dir_open(".", 0, nullptr);
 
     g_clear_pointer(&canned.fabric, fabric_free);
     MHD_stop_daemon(servers[0]);
     MHD_stop_daemon(servers[1]);
-    for (const char *name = NULL; (name = g_dir_read_name(dir));)
+    for (const char *name = nullptr; (name = g_dir_read_name(dir));)
         g_unlink(name);
     g_rmdir(canned.directory);
     ck_assert_int_eq(canned.strays, 0);
@@ -146,7 +144,7 @@ void canned_json(const char *request, const char *body)
 {
     g_autofree char *text = g_strdelimit(g_strdup(body), "'", '"');
 
-    canned_set(request, 200, NULL, text);
+    canned_set(request, 200, nullptr, text);
 }
 
 void canned_open(const char *path, const char *keys)
@@ -176,8 +174,8 @@ char *canned_list(void)
     struct fabric_inventory *inventory =
         fabric_list(canned.fabric, &canned.error);
     if (!inventory)
-        return NULL;
-    GString *text = g_string_new(NULL);
+        return nullptr;
+    GString *text = g_string_new(nullptr);
     for (unsigned i = 0; i < inventory->hosts->len; i++) {
         const struct fabric_host *host = inventory->hosts->pdata[i];
 

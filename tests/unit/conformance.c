@@ -30,14 +30,14 @@ START_TEST(it_discovers_the_hosts_and_where_each_gpu_is)
     ck_assert((inventory->width == 1) == g_str_has_prefix(apis[_i], "liqid"));
     for (int i = 0; i < 2; i++)
         ck_assert_pstr_eq(fabric_find_host(inventory, rig.hosts[i])->problem,
-                          NULL);
+                          nullptr);
     for (int i = 0; i < RIG_GPUS; i++) {
         const struct fabric_device *gpu =
             fabric_find_device(inventory, rig.gpus[i]);
 
-        ck_assert_pstr_eq(gpu->host, i == 5 ? rig.hosts[1] : NULL);
-        ck_assert_pstr_eq(gpu->problem, NULL);
-        ck_assert((gpu->port != NULL) == (i == 5 && !inventory->portless));
+        ck_assert_pstr_eq(gpu->host, i == 5 ? rig.hosts[1] : nullptr);
+        ck_assert_pstr_eq(gpu->problem, nullptr);
+        ck_assert((gpu->port != nullptr) == (i == 5 && !inventory->portless));
     }
     fabric_inventory_free(inventory);
     ck_assert_int_eq(rig_count("attaches") + rig_count("transactions"), 0);
@@ -136,7 +136,7 @@ START_TEST(what_somebody_else_has_done_is_seen_and_left_alone)
 }
 END_TEST
 
-static bool forbid(G_GNUC_UNUSED void *unused)
+static bool forbid(void *)
 {
     return false;
 }
@@ -144,7 +144,7 @@ static bool forbid(G_GNUC_UNUSED void *unused)
 START_TEST(nothing_is_sent_without_the_permit)
 {
     rig_start(apis[_i]);
-    fabric_guard(rig.fabric, forbid, NULL);
+    fabric_guard(rig.fabric, forbid, nullptr);
     ck_assert(!rig_attach(0, 0));
     rig_expect(FABRIC_ERROR_DOWN, "cancelled");
     ck_assert_int_eq(rig_wired(0), -1);
@@ -201,7 +201,7 @@ void add_tests(TCase *tests)
         a_garbled_listing_is_an_error_and_stops_a_change,
     };
 
-    tcase_add_checked_fixture(tests, NULL, tear_down);
+    tcase_add_checked_fixture(tests, nullptr, tear_down);
     for (int i = 0; i < LENGTH(promises); i++)
         tcase_add_loop_test(tests, promises[i], 0, LENGTH(apis));
     tcase_add_test(tests, every_driver_is_tested);

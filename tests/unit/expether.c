@@ -72,7 +72,7 @@ static void expect_error(enum fabric_error code, const char *words)
 
 static bool attach(const char *device, const char *host)
 {
-    g_autofree char *port = NULL;
+    g_autofree char *port = nullptr;
 
     return fabric_attach(fabric, device, host, &port, &error);
 }
@@ -176,7 +176,7 @@ START_TEST(changes_wait_for_the_link_and_can_be_repeated)
 {
     mock.lag = 3;
     for (int round = 0; round < 2; round++) {
-        g_autofree char *port = NULL;
+        g_autofree char *port = nullptr;
 
         ck_assert(fabric_attach(fabric, "0xD11", "0xA1", &port, &error));
         ck_assert_str_eq(port, "11.0");
@@ -213,8 +213,8 @@ END_TEST
 static void *attach_in_thread(void *index)
 {
     g_autofree char *id = g_strdup_printf("0xd%02x", GPOINTER_TO_INT(index));
-    g_autofree char *port = NULL;
-    GError *failure = NULL;
+    g_autofree char *port = nullptr;
+    GError *failure = nullptr;
 
     fabric_attach(fabric, id, "0xa0", &port, &failure);
     return failure;
@@ -226,7 +226,8 @@ START_TEST(a_host_is_never_sent_more_than_its_limit)
 
     mock.groups[0] = 100;
     for (int i = 1; i < MOCK_DEVICES; i++)
-        threads[i] = g_thread_new(NULL, attach_in_thread, GINT_TO_POINTER(i));
+        threads[i] =
+            g_thread_new(nullptr, attach_in_thread, GINT_TO_POINTER(i));
     for (int i = 1; i < MOCK_DEVICES; i++) {
         error = g_thread_join(threads[i]);
         if (mock.groups[i] == MOCK_FREE)
@@ -244,7 +245,7 @@ START_TEST(a_change_that_may_yet_land_keeps_its_place)
     script("PUT", MOCK_DROP, "");
     ck_assert(!attach("0xd10", "0xa0"));
     expect_error(FABRIC_ERROR_UNKNOWN, "unanswered");
-    mock.method = NULL;
+    mock.method = nullptr;
     ck_assert(!attach("0xd11", "0xa0"));
     expect_error(FABRIC_ERROR_REFUSED, "limit of 16");
     ck_assert(attach("0xd10", "0xa0"));
@@ -298,7 +299,7 @@ START_TEST(cancelling_ends_calls_in_progress_and_later_ones)
 {
     connect_with("timeout=3600");
     script("PUT", MOCK_HANG, "");
-    GThread *thread = g_thread_new(NULL, attach_in_thread, NULL);
+    GThread *thread = g_thread_new(nullptr, attach_in_thread, nullptr);
     mock_await_hang();
     fabric_cancel(fabric);
     error = g_thread_join(thread);
@@ -310,11 +311,12 @@ END_TEST
 
 START_TEST(the_password_is_sent_and_never_shown)
 {
-    g_autofree char *path = NULL;
+    g_autofree char *path = nullptr;
 
-    close(g_file_open_tmp(NULL, &path, NULL));
-    ck_assert(g_file_set_contents(path, "s3cret\r\n", -1, NULL));
-    g_autofree char *keys = g_strconcat("user=eem\npassword_file=", path, NULL);
+    close(g_file_open_tmp(nullptr, &path, nullptr));
+    ck_assert(g_file_set_contents(path, "s3cret\r\n", -1, nullptr));
+    g_autofree char *keys =
+        g_strconcat("user=eem\npassword_file=", path, nullptr);
     connect_with(keys);
     g_unlink(path);
     script("GET", 500,

@@ -15,8 +15,8 @@ static const struct {
     int64_t parents[8];
     const char *broken;
 } trees[] = {
-    {{0, 0, 0, 1, 3, -1, -1, -1}, NULL},
-    {{0, 0, 0, 2, 3, -1, -1, -1}, NULL},
+    {{0, 0, 0, 1, 3, -1, -1, -1}, nullptr},
+    {{0, 0, 0, 2, 3, -1, -1, -1}, nullptr},
     {{1, 0, 0, 1, 3, -1, -1, -1}, "the root is not its own parent"},
     {{0, 0, 0, 1, 8, -1, -1, -1}, "the parent of 4 is not a vertex"},
     {{0, 0, 0, 1, -2, -1, -1, -1}, "the parent of 4 is not a vertex"},

@@ -60,14 +60,14 @@ START_TEST(distances_count_links)
 
     give(one, "a", "pair", "nvlink", "box1", "leaf1");
     give(one, "b", "pair", "nvlink", "box1", "leaf1");
-    give(one, "c", NULL, NULL, "box1", "leaf1");
+    give(one, "c", nullptr, nullptr, "box1", "leaf1");
     give(one, "d", "peach", "ring", "box2", "leaf1");
-    give(one, "e", NULL, NULL, "box3", "leaf2");
-    give(one, "f", NULL, NULL, NULL, NULL);
+    give(one, "e", nullptr, nullptr, "box3", "leaf2");
+    give(one, "f", nullptr, nullptr, nullptr, nullptr);
     give(other, "g", "pair", "nvlink", "box1", "leaf1");
     give(other, "h", "peach", "ring", "box4", "leaf1");
-    give(other, "i", "acs", "switch", "box5", NULL);
-    give(other, "j", "acs", "switch", "box5", NULL);
+    give(other, "i", "acs", "switch", "box5", nullptr);
+    give(other, "j", "acs", "switch", "box5", nullptr);
     json_object_set_new(other, "peers",
                         json_pack("[{ss sb}]", "group", "acs", "direct", 0));
     struct map *map = make(all);
@@ -87,11 +87,11 @@ START_TEST(rings_keep_hosts_switches_and_groups_together)
     json_t *all = json_array();
 
     give(rank_on(all, "n1"), "a", "pair", "nvlink", "box1", "leaf1");
-    give(rank_on(all, "n2"), "b", NULL, NULL, NULL, NULL);
-    give(rank_on(all, "n1"), "c", NULL, NULL, "box2", "leaf2");
-    give(rank_on(all, "n1"), "d", NULL, NULL, "box3", "leaf1");
+    give(rank_on(all, "n2"), "b", nullptr, nullptr, nullptr, nullptr);
+    give(rank_on(all, "n1"), "c", nullptr, nullptr, "box2", "leaf2");
+    give(rank_on(all, "n1"), "d", nullptr, nullptr, "box3", "leaf1");
     give(rank_on(all, "n1"), "e", "pair", "nvlink", "box4", "leaf1");
-    give(rank_on(all, "n2"), "b", NULL, NULL, NULL, NULL);
+    give(rank_on(all, "n2"), "b", nullptr, nullptr, nullptr, nullptr);
     struct map *map = make(all);
     ck_assert_int_eq(map_public(map)->n_devices, 5);
     assert_order(map_public(map)->device_ring, "04321");
@@ -109,8 +109,8 @@ START_TEST(rings_follow_circuits_and_direct_links)
     wire(a, "outside this step");
     wire(c, "b");
     wire(d, "a");
-    give(b, "one", "peach", "ring", NULL, NULL);
-    give(d, "other", "peach", "ring", NULL, NULL);
+    give(b, "one", "peach", "ring", nullptr, nullptr);
+    give(d, "other", "peach", "ring", nullptr, nullptr);
     struct map *map = make(all);
     assert_order(map_public(map)->rank_ring, "0213");
     const struct hotgres_circuit *circuit = map_public(map)->ranks[2].circuits;
@@ -125,8 +125,8 @@ START_TEST(a_shuffled_torus_gets_a_ring_without_gaps)
 {
     unsigned short seed[3] = {_i};
     const int width = 4 + _i % 13, height = 1 + _i % 8, count = width * height;
-    bool *joined = calloc(count, count), seen[128] = {0};
-    int names[128] = {0}, order[128];
+    bool *joined = calloc(count, count), seen[128] = {};
+    int names[128] = {}, order[128];
 
     for (int i = 0; i < count; i++) {
         const int other = nrand48(seed) % (i + 1);
@@ -153,7 +153,7 @@ END_TEST
 
 START_TEST(hosts_without_links_stay_in_order)
 {
-    const bool joined[6 * 6] = {0};
+    const bool joined[6 * 6] = {};
     int order[6];
 
     ring_find(joined, 6, order);

@@ -10,23 +10,23 @@
 
 static void put(const char *root, const char *name, const char *text)
 {
-    g_autofree char *path = g_build_filename(root, name, NULL);
+    g_autofree char *path = g_build_filename(root, name, nullptr);
     g_autofree char *directory = g_path_get_dirname(path);
 
     g_mkdir_with_parents(directory, 0700);
     ck_assert(g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE,
-                                       0600, NULL));
+                                       0600, nullptr));
 }
 
-static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *stat,
-                        G_GNUC_UNUSED int type, G_GNUC_UNUSED struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int,
+                        struct FTW *)
 {
     return remove(path);
 }
 
 START_TEST(the_least_limit_counts)
 {
-    g_autofree char *root = g_dir_make_tmp(NULL, NULL);
+    g_autofree char *root = g_dir_make_tmp(nullptr, nullptr);
     struct sysinfo host;
 
     sysinfo(&host);

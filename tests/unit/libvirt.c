@@ -79,7 +79,7 @@ static void configure(const char *url, int timeout, const char *more)
 
 static void start_hypervisor(void)
 {
-    ck_assert(g_file_set_contents(path, node, -1, NULL));
+    ck_assert(g_file_set_contents(path, node, -1, nullptr));
     configure("test://", PATIENCE,
               "[hosts vm]\na=bare\nb=FULL\nc=none\nd=off\ne=one\n"
               "[device card]\nfabric=vm\nid=0000:3b:00.0\n"
@@ -89,8 +89,8 @@ static void start_hypervisor(void)
 
 static void set_up(void)
 {
-    directory = g_dir_make_tmp(NULL, NULL);
-    path = g_build_filename(directory, "hypervisor", NULL);
+    directory = g_dir_make_tmp(nullptr, nullptr);
+    path = g_build_filename(directory, "hypervisor", nullptr);
 }
 
 static void tear_down(void)
@@ -116,7 +116,7 @@ static const char *or_dash(const char *text)
 
 START_TEST(a_listing_has_devices_functions_and_who_has_them)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
 
     start_hypervisor();
     struct fabric_inventory *inventory = fabric_list(fabric, &error);
@@ -168,7 +168,7 @@ static const struct {
 
 START_TEST(a_wrong_attach_is_refused_with_its_cause)
 {
-    char *port = NULL;
+    char *port = nullptr;
 
     start_hypervisor();
     ck_assert(!fabric_attach(fabric, refusals[_i].device, refusals[_i].guest,
@@ -179,7 +179,7 @@ END_TEST
 
 START_TEST(what_is_so_already_is_done_and_anothers_is_left_alone)
 {
-    g_autofree char *port = NULL;
+    g_autofree char *port = nullptr;
 
     start_hypervisor();
     ck_assert(fabric_attach(fabric, "0000:3B:00.4", "ONE", &port, &error));
@@ -221,10 +221,10 @@ static const char *const devices[][2] = {
     {"shmem:r.1:64M", "<shmem name=\"r.1\" role=\"peer\"><model "
                       "type=\"ivshmem-plain\"/><size unit=\"M\">64</size>"
                       "<alias name=\"ua-hotgres-shmem_r_1_64M\"/></shmem>"},
-    {"0000:3b:20.0", NULL},
-    {"0000:3b:00.0\n", NULL},
-    {"shmem:r:3M", NULL},
-    {"shmem:a'/><disk:1M", NULL},
+    {"0000:3b:20.0", nullptr},
+    {"0000:3b:00.0\n", nullptr},
+    {"shmem:r:3M", nullptr},
+    {"shmem:a'/><disk:1M", nullptr},
 };
 
 START_TEST(only_a_well_formed_id_becomes_xml)

@@ -49,7 +49,7 @@ static json_t *members(const char *group)
     json_t *list = json_array();
 
     for (int i = 0; i < MOCK_DEVICES; i++)
-        if (mock.groups[i] == strtol(group, NULL, 10))
+        if (mock.groups[i] == strtol(group, nullptr, 10))
             json_array_append_new(
                 list, json_pack("{so}", "id", json_sprintf("0xd%02x", i)));
     return json_pack("{so}", "devices", list);
@@ -64,17 +64,17 @@ static json_t *act(struct MHD_Connection *connection, const char *method,
         return members(MHD_lookup_connection_value(
             connection, MHD_GET_ARGUMENT_KIND, "group_id"));
     if (!g_str_has_prefix(path, card))
-        return NULL;
-    const int i = (int)strtol(path + sizeof(card), NULL, 16);
+        return nullptr;
+    const int i = (int)strtol(path + sizeof(card), nullptr, 16);
     if (i >= MOCK_DEVICES)
-        return NULL;
+        return nullptr;
     if (strcmp(method, "GET") == 0)
         return json_pack("{so}", "device",
                          path[sizeof(card) - 1] == 'a' ? host_record(i)
                                                        : device_record(i));
-    json_t *request = json_loads(body, 0, NULL);
+    json_t *request = json_loads(body, 0, nullptr);
     const char *group = json_string_value(json_object_get(request, "group_id"));
-    mock.groups[i] = group ? (int)strtol(group, NULL, 10) : MOCK_FREE;
+    mock.groups[i] = group ? (int)strtol(group, nullptr, 10) : MOCK_FREE;
     reads_left[i] = mock.lag;
     json_decref(request);
     return json_object();
@@ -100,7 +100,7 @@ static enum MHD_Result answer(struct MHD_Connection *connection,
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
     const bool scripted = g_strcmp0(method, mock.method) == 0;
     json_t *reply =
-        !scripted || mock.act ? act(connection, method, path, body) : NULL;
+        !scripted || mock.act ? act(connection, method, path, body) : nullptr;
     g_autofree char *text = json_dumps(reply, 0);
 
     json_decref(reply);
@@ -123,14 +123,13 @@ static enum MHD_Result answer(struct MHD_Connection *connection,
     return MHD_NO;
 }
 
-static enum MHD_Result on_request(void *unused G_GNUC_UNUSED,
-                                  struct MHD_Connection *connection,
+static enum MHD_Result on_request(void *, struct MHD_Connection *connection,
                                   const char *path, const char *method,
-                                  const char *version G_GNUC_UNUSED,
-                                  const char *data, size_t *size, void **state)
+                                  const char *, const char *data, size_t *size,
+                                  void **state)
 {
     if (!*state) {
-        *state = g_string_new(NULL);
+        *state = g_string_new(nullptr);
         return MHD_YES;
     }
     if (*size) {
@@ -142,17 +141,13 @@ static enum MHD_Result on_request(void *unused G_GNUC_UNUSED,
     return answer(connection, method, path, body->str);
 }
 
-static enum MHD_Result on_connection(void *unused G_GNUC_UNUSED,
-                                     const struct sockaddr *from G_GNUC_UNUSED,
-                                     socklen_t size G_GNUC_UNUSED)
+static enum MHD_Result on_connection(void *, const struct sockaddr *, socklen_t)
 {
     g_atomic_int_inc(&mock.connections);
     return MHD_YES;
 }
 
-static size_t keep_escapes(void *unused G_GNUC_UNUSED,
-                           struct MHD_Connection *connection G_GNUC_UNUSED,
-                           char *text)
+static size_t keep_escapes(void *, struct MHD_Connection *, char *text)
 {
     return strlen(text);
 }
@@ -166,8 +161,9 @@ void mock_start(void)
         mock.groups[i] = MOCK_FREE;
     server = MHD_start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION, 0,
-        on_connection, NULL, on_request, NULL, MHD_OPTION_SOCK_ADDR, &loopback,
-        MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL, MHD_OPTION_END);
+        on_connection, nullptr, on_request, nullptr, MHD_OPTION_SOCK_ADDR,
+        &loopback, MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, nullptr,
+        MHD_OPTION_END);
     ck_assert_ptr_nonnull(server);
     mock.port = MHD_get_daemon_info(server, MHD_DAEMON_INFO_BIND_PORT)->port;
 }

@@ -98,7 +98,8 @@ void mock_put_bytes(const char *path, const void *bytes, size_t size)
 {
     unlink(mock_path(path));
     ck_assert(g_file_set_contents_full(make_place(path), bytes, size,
-                                       G_FILE_SET_CONTENTS_NONE, 0755, NULL));
+                                       G_FILE_SET_CONTENTS_NONE, 0755,
+                                       nullptr));
 }
 
 void mock_put(const char *path, const char *text)
@@ -118,9 +119,8 @@ const char *mock_get(const char *path)
     return text ? text : "(none)";
 }
 
-static int remove_entry(const char *path,
-                        G_GNUC_UNUSED const struct stat *status,
-                        G_GNUC_UNUSED int type, G_GNUC_UNUSED struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int,
+                        struct FTW *)
 {
     return remove(path);
 }
@@ -149,14 +149,14 @@ const char *mock_access(const char *path)
     if (!acl)
         return "(none)";
     char *text =
-        acl_to_any_text(acl, NULL, ',', TEXT_ABBREVIATE | TEXT_NUMERIC_IDS);
+        acl_to_any_text(acl, nullptr, ',', TEXT_ABBREVIATE | TEXT_NUMERIC_IDS);
     const char *copy = mock_text("%s", text);
     acl_free(text);
     acl_free(acl);
     return copy;
 }
 
-static bool to_broker(G_GNUC_UNUSED void *data, json_t *message)
+static bool to_broker(void *, json_t *message)
 {
     ck_assert_ptr_nonnull(message);
     g_ptr_array_add(messages, message);
@@ -183,7 +183,7 @@ const char *mock_start_failure(void)
     struct err err;
 
     mock_stop();
-    mock_agent = agent_new(mock_root, conf, "n1", &handlers, NULL, &err);
+    mock_agent = agent_new(mock_root, conf, "n1", &handlers, nullptr, &err);
     return mock_agent ? "" : mock_text("%s", err.text);
 }
 
@@ -203,7 +203,7 @@ void mock_boot(const char *types)
 
     texts = g_ptr_array_new();
     messages = g_ptr_array_new();
-    mock_root = keep(g_dir_make_tmp("hotgres-XXXXXX", NULL));
+    mock_root = keep(g_dir_make_tmp("hotgres-XXXXXX", nullptr));
     atexit(clean_up);
     const char *text =
         mock_text("[broker]\nhost = ctl\ndetach_timeout = %d\n%s",
@@ -277,7 +277,7 @@ void mock_event(const char *action, const char *address)
 {
     inventory_take_event(
         agent_inventory(mock_agent), action,
-        mock_text("/devices/pci0000:00/0000:02:05.0/%s", address), NULL);
+        mock_text("/devices/pci0000:00/0000:02:05.0/%s", address), nullptr);
 }
 
 /* For the tests that are not about CUDA. */
@@ -333,13 +333,13 @@ void mock_kill(int pid)
 {
     mock_remove(mock_text("proc/%d", pid));
     kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
+    waitpid(pid, nullptr, 0);
 }
 
 static json_t *parse(const char *text)
 {
     json_t *value =
-        json_loads(g_strdelimit(keep(g_strdup(text)), "'", '"'), 0, NULL);
+        json_loads(g_strdelimit(keep(g_strdup(text)), "'", '"'), 0, nullptr);
 
     ck_assert_msg(value, "not JSON: %s", text);
     g_ptr_array_add(messages, value);
@@ -379,8 +379,8 @@ const char *mock_dump(const json_t *message)
 
 static bool matches(const json_t *message, json_t *pattern)
 {
-    const char *key = NULL;
-    json_t *value = NULL;
+    const char *key = nullptr;
+    json_t *value = nullptr;
 
     json_object_foreach (pattern, key, value)
         if (!json_equal(value, json_object_get(message, key)))
@@ -388,7 +388,7 @@ static bool matches(const json_t *message, json_t *pattern)
     return true;
 }
 
-static gboolean wake(G_GNUC_UNUSED void *unused)
+static gboolean wake(void *)
 {
     return G_SOURCE_CONTINUE;
 }
@@ -397,11 +397,11 @@ static gboolean wake(G_GNUC_UNUSED void *unused)
 static bool turn(void)
 {
     static gint64 deadline;
-    const guint timer = g_timeout_add(10, wake, NULL);
+    const guint timer = g_timeout_add(10, wake, nullptr);
 
     if (!deadline)
         deadline = g_get_monotonic_time() + (gint64)PATIENCE_S * G_USEC_PER_SEC;
-    g_main_context_iteration(NULL, TRUE);
+    g_main_context_iteration(nullptr, TRUE);
     g_source_remove(timer);
     return g_get_monotonic_time() < deadline;
 }
@@ -413,14 +413,14 @@ json_t *mock_expect(const char *format, ...)
     const json_t *last = json_null();
 
     do {
-        for (json_t *message = NULL; (message = g_queue_pop_head(&sent));) {
+        for (json_t *message = nullptr; (message = g_queue_pop_head(&sent));) {
             if (matches(message, pattern))
                 return message;
             last = message;
         }
     } while (turn());
     ck_abort_msg("no %s; the last was %s", text, mock_dump(last));
-    return NULL;
+    return nullptr;
 }
 
 static bool is_busy(void)
@@ -431,7 +431,7 @@ static bool is_busy(void)
         if (!device_is_settled(inventory->devices->pdata[i]))
             return true;
     return inventory->rescan || inventory->checkup ||
-           g_main_context_pending(NULL);
+           g_main_context_pending(nullptr);
 }
 
 void mock_settle(void)

@@ -91,7 +91,7 @@ const char *mock_dump(const json_t *message);
 #define ASSERT_HAS(text, part)                                                 \
     do {                                                                       \
         const char *whole = text;                                              \
-        ck_assert_msg(whole &&strstr(whole, part), "no '%s' in: %s", part,     \
+        ck_assert_msg(whole && strstr(whole, part), "no '%s' in: %s", part,    \
                       whole);                                                  \
     } while (0)
 #define REASON(message) json_string_value(json_object_get(message, "reason"))

@@ -21,34 +21,37 @@ static const char *data;
 
 static void serve_file(const char *file, const char *path)
 {
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
 
-    ck_assert_msg(g_file_get_contents(file, &text, NULL, NULL), "%s", file);
-    g_autoptr(json_t) resource = json_loads(text, 0, NULL);
+    ck_assert_msg(g_file_get_contents(file, &text, nullptr, nullptr), "%s",
+                  file);
+    g_autoptr(json_t) resource = json_loads(text, 0, nullptr);
     g_autofree char *request = g_strconcat(
-        "GET ", path ? path : reply_text(resource, "@odata.id"), NULL);
-    canned_set(request, 200, NULL, text);
+        "GET ", path ? path : reply_text(resource, "@odata.id"), nullptr);
+    canned_set(request, 200, nullptr, text);
 }
 
 /* DIRECTORY/X/index.json is the resource ROOT/X. */
 static void serve_mockup(const char *name)
 {
     g_autofree char *top =
-        g_build_filename(data, "dmtf-redfish-mockups", name, NULL);
+        g_build_filename(data, "dmtf-redfish-mockups", name, nullptr);
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
 
     g_ptr_array_add(paths, g_strdup(ROOT));
     for (unsigned i = 0; i < paths->len; i++) {
         const char *path = paths->pdata[i];
         g_autofree char *directory =
-            g_strconcat(top, path + strlen(ROOT), NULL);
-        g_autofree char *file = g_build_filename(directory, "index.json", NULL);
-        g_autoptr(GDir) dir = g_dir_open(directory, 0, NULL);
+            g_strconcat(top, path + strlen(ROOT), nullptr);
+        g_autofree char *file =
+            g_build_filename(directory, "index.json", nullptr);
+        g_autoptr(GDir) dir = g_dir_open(directory, 0, nullptr);
 
         if (g_file_test(file, G_FILE_TEST_EXISTS))
             serve_file(file, path);
-        for (const char *entry = NULL; dir && (entry = g_dir_read_name(dir));)
-            g_ptr_array_add(paths, g_build_filename(path, entry, NULL));
+        for (const char *entry = nullptr;
+             dir && (entry = g_dir_read_name(dir));)
+            g_ptr_array_add(paths, g_build_filename(path, entry, nullptr));
     }
 }
 
@@ -93,7 +96,7 @@ START_TEST(the_rack_scale_samples_have_no_gpu)
         g_autofree char *file =
             g_strdup_printf("%s/rsd-lib-pcie-samples/%s.json", data, files[i]);
 
-        serve_file(file, NULL);
+        serve_file(file, nullptr);
     }
     expect_listing(ROOT "/Fabrics", "");
     canned_json(
@@ -109,8 +112,9 @@ void add_tests(TCase *tests)
     data = getenv("HOTGRES_DATA") ? getenv("HOTGRES_DATA")
                                   : SOURCE_DIR "/../shared/data";
     g_autofree char *dmtf =
-        g_build_filename(data, "dmtf-redfish-mockups", NULL);
-    g_autofree char *rsd = g_build_filename(data, "rsd-lib-pcie-samples", NULL);
+        g_build_filename(data, "dmtf-redfish-mockups", nullptr);
+    g_autofree char *rsd =
+        g_build_filename(data, "rsd-lib-pcie-samples", nullptr);
     if (!g_file_test(dmtf, G_FILE_TEST_IS_DIR) ||
         !g_file_test(rsd, G_FILE_TEST_IS_DIR)) {
         printf("skipped: %s or %s is missing\n", dmtf, rsd);

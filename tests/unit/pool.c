@@ -64,7 +64,7 @@ static void set_up(void)
                          conf->ports[i].node_name, "fabric",
                          conf->ports[i].section.name, "limit", 6, "up", true));
     for (int i = 0; i < 8; i++)
-        set_device(i, "near", i < 4 ? A100 : H100, true, NULL, -1);
+        set_device(i, "near", i < 4 ? A100 : H100, true, nullptr, -1);
     pool_set_live(pool, true);
 }
 
@@ -79,7 +79,7 @@ static int most(enum pool_view view, int node, bool both)
 {
     int room[4];
     struct pool_share shares[6];
-    struct pool_claim claim = {view, room, shares, 0, NULL};
+    struct pool_claim claim = {view, room, shares, 0, nullptr};
 
     pool_room(pool, view, room);
     const int first = pool_take(pool, &claim, node, A100, SLOT_MAX);
@@ -143,7 +143,7 @@ START_TEST(one_job_gets_the_pinned_devices_of_all_its_nodes)
 {
     int room[4];
     struct pool_share shares[6];
-    struct pool_claim claim = {POOL_NOW, room, shares, 0, NULL};
+    struct pool_claim claim = {POOL_NOW, room, shares, 0, nullptr};
 
     for (int i = 0; i < 4; i++)
         pin_device(i, i ? "n2" : "n1", -1);
@@ -174,7 +174,7 @@ END_TEST
 
 START_TEST(a_node_draws_on_every_fabric_that_reaches_it)
 {
-    set_device(8, "far", A100, true, NULL, -1);
+    set_device(8, "far", A100, true, nullptr, -1);
     ck_assert_int_eq(most(POOL_NOW, N1, false), 4);
     ck_assert_int_eq(most(POOL_NOW, N2, false), 5);
 }
@@ -220,7 +220,7 @@ START_TEST(a_mirror_of_nonsense_changes_nothing)
         " {\"name\": \"x\", \"fabric\": \"near\", \"type\": \"t4\"},"
         " {\"name\": \"gpu0\", \"fabric\": \"near\", \"type\": \"a100\","
         "  \"usable\": true, \"host\": \"n1\", \"slot\": 1000000}]}",
-        0, NULL));
+        0, nullptr));
     ck_assert_int_eq(most(POOL_NOW, N1, false), 4);
 }
 END_TEST
@@ -292,7 +292,7 @@ START_TEST(whole_devices_and_functions_are_not_promised_at_once)
     const int second = _i ? H100 : A100;
     int room[4];
     struct pool_share shares[6];
-    struct pool_claim claim = {POOL_NOW, room, shares, 0, NULL};
+    struct pool_claim claim = {POOL_NOW, room, shares, 0, nullptr};
 
     update(json_pack("{s:[{s:s, s:s, s:s, s:b, s:s}]}", "devices", "name",
                      "gpu4", "fabric", "near", "type", "h100", "usable", true,
@@ -306,7 +306,7 @@ START_TEST(whole_devices_and_functions_are_not_promised_at_once)
     ck_assert_int_eq(room[pool_group(pool, 0, second)], 0);
 
     set_device(_i ? 0 : 4, "near", first, true, "n1", 0);
-    set_device(_i ? 4 : 0, "near", second, false, NULL, -1);
+    set_device(_i ? 4 : 0, "near", second, false, nullptr, -1);
     pool_room(pool, POOL_NOW, room);
     ck_assert_int_eq(room[pool_group(pool, 0, second)], 3);
 }

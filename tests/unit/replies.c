@@ -67,7 +67,7 @@ static void set_up(void)
 static bool attach(const char *driver)
 {
     const bool paths = strcmp(driver, "redfish") == 0;
-    g_autofree char *port = NULL;
+    g_autofree char *port = nullptr;
 
     g_clear_error(&canned.error);
     return fabric_attach(canned.fabric, paths ? "/g" : "g",
@@ -229,19 +229,20 @@ static const struct {
      "Location: http://OTHER/zone", "", "redirects are not"},
     {"redfish", "PATCH /zone", 202, FABRIC_ERROR_REFUSED, "Location: /task", "",
      "Base.Killed"},
-    {"redfish", "PATCH /zone", 403, FABRIC_ERROR_DOWN, NULL, "", "check user"},
-    {"redfish", "PATCH /zone", 412, FABRIC_ERROR_DOWN, NULL, "", "HTTP 412"},
-    {"redfish", "PATCH /zone", 400, FABRIC_ERROR_REFUSED, NULL,
+    {"redfish", "PATCH /zone", 403, FABRIC_ERROR_DOWN, nullptr, "",
+     "check user"},
+    {"redfish", "PATCH /zone", 412, FABRIC_ERROR_DOWN, nullptr, "", "HTTP 412"},
+    {"redfish", "PATCH /zone", 400, FABRIC_ERROR_REFUSED, nullptr,
      "{\"error\":{\"message\":\"" CANNED_PASSWORD "\"}}", "withheld"},
-    {"liqid", "POST /fabric/reprogram", 202, FABRIC_ERROR_UNKNOWN, NULL,
+    {"liqid", "POST /fabric/reprogram", 202, FABRIC_ERROR_UNKNOWN, nullptr,
      "{\"response\":{\"code\":0,\"data\":[{\"links\":[{\"href\":\"http://OTHER/"
      "\"}]}]}}",
      "another origin"},
-    {"liqid", "POST /fabric/reprogram", 200, FABRIC_ERROR_REFUSED, NULL,
+    {"liqid", "POST /fabric/reprogram", 200, FABRIC_ERROR_REFUSED, nullptr,
      "{\"response\":{\"code\":3}}", "no cause given"},
-    {"liqid", "POST /fabric/reprogram", 200, FABRIC_ERROR_UNKNOWN, NULL, "{}",
-     "no response.code"},
-    {"cdim", "POST /layout-apply", 202, FABRIC_ERROR_UNKNOWN, NULL, "{}",
+    {"liqid", "POST /fabric/reprogram", 200, FABRIC_ERROR_UNKNOWN, nullptr,
+     "{}", "no response.code"},
+    {"cdim", "POST /layout-apply", 202, FABRIC_ERROR_UNKNOWN, nullptr, "{}",
      "no applyID"},
 };
 
@@ -274,7 +275,7 @@ END_TEST
 
 START_TEST(an_apply_that_is_being_rolled_back_has_not_ended)
 {
-    canned_set("POST /layout-apply", 202, NULL, "{\"applyID\":\"a\"}");
+    canned_set("POST /layout-apply", 202, nullptr, "{\"applyID\":\"a\"}");
     canned_json("GET /layout-apply/a",
                 "{'status':'FAILED','rollbackStatus':'IN_PROGRESS',"
                 "'applyResult':[{'operationID':1,'status':'COMPLETED'}]}");
@@ -291,14 +292,14 @@ START_TEST(a_password_is_withheld_however_it_is_spelt)
     static const char *const echoes[] = {"a\"b c", "a\\\"b c", "a%22b%20c",
                                          "dTphImIgYw=="};
 
-    ck_assert(g_file_set_contents("password", echoes[0], -1, NULL));
+    ck_assert(g_file_set_contents("password", echoes[0], -1, nullptr));
     open_driver("cdim", 100);
     for (int i = 0; i < LENGTH(echoes); i++) {
         g_autoptr(json_t) reply =
             json_pack("{ss+}", "message", "got ", echoes[i]);
         g_autofree char *body = json_dumps(reply, 0);
 
-        canned_set("GET /resources", 500, NULL, body);
+        canned_set("GET /resources", 500, nullptr, body);
         ck_assert_ptr_null(canned_list());
         canned_expect(FABRIC_ERROR_DOWN, "withheld");
     }
@@ -319,13 +320,13 @@ END_TEST
 static void open_script(const char *body, int timeout)
 {
     g_autofree char *text =
-        g_strconcat("#!/bin/sh\ncd \"${0%/*}\"\n", body, "\n", NULL);
+        g_strconcat("#!/bin/sh\ncd \"${0%/*}\"\n", body, "\n", nullptr);
     g_autofree char *keys =
         g_strdup_printf("driver=script\ntimeout=%d\ncommand=%s/a $(script)",
                         timeout, canned.directory);
 
-    ck_assert(g_file_set_contents_full("a $(script)", text, -1,
-                                       G_FILE_SET_CONTENTS_NONE, 0700, NULL));
+    ck_assert(g_file_set_contents_full(
+        "a $(script)", text, -1, G_FILE_SET_CONTENTS_NONE, 0700, nullptr));
     canned_open("", keys);
 }
 
@@ -368,18 +369,16 @@ START_TEST(a_program_that_breaks_the_contract_is_an_error)
 }
 END_TEST
 
-static void note(G_GNUC_UNUSED const char *domain,
-                 G_GNUC_UNUSED GLogLevelFlags level, const char *line,
-                 void *log)
+static void note(const char *, GLogLevelFlags, const char *line, void *log)
 {
     g_string_append_printf(log, "%s\n", line);
 }
 
 START_TEST(a_programs_remarks_are_logged_briefly_and_without_the_password)
 {
-    g_autoptr(GString) log = g_string_new(NULL);
+    g_autoptr(GString) log = g_string_new(nullptr);
 
-    g_log_set_handler(NULL, G_LOG_LEVEL_MESSAGE, note, log);
+    g_log_set_handler(nullptr, G_LOG_LEVEL_MESSAGE, note, log);
     open_script("{ echo hello; echo + $(cat password); "
                 "yes $(seq 50) | head -n 5000; } >&2\n" LISTS,
                 100);
@@ -399,7 +398,7 @@ START_TEST(no_text_of_a_listing_shows_the_password)
             "{'hosts':[{'id':'n1','problem':'$p'}],'devices':[{'id':'g',"
             "'host':'$p','port':'$p','enclosure':'$p','problem':'$p'}]}"),
         100);
-    struct fabric_inventory *all = fabric_list(canned.fabric, NULL);
+    struct fabric_inventory *all = fabric_list(canned.fabric, nullptr);
     const struct fabric_host *host = all->hosts->pdata[0];
     const struct fabric_device *device = all->devices->pdata[0];
     const char *const texts[] = {host->problem, device->host, device->port,
@@ -423,8 +422,8 @@ START_TEST(a_program_is_killed_at_the_deadline_with_its_children)
         ck_assert(!attach("script"));
     }
     canned_expect(FABRIC_ERROR_UNKNOWN, "no answer within");
-    ck_assert(g_spawn_command_line_sync("flock lock true", NULL, NULL, &status,
-                                        NULL));
+    ck_assert(g_spawn_command_line_sync("flock lock true", nullptr, nullptr,
+                                        &status, nullptr));
     ck_assert_int_eq(status, 0);
 }
 END_TEST

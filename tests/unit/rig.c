@@ -19,7 +19,7 @@ static char *section;
 
 static char *path_of(const char *name)
 {
-    return g_build_filename(rig.directory, name, NULL);
+    return g_build_filename(rig.directory, name, nullptr);
 }
 
 static size_t on_data(char *data, size_t size, size_t count, void *text)
@@ -33,8 +33,8 @@ static char *fetch(const char *socket, const char *url, const char *body,
                    long *status)
 {
     struct curl_slist *headers =
-        curl_slist_append(NULL, "Content-Type: application/json");
-    GString *text = g_string_new(NULL);
+        curl_slist_append(nullptr, "Content-Type: application/json");
+    GString *text = g_string_new(nullptr);
     CURL *easy = curl_easy_init();
 
     curl_easy_setopt(easy, CURLOPT_URL, url);
@@ -61,7 +61,7 @@ static char *control(const char *command)
     g_autofree char *socket = path_of("control");
     g_autofree char *words = g_strdelimit(g_strdup(command), " ", '\n');
     long status = 0;
-    char *answer = NULL;
+    char *answer = nullptr;
 
     while (answer = fetch(socket, "http://localhost/", words, &status),
            !status) {
@@ -80,18 +80,18 @@ void rig_tell(const char *command)
 
 json_t *rig_request(const char *path, const json_t *body, long *status)
 {
-    g_autofree char *url = g_strconcat(rig.url, path, NULL);
-    g_autofree char *text = body ? json_dumps(body, 0) : NULL;
-    g_autofree char *reply = fetch(NULL, url, text, status);
+    g_autofree char *url = g_strconcat(rig.url, path, nullptr);
+    g_autofree char *text = body ? json_dumps(body, 0) : nullptr;
+    g_autofree char *reply = fetch(nullptr, url, text, status);
 
-    return json_loads(reply, 0, NULL);
+    return json_loads(reply, 0, nullptr);
 }
 
 static json_t *view(void)
 {
     g_autofree char *text = control("view verbose");
 
-    return json_loads(text, 0, NULL);
+    return json_loads(text, 0, nullptr);
 }
 
 int rig_count(const char *counter)
@@ -123,7 +123,7 @@ static char *read_settings(void)
     g_autofree char *settings = control("settings");
     g_auto(GStrv) lines = g_strsplit(settings, "\n", -1);
     g_autoptr(GString) hosts = g_string_new("[hosts f]\n");
-    GString *keys = g_string_new(NULL);
+    GString *keys = g_string_new(nullptr);
 
     g_string_printf(keys, "user=hotgres\npassword_file=%s/password\n",
                     rig.directory);
@@ -140,7 +140,7 @@ static char *read_settings(void)
     return g_string_free(g_string_append(keys, hosts->str), false);
 }
 
-static void die_with_parent(G_GNUC_UNUSED void *unused)
+static void die_with_parent(void *)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
@@ -157,13 +157,13 @@ static void start_simulator(const char *api)
         "gpus=a100;a100;a100;a100;a100;a100;a100;a100\n",
         api, RIG_SLOTS);
 
-    ck_assert(g_file_set_contents_full(world, text, -1,
-                                       G_FILE_SET_CONTENTS_NONE, 0600, NULL));
-    g_subprocess_launcher_set_child_setup(launcher, die_with_parent, NULL,
-                                          NULL);
+    ck_assert(g_file_set_contents_full(
+        world, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, nullptr));
+    g_subprocess_launcher_set_child_setup(launcher, die_with_parent, nullptr,
+                                          nullptr);
     simulator = g_subprocess_launcher_spawn(
         launcher, &rig.error, BUILD_DIR "/contrib/lab/hotgres-sim", world,
-        socket, NULL);
+        socket, nullptr);
     ck_assert_done(simulator);
 }
 
@@ -207,10 +207,11 @@ void rig_start(const char *api)
     const bool libvirt = strcmp(api, "libvirt") == 0;
     int found = 0;
 
-    rig.directory = g_dir_make_tmp(NULL, NULL);
+    rig.directory = g_dir_make_tmp(nullptr, nullptr);
     g_autofree char *password = path_of("password");
     ck_assert(g_file_set_contents_full(password, RIG_PASSWORD "\n", -1,
-                                       G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+                                       G_FILE_SET_CONTENTS_NONE, 0600,
+                                       nullptr));
     start_simulator(libvirt ? "script" : api);
     section = read_settings();
     if (libvirt) {
@@ -238,7 +239,7 @@ void rig_stop(void)
     close_driver();
     ck_assert_int_eq(rig_count("violations"), 0);
     g_subprocess_force_exit(simulator);
-    g_subprocess_wait(simulator, NULL, NULL);
+    g_subprocess_wait(simulator, nullptr, nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         g_autofree char *path = path_of(files[i]);
 
@@ -256,7 +257,7 @@ int rig_listed(int gpu)
         const struct fabric_device *device = inventory->devices->pdata[i];
 
         for (int k = -1; strcmp(device->id, rig.gpus[gpu]) == 0 && k < 2; k++)
-            if (g_strcmp0(device->host, k < 0 ? NULL : rig.hosts[k]) == 0)
+            if (g_strcmp0(device->host, k < 0 ? nullptr : rig.hosts[k]) == 0)
                 host = k;
     }
     fabric_inventory_free(inventory);
@@ -265,7 +266,7 @@ int rig_listed(int gpu)
 
 bool rig_attach(int gpu, int host)
 {
-    g_autofree char *port = NULL;
+    g_autofree char *port = nullptr;
 
     g_clear_error(&rig.error);
     return fabric_attach(rig.fabric, rig.gpus[gpu], rig.hosts[host], &port,

@@ -24,7 +24,8 @@ static atomic_bool lost;
 
 char *rig_libvirt_conf(void)
 {
-    g_autofree char *path = g_build_filename(rig.directory, "hypervisor", NULL);
+    g_autofree char *path =
+        g_build_filename(rig.directory, "hypervisor", nullptr);
     g_autoptr(GString) xml = g_string_new("<node>");
 
     for (int i = 0; i < RIG_GPUS; i++)
@@ -53,8 +54,8 @@ char *rig_libvirt_conf(void)
         g_string_append(xml, "</devices></domain>");
     }
     g_string_append(xml, "</node>");
-    ck_assert(g_file_set_contents_full(path, xml->str, -1,
-                                       G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+    ck_assert(g_file_set_contents_full(
+        path, xml->str, -1, G_FILE_SET_CONTENTS_NONE, 0600, nullptr));
     return g_strdup_printf(
         "driver=libvirt\nurl=test://%s\n[hosts f]\nn1=n1\nn2=n2\n", path);
 }
@@ -65,7 +66,7 @@ static json_t *ask(const char *path, const json_t *body)
     g_autoptr(json_t) reply = rig_request(path, body, &status);
 
     lost = lost || status != 200 || !reply;
-    return status == 200 ? g_steal_pointer(&reply) : NULL;
+    return status == 200 ? g_steal_pointer(&reply) : nullptr;
 }
 
 virConnect *__wrap_virConnectOpen(const char *uri)
@@ -74,18 +75,18 @@ virConnect *__wrap_virConnectOpen(const char *uri)
     return __real_virConnectOpen(uri);
 }
 
-int __wrap_virConnectIsAlive(G_GNUC_UNUSED virConnect *connection)
+int __wrap_virConnectIsAlive(virConnect *)
 {
     return !lost;
 }
 
 char *__wrap_virDomainGetXMLDesc(virDomain *domain, unsigned flags)
 {
-    g_autoptr(json_t) state = ask("/state", NULL);
+    g_autoptr(json_t) state = ask("/state", nullptr);
     g_autofree char *plain = __real_virDomainGetXMLDesc(domain, flags);
 
     if (!reply_text(json_array_get(json_object_get(state, "cards"), 0), "name"))
-        return NULL;
+        return nullptr;
     GString *xml = g_string_new(plain);
     REPLY_EACH (card, json_object_get(state, "cards")) {
         if (!reply_is(card, "server", virDomainGetName(domain)))
@@ -113,7 +114,7 @@ static int patch(virDomain *domain, char number, bool connect)
 }
 
 int __wrap_virDomainAttachDeviceFlags(virDomain *domain, const char *xml,
-                                      G_GNUC_UNUSED unsigned flags)
+                                      unsigned)
 {
     static const char key[] = "function=\"0x";
 
@@ -121,7 +122,7 @@ int __wrap_virDomainAttachDeviceFlags(virDomain *domain, const char *xml,
 }
 
 int __wrap_virDomainDetachDeviceAlias(virDomain *domain, const char *alias,
-                                      G_GNUC_UNUSED unsigned flags)
+                                      unsigned)
 {
     return patch(domain, alias[strlen("ua-")], false);
 }

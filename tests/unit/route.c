@@ -26,7 +26,7 @@ static struct conf *configure(const char *lines, struct err *err)
         "[switch s0]\ndriver = bridge\n[switch s1]\ndriver = bridge\n"
         "[switch s2]\ndriver = bridge\n[switch s3]\ndriver = Bridge\n"
         "[switch plain]\n[links all]\n",
-        lines, NULL);
+        lines, nullptr);
     FILE *file = fmemopen(text, strlen(text), "r");
     struct conf *result = conf_read(file, "f", err);
 
@@ -146,7 +146,7 @@ END_TEST
 
 static void build_at_random(GRand *random)
 {
-    g_autoptr(GString) lines = g_string_new(NULL);
+    g_autoptr(GString) lines = g_string_new(nullptr);
 
     for (int i = 0; i < 2 * NODES + SWITCHES + 2; i++) {
         const int to = g_rand_int_range(random, 0, SWITCHES);
@@ -179,10 +179,10 @@ static void follow(const struct path *path, int64_t rate, int64_t *loads)
 START_TEST(no_cable_is_overbooked_and_a_refusal_takes_nothing)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(9);
-    int outcomes[2] = {0};
+    int outcomes[2] = {};
 
     for (int round = 0; round < 100; round++) {
-        int64_t loads[2 * NODES + SWITCHES + 2] = {0};
+        int64_t loads[2 * NODES + SWITCHES + 2] = {};
 
         build_at_random(random);
         for (int job = 0; job < JOBS; job++) {
@@ -207,7 +207,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, demolish);
+    tcase_add_checked_fixture(tests, nullptr, demolish);
     tcase_add_test(tests, a_full_cable_is_gone_round_until_none_is_left);
     tcase_add_test(tests, circuits_without_a_rate_spread_over_equal_paths);
     tcase_add_test(tests, only_live_cables_and_driven_switches_forward);

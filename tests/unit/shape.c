@@ -88,7 +88,7 @@ static const struct {
 START_TEST(a_shape_gives_its_links_or_the_cause)
 {
     static struct shape_link links[SHAPE_LINKS_MAX];
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     struct shape shape;
 
     if (shape_parse(shapes[_i].text, &shape, &err) &&
@@ -117,7 +117,7 @@ static const char *const good_files[] = {
 
 START_TEST(a_file_is_read_as_people_save_it)
 {
-    g_autofree char *text = g_strconcat("@", good_files[_i], NULL);
+    g_autofree char *text = g_strconcat("@", good_files[_i], nullptr);
     const struct shape_link links[] = {{0, 1}, {1, 2}};
     struct shape shape;
 
@@ -139,7 +139,7 @@ static const char *const bad_files[][2] = {
 
 START_TEST(a_bad_file_is_refused_with_its_line)
 {
-    g_autofree char *text = g_strconcat("@", bad_files[_i][0], NULL);
+    g_autofree char *text = g_strconcat("@", bad_files[_i][0], nullptr);
     struct shape shape;
 
     ck_assert(!shape_parse(text, &shape, &err));

@@ -83,7 +83,7 @@ START_TEST(a_transaction_that_is_refused_whole_is_tried_in_parts)
 }
 END_TEST
 
-static void *attach_first(G_GNUC_UNUSED void *unused)
+static void *attach_first(void *)
 {
     return GINT_TO_POINTER(rig_attach(0, 0));
 }
@@ -96,27 +96,28 @@ struct caller {
 static void *attach_own(void *data)
 {
     struct caller *caller = data;
-    g_autofree char *port = NULL;
+    g_autofree char *port = nullptr;
 
     g_atomic_int_set(&caller->id, gettid());
     return GINT_TO_POINTER(fabric_attach(rig.fabric, rig.gpus[caller->gpu],
                                          rig.hosts[caller->gpu % 2], &port,
-                                         NULL));
+                                         nullptr));
 }
 
 static bool is_asleep(struct caller *caller)
 {
     g_autofree char *path = g_strdup_printf("/proc/self/task/%d/stat",
                                             g_atomic_int_get(&caller->id));
-    g_autofree char *stat = NULL;
+    g_autofree char *stat = nullptr;
 
-    return g_file_get_contents(path, &stat, NULL, NULL) && strstr(stat, ") S ");
+    return g_file_get_contents(path, &stat, nullptr, nullptr) &&
+           strstr(stat, ") S ");
 }
 
 /* As for guests behind the fabric, whose changes each have a thread. */
 START_TEST(threads_that_wait_share_the_next_transaction)
 {
-    struct caller callers[RIG_GPUS] = {0};
+    struct caller callers[RIG_GPUS] = {};
 
     rig_start("cdim");
     rig_tell("slow-task device=gpu0");
@@ -161,8 +162,8 @@ static void apply_by_hand(void)
 static void edit_by_hand(void)
 {
     long status = 0;
-    g_autoptr(json_t) machines = rig_request("/machine", NULL, &status);
-    json_t *machine = NULL;
+    g_autoptr(json_t) machines = rig_request("/machine", nullptr, &status);
+    json_t *machine = nullptr;
 
     ck_assert(!json_unpack(machines, "{s{s[oo]}}", "response", "data", &machine,
                            &machine));
@@ -183,7 +184,7 @@ START_TEST(a_device_that_is_taken_while_the_manager_is_busy_is_left_alone)
         rig_tell("slow-task device=gpu7");
         apply_by_hand();
     }
-    GThread *thread = g_thread_new("attach", attach_first, NULL);
+    GThread *thread = g_thread_new("attach", attach_first, nullptr);
     await_retries();
     await_retries();
     rig_tell("move gpu0 n2");
@@ -206,7 +207,7 @@ START_TEST(cdim_waits_for_an_apply_of_somebody_elses)
     rig_start("cdim-oss");
     rig_tell("slow-task device=gpu7");
     apply_by_hand();
-    GThread *thread = g_thread_new("attach", attach_first, NULL);
+    GThread *thread = g_thread_new("attach", attach_first, nullptr);
     await_retries();
     ck_assert_int_eq(rig_wired(0), -1);
     rig_tell("clear");
@@ -226,12 +227,12 @@ START_TEST(liqid_cancels_an_edit_that_a_crash_left_open)
     rig_start("liqid");
     ck_assert_done(rig_attach(0, 0));
     long status = 0;
-    g_autoptr(json_t) machines = rig_request("/machine", NULL, &status);
-    g_autoptr(json_t) groups = rig_request("/group", NULL, &status);
-    g_autoptr(json_t) gpus = rig_request("/status/gpu", NULL, &status);
-    json_t *machine = NULL;
-    json_t *group = NULL;
-    json_t *gpu = NULL;
+    g_autoptr(json_t) machines = rig_request("/machine", nullptr, &status);
+    g_autoptr(json_t) groups = rig_request("/group", nullptr, &status);
+    g_autoptr(json_t) gpus = rig_request("/status/gpu", nullptr, &status);
+    json_t *machine = nullptr;
+    json_t *group = nullptr;
+    json_t *gpu = nullptr;
     ck_assert(
         !json_unpack(machines, "{s{s[o]}}", "response", "data", &machine));
     ck_assert(
@@ -297,7 +298,7 @@ START_TEST(redfish_does_not_overwrite_a_zone_that_has_just_changed)
     rig_start("redfish-patch-endpoints");
     rig_tell("move gpu3 n1");
     rig_tell("slow call=attach times=1");
-    GThread *thread = g_thread_new("attach", attach_first, NULL);
+    GThread *thread = g_thread_new("attach", attach_first, nullptr);
     rig_await("strikes", 1);
     rig_tell("move gpu1 n1");
     rig_tell("clear");
@@ -325,7 +326,7 @@ START_TEST(the_end_of_a_term_ends_the_wait_for_a_task)
 {
     rig_start(taskers[_i]);
     rig_tell("slow-task");
-    GThread *thread = g_thread_new("attach", attach_first, NULL);
+    GThread *thread = g_thread_new("attach", attach_first, nullptr);
     rig_await("transactions", 1);
     fabric_cancel(rig.fabric);
     ck_assert(!g_thread_join(thread));
@@ -335,7 +336,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, rig_stop);
+    tcase_add_checked_fixture(tests, nullptr, rig_stop);
     tcase_add_loop_test(tests,
                         changes_take_as_few_transactions_as_the_api_allows, 0,
                         LENGTH(mergers));

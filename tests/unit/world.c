@@ -22,7 +22,7 @@ json_t *json_of(const char *format, ...)
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
-    json_t *value = json_loads(g_strdelimit(text, "'", '"'), 0, NULL);
+    json_t *value = json_loads(g_strdelimit(text, "'", '"'), 0, nullptr);
     REQUIRE(value, "not JSON: %s", text);
     return value;
 }
@@ -44,7 +44,7 @@ static void trace(const char *what, const json_t *message)
     static int wanted = -1;
 
     if (wanted < 0)
-        wanted = g_getenv("WORLD_TRACE") != NULL;
+        wanted = g_getenv("WORLD_TRACE") != nullptr;
     if (wanted) {
         g_autofree char *text = json_dumps(message, 0);
 
@@ -77,8 +77,8 @@ static char *key_of(enum store_table table, const json_t *row)
 static void note_sharing(const json_t *lease)
 {
     const char *id = text_at(lease, "device");
-    const char *key = NULL;
-    json_t *other = NULL;
+    const char *key = nullptr;
+    json_t *other = nullptr;
     bool leased = false;
 
     json_object_foreach (world.disk[STORE_LEASE], key, other)
@@ -87,8 +87,8 @@ static void note_sharing(const json_t *lease)
         world.units[id[1] - '0'].shared = leased;
 }
 
-static bool save(G_GNUC_UNUSED void *data, const struct store_change *changes,
-                 size_t count, GError **error)
+static bool save(void *, const struct store_change *changes, size_t count,
+                 GError **error)
 {
     if (world.disk_full) {
         g_set_error_literal(error, G_FILE_ERROR, 0, "disk is full");
@@ -112,7 +112,7 @@ static bool save(G_GNUC_UNUSED void *data, const struct store_change *changes,
     return true;
 }
 
-static void make_call(G_GNUC_UNUSED void *data, const struct core_call *call)
+static void make_call(void *, const struct core_call *call)
 {
     if (!is_alive())
         return;
@@ -134,17 +134,17 @@ static void send_message(void *data, json_t *message)
         json_decref(message);
 }
 
-static void drop(G_GNUC_UNUSED void *link, const char *cause)
+static void drop(void *, const char *cause)
 {
     world_abort("a link was dropped: %s", cause);
 }
 
-static bool permits(void *link, G_GNUC_UNUSED enum core_role role)
+static bool permits(void *link, enum core_role)
 {
     return ((struct link *)link)->root;
 }
 
-static void fence(G_GNUC_UNUSED void *data, const char *node)
+static void fence(void *, const char *node)
 {
     struct machine *machine = &world.nodes[node[1] - '1'];
 
@@ -152,8 +152,8 @@ static void fence(G_GNUC_UNUSED void *data, const char *node)
     machine->returned = machine->link.peer;
 }
 
-static void log_nothing(G_GNUC_UNUSED const char *domain, GLogLevelFlags level,
-                        const char *message, G_GNUC_UNUSED void *unused)
+static void log_nothing(const char *, GLogLevelFlags level, const char *message,
+                        void *)
 {
     REQUIRE(!(level & G_LOG_LEVEL_CRITICAL), "%s", message);
 }
@@ -200,7 +200,7 @@ static void slurm_hear(json_t *message)
 {
     const char *op = wire_op(message);
     const char *run = text_at(message, "run");
-    json_t *device = NULL;
+    json_t *device = nullptr;
     size_t i = 0;
 
     if (strcmp(op, "drain_node") == 0) {
@@ -310,13 +310,13 @@ json_t *slurm_promise(int job)
                    number_at(offer, "serial") ==
                        number_at(of_job(world.asks, job), "serial")
                ? json_object_get(offer, "devices")
-               : NULL;
+               : nullptr;
 }
 
 void slurm_accept(int job, int node, unsigned slots)
 {
     const json_t *asked = of_job(world.asks, job);
-    unsigned masks[NODES] = {0};
+    unsigned masks[NODES] = {};
 
     REQUIRE(slurm_promise(job), "job %d has no promise", job);
     masks[node] = slots;
@@ -338,8 +338,8 @@ void slurm_say(const char *op, int job)
 
 void slurm_connect(void)
 {
-    const char *name = NULL;
-    json_t *run = NULL;
+    const char *name = nullptr;
+    json_t *run = nullptr;
 
     link_open(&world.controller);
     json_object_clear(world.offers);
@@ -453,12 +453,13 @@ void world_start_broker(void)
 {
     static const struct core_effects effects = {save, make_call, send_message,
                                                 drop, permits,   fence};
-    const char *key = NULL;
-    json_t *row = NULL;
+    const char *key = nullptr;
+    json_t *row = nullptr;
 
     stop_broker();
     world.fuse = -1;
-    world.core = core_new(world.conf, &effects, NULL, ++world.term, world.now);
+    world.core =
+        core_new(world.conf, &effects, nullptr, ++world.term, world.now);
     for (enum store_table table = 0; table < STORE_TABLES; table++)
         json_object_foreach (world.disk[table], key, row)
             core_restore(world.core, table, row);
@@ -494,7 +495,7 @@ static struct conf *configure(const char *lines)
 
 void world_create(int units, int limit, const char *lines)
 {
-    g_log_set_default_handler(log_nothing, NULL);
+    g_log_set_default_handler(log_nothing, nullptr);
     world = (struct world){
         .conf = configure(lines),
         .now = 1000000,

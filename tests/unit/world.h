@@ -92,7 +92,7 @@ struct world {
 
 extern struct world world;
 
-_Noreturn void world_abort(const char *format, ...) G_GNUC_PRINTF(1, 2);
+[[noreturn]] void world_abort(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* All units are free A100s. The lines are added to the [fabric] section. */
 void world_create(int units, int limit, const char *lines);

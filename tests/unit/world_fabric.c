@@ -38,13 +38,13 @@ void unit_rewire(int u, int node)
 static char *port_of(const struct unit *unit)
 {
     return unit->wired == NOWHERE || world.no_ports || world.portless
-               ? NULL
+               ? nullptr
                : g_strdup_printf("%02x.0", unit->port);
 }
 
 static char *id_of(char kind, int index)
 {
-    return index == NOWHERE ? NULL : g_strdup_printf("%c%d", kind, index);
+    return index == NOWHERE ? nullptr : g_strdup_printf("%c%d", kind, index);
 }
 
 static void free_host(void *host)
@@ -202,7 +202,7 @@ bool call_advance(struct call *call)
             call->unit, call->node);
         call->landed = true;
     } else if (!call->answered) {
-        answer(call, NULL);
+        answer(call, nullptr);
     } else {
         return false;
     }

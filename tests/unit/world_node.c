@@ -5,7 +5,7 @@
 
 static int unit_at(int node, const char *address)
 {
-    const int port = (int)strtol(address + strlen("0000:"), NULL, 16);
+    const int port = (int)strtol(address + strlen("0000:"), nullptr, 16);
 
     for (int u = 0; u < world.unit_count; u++)
         if (world.units[u].present && world.units[u].wired == node &&
@@ -21,7 +21,7 @@ static int unit_named(const json_t *slot)
 
 static bool has_unit(const json_t *grant, int u)
 {
-    json_t *slot = NULL;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(grant, "slots"), i, slot)
@@ -32,8 +32,8 @@ static bool has_unit(const json_t *grant, int u)
 
 bool unit_is_granted(int u)
 {
-    const char *run = NULL;
-    json_t *grant = NULL;
+    const char *run = nullptr;
+    json_t *grant = nullptr;
 
     if (world.units[u].present)
         json_object_foreach (world.nodes[world.units[u].wired].grants, run,
@@ -47,7 +47,7 @@ int granted_unit(int job, int node, int number)
 {
     g_autofree char *run = g_strdup_printf("r%d", job);
     const json_t *grant = json_object_get(world.nodes[node].grants, run);
-    json_t *slot = NULL;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(grant, "slots"), i, slot)
@@ -67,10 +67,10 @@ static void report_as(int u, const char *state)
                        json_sprintf("%04x:%04x", unit->pci_id >> 16,
                                     unit->pci_id & 0xffff),
                        "port", json_sprintf("%02x.0", unit->port), "uuid",
-                       *unit->uuid && *state != 'a' ? unit->uuid : NULL,
+                       *unit->uuid && *state != 'a' ? unit->uuid : nullptr,
                        "state", state, "clean", unit->clean, "arrived",
                        unit->arrived, "reason",
-                       unit->held ? "held by pid 7" : NULL));
+                       unit->held ? "held by pid 7" : nullptr));
 }
 
 void unit_report(int u)
@@ -128,8 +128,8 @@ void machine_tell_loan(int node)
 void machine_connect(int node)
 {
     struct machine *machine = &world.nodes[node];
-    const char *run = NULL;
-    json_t *grant = NULL;
+    const char *run = nullptr;
+    json_t *grant = nullptr;
 
     link_open(&machine->link);
     machine->returned = true;
@@ -172,7 +172,7 @@ void machine_end_fence(int node, bool works)
     if (works)
         machine_power_off(node);
     core_fenced(world.core, world.conf->nodes[node].name,
-                works ? NULL : "no route to the power switch");
+                works ? nullptr : "no route to the power switch");
 }
 
 static void clear(int u)
@@ -187,9 +187,9 @@ static void clear(int u)
 void machine_release(int node)
 {
     struct machine *machine = &world.nodes[node];
-    const char *run = NULL;
-    json_t *grant = NULL;
-    void *next = NULL;
+    const char *run = nullptr;
+    json_t *grant = nullptr;
+    void *next = nullptr;
 
     json_object_foreach_safe (machine->grants, next, run, grant) {
         if (!json_object_get(grant, "revoked"))
@@ -209,8 +209,8 @@ void machine_release(int node)
 /* Whether another run has the unit; it may only do so in the same slot. */
 static bool is_shared(int node, const json_t *slot)
 {
-    const char *run = NULL;
-    json_t *other = NULL;
+    const char *run = nullptr;
+    json_t *other = nullptr;
     bool shared = false;
 
     for (int n = 0; n < NODES; n++)
@@ -234,7 +234,7 @@ static void take_grant(int node, json_t *grant)
     const char *run = text_at(grant, "run");
     const json_t *old = json_object_get(world.nodes[node].grants, run);
     json_t *slots = json_object_get(grant, "slots");
-    json_t *slot = NULL;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     if (old) {

@@ -9,10 +9,10 @@
 
 #include "broker/fabric/fabric.h"
 
-static void *run_events(G_GNUC_UNUSED void *unused)
+static void *run_events(void *)
 {
-    g_main_loop_run(g_main_loop_new(NULL, FALSE));
-    return NULL;
+    g_main_loop_run(g_main_loop_new(nullptr, FALSE));
+    return nullptr;
 }
 
 static bool list(struct fabric *fabric, GError **error)
@@ -33,8 +33,8 @@ static bool list(struct fabric *fabric, GError **error)
 
 int main(int argc, char **argv)
 {
-    g_autofree char *port = NULL;
-    GError *error = NULL;
+    g_autofree char *port = nullptr;
+    GError *error = nullptr;
     struct err err;
 
     if (argc != 3 && argc != 5)
@@ -45,7 +45,7 @@ int main(int argc, char **argv)
     struct fabric *fabric = fabric_new(conf, 0, &error);
     if (!fabric)
         errx(1, "%s", error->message);
-    g_thread_unref(g_thread_new("events", run_events, NULL));
+    g_thread_unref(g_thread_new("events", run_events, nullptr));
     const int host =
         argc == 5 ? conf_find_port(conf, conf_find_node(conf, argv[4]), 0) : -1;
     if (argc == 3)

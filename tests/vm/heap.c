@@ -76,7 +76,7 @@ static void stop_publishing(void)
     tally = &unpublished;
 }
 
-__attribute__((constructor)) static void publish(void)
+[[gnu::constructor]] static void publish(void)
 {
     char path[32];
 
@@ -87,11 +87,11 @@ __attribute__((constructor)) static void publish(void)
     const int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0644);
     if (fd < 0 || write(fd, tally, sizeof(*tally)) != sizeof(*tally))
         err(1, "%s", path);
-    void *shared =
-        mmap(NULL, sizeof(*tally), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *shared = mmap(nullptr, sizeof(*tally), PROT_READ | PROT_WRITE,
+                        MAP_SHARED, fd, 0);
     if (shared == MAP_FAILED)
         err(1, "map %s", path);
     close(fd);
     tally = shared;
-    pthread_atfork(NULL, NULL, stop_publishing);
+    pthread_atfork(nullptr, nullptr, stop_publishing);
 }

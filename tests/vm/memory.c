@@ -39,7 +39,7 @@ static int open_memory(const char *path, int bar)
     if (fd < 0 || strncmp(path, "/dev/uio", strlen("/dev/uio")) != 0)
         return fd;
     close(fd);
-    const int number = (int)strtol(path + strlen("/dev/uio"), NULL, 10);
+    const int number = (int)strtol(path + strlen("/dev/uio"), nullptr, 10);
     snprintf(resource, sizeof(resource),
              "/sys/class/uio/uio%d/device/resource%d", number, bar);
     return seteuid(owner) == 0 ? open(resource, O_RDWR) : -1;
@@ -51,14 +51,15 @@ static volatile void *map(const char *path, int bar, size_t size)
 
     if (fd < 0)
         err(1, "%s", path);
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         err(1, "map %s", path);
     close(fd);
     return memory;
 }
 
-_Noreturn static void watch(const volatile char *memory)
+[[noreturn]] static void watch(const volatile char *memory)
 {
     setlinebuf(stdout);
     for (char last = 0;; usleep(GLANCE_US)) {
@@ -75,7 +76,7 @@ static int use_register(const char *path, const char *word)
     volatile uint32_t *registers = map(path, 0, getpagesize());
 
     if (word)
-        registers[NVME_ASQ / 4] = strtoul(word, NULL, 16);
+        registers[NVME_ASQ / 4] = strtoul(word, nullptr, 16);
     printf("%x\n", registers[NVME_ASQ / 4]);
     return 0;
 }

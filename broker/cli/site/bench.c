@@ -17,21 +17,21 @@ static const GOptionEntry options[] = {
     CLI_FLAG("no-record", 0, &no_record,
              "Only print the figures, as any user may"),
     LAUNCH_OPTIONS,
-    {0},
+    {},
 };
 
 static const struct column columns[] = {
-    {"NAME", "name", 0, NULL},
-    {"RESULT", "result", 0, NULL},
-    {"GFLOPS", "gflops", SCOLS_FL_RIGHT, NULL},
-    {"MEM_GBS", "mem_gbs", SCOLS_FL_RIGHT, NULL},
-    {"H2D_GBS", "h2d_gbs", SCOLS_FL_RIGHT, NULL},
-    {"D2H_GBS", "d2h_gbs", SCOLS_FL_RIGHT, NULL},
-    {"H2D_US", "h2d_us", SCOLS_FL_RIGHT, NULL},
-    {"D2H_US", "d2h_us", SCOLS_FL_RIGHT, NULL},
-    {"BY", "by", 0, NULL},
-    {"REASON", "reason", SCOLS_FL_NOEXTREMES, NULL},
-    {0},
+    {"NAME", "name", 0, nullptr},
+    {"RESULT", "result", 0, nullptr},
+    {"GFLOPS", "gflops", SCOLS_FL_RIGHT, nullptr},
+    {"MEM_GBS", "mem_gbs", SCOLS_FL_RIGHT, nullptr},
+    {"H2D_GBS", "h2d_gbs", SCOLS_FL_RIGHT, nullptr},
+    {"D2H_GBS", "d2h_gbs", SCOLS_FL_RIGHT, nullptr},
+    {"H2D_US", "h2d_us", SCOLS_FL_RIGHT, nullptr},
+    {"D2H_US", "d2h_us", SCOLS_FL_RIGHT, nullptr},
+    {"BY", "by", 0, nullptr},
+    {"REASON", "reason", SCOLS_FL_NOEXTREMES, nullptr},
+    {},
 };
 
 static void conclude(json_t *row, const char *result, const char *reason)
@@ -47,7 +47,7 @@ static json_t *ask(struct cli *cli, json_t *request, const char *op,
     if (client_open(cli, error))
         return client_ask(cli, request, op, CLIENT_PATIENCE, error);
     json_decref(request);
-    return NULL;
+    return nullptr;
 }
 
 static json_t *look_up(struct cli *cli, const json_t *row, GError **error)
@@ -66,9 +66,9 @@ static json_t *run_gauge(const json_t *device, char **problem)
         g_strdup_printf("--gres=gpu:%s:1", record_text(device, "type"));
     g_autofree char *which = g_strdup_printf("--gpu-require=name == '%s'",
                                              record_text(device, "name"));
-    g_autofree char *where = g_strconcat("--nodelist=", node, NULL);
-    const char *const words[] = {where,        "--ntasks=1", gres, which,
-                                 "--gpu-lent", gauge,        NULL};
+    g_autofree char *where = g_strconcat("--nodelist=", node, nullptr);
+    const char *const words[] = {where,        "--ntasks=1", gres,   which,
+                                 "--gpu-lent", gauge,        nullptr};
 
     return launch_for_report("bench", node ? words : words + 1, problem);
 }
@@ -95,7 +95,7 @@ static bool record(struct cli *cli, const json_t *row, const json_t *report,
 static bool is_worth_a_job(const json_t *device, bool named)
 {
     static const char *const passing[] = {"busy", "attaching", "detaching",
-                                          NULL};
+                                          nullptr};
     const char *state = record_text(device, "state");
 
     return record_is(device, "state", "free") ||
@@ -107,12 +107,12 @@ static bool is_worth_a_job(const json_t *device, bool named)
 static bool measure(struct cli *cli, json_t *row, GError **error)
 {
     g_autoptr(json_t) before = look_up(cli, row, error);
-    g_autofree char *problem = NULL;
+    g_autofree char *problem = nullptr;
 
     if (!before)
         return false;
     if (!is_worth_a_job(before, cli->arguments[0])) {
-        problem = g_strconcat("it is ", record_text(before, "state"), NULL);
+        problem = g_strconcat("it is ", record_text(before, "state"), nullptr);
         conclude(row, cli->arguments[0] ? "failed" : "skipped", problem);
         return true;
     }
@@ -159,12 +159,12 @@ static json_t *choose_rows(struct cli *cli, GError **error)
             json_array_append_new(rows, json_pack("{ss}", "name", name));
         } else if (names) {
             cli_fail(error, CLI_FAILED, "%s is not a GPU", name);
-            return NULL;
+            return nullptr;
         }
     }
     if (devices && json_array_size(rows) == 0)
         cli_fail(error, CLI_FAILED, "the pool has no GPU");
-    return json_array_size(rows) ? g_steal_pointer(&rows) : NULL;
+    return json_array_size(rows) ? g_steal_pointer(&rows) : nullptr;
 }
 
 static bool may_record(struct cli *cli, const json_t *row, GError **error)
@@ -187,7 +187,7 @@ static bool run_bench(struct cli *cli, GError **error)
     if (launch_patience < 1)
         return cli_fail(error, CLI_USAGE, "--wait takes 1 or more");
     g_autoptr(json_t) rows =
-        client_open(cli, error) ? choose_rows(cli, error) : NULL;
+        client_open(cli, error) ? choose_rows(cli, error) : nullptr;
     if (!rows ||
         (!no_record && !may_record(cli, json_array_get(rows, 0), error)))
         return false;

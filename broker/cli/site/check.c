@@ -17,12 +17,12 @@ static const GOptionEntry options[] = {
     CLI_TEXT("cycle", 0, &asked.device,
              "Then attach and detach this spare device of it", "DEVICE"),
     CLI_TEXT("node", 0, &asked.node, "The node to attach it to", "NODE"),
-    {0},
+    {},
 };
 
 void findings_print(FILE *file, const json_t *findings)
 {
-    const json_t *finding = NULL;
+    const json_t *finding = nullptr;
     size_t i = 0;
 
     json_array_foreach (findings, i, finding) {
@@ -55,7 +55,7 @@ static void examine_slurm_user(json_t *findings, const struct site *site,
 
 static void examine_slurm(json_t *findings, const struct conf *conf)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct site *site = site_load(&error);
 
     if (!site) {

@@ -37,8 +37,8 @@ static const char *or_empty(const char *text)
 json_t *site_survey(const char *const *arguments, GError **error)
 {
     g_autoptr(GPtrArray) argv = g_ptr_array_new();
-    g_autoptr(GError) failure = NULL;
-    g_autofree char *said = NULL;
+    g_autoptr(GError) failure = nullptr;
+    g_autofree char *said = nullptr;
 
     g_ptr_array_add(argv, SURVEY);
     do
@@ -47,19 +47,19 @@ json_t *site_survey(const char *const *arguments, GError **error)
     g_autoptr(GSubprocess) child =
         g_subprocess_newv((const char *const *)argv->pdata,
                           G_SUBPROCESS_FLAGS_STDOUT_PIPE, &failure);
-    if (!child || !g_subprocess_communicate_utf8(child, NULL, NULL, &said, NULL,
-                                                 &failure)) {
+    if (!child || !g_subprocess_communicate_utf8(child, nullptr, nullptr, &said,
+                                                 nullptr, &failure)) {
         cli_fail(error, CLI_FAILED, "%s; it comes with hotgres-broker",
                  failure->message);
-        return NULL;
+        return nullptr;
     }
-    g_autoptr(json_t) listing = json_loads(said, 0, NULL);
+    g_autoptr(json_t) listing = json_loads(said, 0, nullptr);
     const char *cause = record_text(listing, "error");
     if (listing && !cause)
         return g_steal_pointer(&listing);
     cli_fail(error, CLI_FAILED, "cannot list the fabric: %s",
              cause ? cause : "hotgres-survey gave no answer");
-    return NULL;
+    return nullptr;
 }
 
 static json_t *survey(const struct draft *draft, GError **error)
@@ -72,7 +72,7 @@ static json_t *survey(const struct draft *draft, GError **error)
                                      or_empty(draft->apply_url),
                                      or_empty(draft->command),
                                      or_empty(draft->dialect),
-                                     NULL};
+                                     nullptr};
 
     return site_survey(arguments, error);
 }
@@ -93,9 +93,9 @@ static bool put(GString *text, const char *key, const char *value,
 
 static char *list_keys(const json_t *object)
 {
-    GString *text = g_string_new(NULL);
-    const char *key = NULL;
-    const json_t *value = NULL;
+    GString *text = g_string_new(nullptr);
+    const char *key = nullptr;
+    const json_t *value = nullptr;
 
     json_object_foreach ((json_t *)object, key, value)
         g_string_append_printf(text, "%s%s", text->len ? ", " : "", key);
@@ -109,8 +109,8 @@ static char **split_pair(const char *option, const char *pair,
 {
     g_auto(GStrv) parts = g_strsplit(pair, "=", 2);
     g_autofree char *known = list_keys(listed);
-    const char *key = NULL;
-    const json_t *value = NULL;
+    const char *key = nullptr;
+    const json_t *value = nullptr;
 
     if (g_strv_length(parts) == 2)
         json_object_foreach ((json_t *)listed, key, value)
@@ -119,15 +119,15 @@ static char **split_pair(const char *option, const char *pair,
     cli_fail(error, CLI_USAGE,
              "%s takes NAME=ID, not \"%s\"; the fabric's ids are: %s", option,
              pair, known);
-    return NULL;
+    return nullptr;
 }
 
 static bool put_hosts_in_order(GString *text, const char *nodes, json_t *hosts,
                                GError **error)
 {
-    g_auto(GStrv) names = words_hostlist(nodes, NULL);
-    const char *id = NULL;
-    const json_t *value = NULL;
+    g_auto(GStrv) names = words_hostlist(nodes, nullptr);
+    const char *id = nullptr;
+    const json_t *value = nullptr;
     guint i = 0;
 
     if (!names || g_strv_length(names) != json_object_size(hosts))
@@ -226,7 +226,7 @@ char *draft_conf(const struct draft *draft, const struct site *site,
 
     if (!put(text, "host", host, error) ||
         !put(text, "slurm_user", user, error))
-        return NULL;
+        return nullptr;
     g_string_append(text, "\n[fabric " FABRIC_NAME "]\n");
     if (!put(text, "driver", driver_of(draft), error) ||
         !put(text, "url", draft->url, error) ||
@@ -236,12 +236,12 @@ char *draft_conf(const struct draft *draft, const struct site *site,
         !put(text, "apply_url", draft->apply_url, error) ||
         !put(text, "command", draft->command, error) ||
         !put(text, "dialect", draft->dialect, error))
-        return NULL;
+        return nullptr;
     g_autoptr(json_t) found = survey(draft, error);
     if (!found ||
         !put_hosts(text, draft, json_object_get(found, "hosts"), error) ||
         !put_types(text, draft, json_object_get(found, "models"), error) ||
         !put_devices(text, draft, json_object_get(found, "devices"), error))
-        return NULL;
+        return nullptr;
     return g_strdup(text->str);
 }

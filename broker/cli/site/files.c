@@ -16,29 +16,29 @@ static GRegex *key_pattern(const char *key)
     g_autofree char *pattern =
         g_strdup_printf("(?<!\\S)%s\\s*=\\s*(?|\"([^\"]*)\"|(\\S*))", key);
 
-    return g_regex_new(pattern, G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+    return g_regex_new(pattern, G_REGEX_CASELESS | G_REGEX_RAW, 0, nullptr);
 }
 
 char *site_get(const char *text, const char *key)
 {
     if (!strcasestr(text, key))
-        return NULL;
+        return nullptr;
     g_autoptr(GRegex) pattern = key_pattern(key);
-    g_autoptr(GMatchInfo) match = NULL;
+    g_autoptr(GMatchInfo) match = nullptr;
 
     return g_regex_match(pattern, text, 0, &match)
                ? g_match_info_fetch(match, 1)
-               : NULL;
+               : nullptr;
 }
 
 char *site_with(const char *text, const char *key, const char *value)
 {
     g_autoptr(GRegex) pattern = key_pattern(key);
-    g_autofree char *pair = g_strconcat(key, "=", value, NULL);
+    g_autofree char *pair = g_strconcat(key, "=", value, nullptr);
 
-    if (g_regex_match(pattern, text, 0, NULL))
-        return g_regex_replace_literal(pattern, text, -1, 0, pair, 0, NULL);
-    return g_strconcat(text, *text ? " " : "", pair, NULL);
+    if (g_regex_match(pattern, text, 0, nullptr))
+        return g_regex_replace_literal(pattern, text, -1, 0, pair, 0, nullptr);
+    return g_strconcat(text, *text ? " " : "", pair, nullptr);
 }
 
 struct site_line *site_find(const struct site *site, enum site_part part,
@@ -51,14 +51,14 @@ struct site_line *site_find(const struct site *site, enum site_part part,
         if (value)
             return line;
     }
-    return NULL;
+    return nullptr;
 }
 
 char *site_value(const struct site *site, enum site_part part, const char *key)
 {
     const struct site_line *line = site_find(site, part, key);
 
-    return line ? site_get(line->text, key) : NULL;
+    return line ? site_get(line->text, key) : nullptr;
 }
 
 static struct site_line *add_line(struct site *site, enum site_part part,
@@ -104,8 +104,8 @@ static void free_file(void *data)
 /* Fills a line from the rows that make it up, and returns how many did. */
 static int join_rows(struct site_line *line, char *const *rows)
 {
-    GString *raw = g_string_new(NULL);
-    GString *text = g_string_new(NULL);
+    GString *raw = g_string_new(nullptr);
+    GString *text = g_string_new(nullptr);
     int count = 0;
 
     for (bool more = true; more && rows[count]; count++) {
@@ -136,7 +136,7 @@ static bool follow_include(struct site *site, enum site_part part,
                            GError **error)
 {
     const size_t word = strlen("include");
-    glob_t found = {0};
+    glob_t found = {};
     bool ok = true;
 
     if (g_ascii_strncasecmp(line->text, "include", word) != 0 ||
@@ -150,7 +150,7 @@ static bool follow_include(struct site *site, enum site_part part,
         g_string_new(line->text + word + strspn(line->text + word, " \t"));
     g_string_replace(name, "%c", cluster ? cluster : "", 0);
     g_autofree char *pattern = beside_slurm_conf(site, name->str);
-    glob(pattern, part == SITE_PLUGSTACK ? 0 : GLOB_NOCHECK, NULL, &found);
+    glob(pattern, part == SITE_PLUGSTACK ? 0 : GLOB_NOCHECK, nullptr, &found);
     for (size_t i = 0; ok && i < found.gl_pathc; i++)
         ok = read_file(site, part, found.gl_pathv[i], depth + 1, error);
     globfree(&found);
@@ -161,15 +161,15 @@ static bool read_file(struct site *site, enum site_part part, const char *path,
                       int depth, GError **error)
 {
     struct site_file *file = g_new(struct site_file, 1);
-    g_autoptr(GError) failure = NULL;
-    g_autofree char *content = NULL;
+    g_autoptr(GError) failure = nullptr;
+    g_autofree char *content = nullptr;
 
-    file->path = g_canonicalize_filename(path, NULL);
+    file->path = g_canonicalize_filename(path, nullptr);
     file->lines = g_ptr_array_new_with_free_func(free_line);
     g_ptr_array_add(site->files, file);
     if (depth == 0)
         site->top[part] = file;
-    if (!g_file_get_contents(path, &content, NULL, &failure))
+    if (!g_file_get_contents(path, &content, nullptr, &failure))
         return (failure->code == G_FILE_ERROR_NOENT && part != SITE_SLURM &&
                 depth == 0) ||
                cli_fail(error, CLI_FAILED, "%s", failure->message);
@@ -188,7 +188,8 @@ static bool read_file(struct site *site, enum site_part part, const char *path,
 static const char *find_slurm_conf(void)
 {
     static const char *const places[] = {
-        "/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf",
+        "/etc/slurm/slurm.conf",
+        "/usr/local/etc/slurm.conf",
         "/run/slurm/conf/slurm.conf", /* a configless node's copy */
     };
     const char *chosen = g_getenv("SLURM_CONF");
@@ -202,7 +203,7 @@ static const char *find_slurm_conf(void)
 struct site *site_load(GError **error)
 {
     static const char *const names[SITE_PARTS] = {
-        NULL, "gres.conf", "cgroup.conf", "plugstack.conf"};
+        nullptr, "gres.conf", "cgroup.conf", "plugstack.conf"};
     struct site *site = g_new0(struct site, 1);
 
     site->files = g_ptr_array_new_with_free_func(free_file);
@@ -213,7 +214,7 @@ struct site *site_load(GError **error)
         g_autofree char *own =
             part == SITE_PLUGSTACK
                 ? site_value(site, SITE_SLURM, "PlugStackConfig")
-                : NULL;
+                : nullptr;
         g_autofree char *path =
             beside_slurm_conf(site, own ? own : names[part]);
 

@@ -8,7 +8,7 @@ static const char *const level_names[] = {"ok", "warning", "error"};
 
 static json_t *any_text(const char *text)
 {
-    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
+    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : nullptr;
 
     return valid ? json_string(valid) : json_null();
 }
@@ -62,7 +62,7 @@ static size_t count(const json_t *findings, const char *key, const char *value)
 void finding_pass(json_t *findings, const char *topic, const char *message)
 {
     if (count(findings, "topic", topic) == 0)
-        add(findings, LEVEL_OK, topic, NULL, message, false);
+        add(findings, LEVEL_OK, topic, nullptr, message, false);
 }
 
 size_t findings_count(const json_t *findings, enum level level)

@@ -26,18 +26,18 @@ static const void *at(GMappedFile *file, uint64_t offset, uint64_t size)
 
     return offset <= length && size <= length - offset
                ? g_mapped_file_get_contents(file) + offset
-               : NULL;
+               : nullptr;
 }
 
 /* A plugin's plugin_version, or 0. Only Slurm's own programs can load one. */
 static uint32_t plugin_release(const char *path)
 {
     static const char wanted[] = "plugin_version";
-    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, NULL);
-    const ElfW(Ehdr) *head = file ? at(file, 0, sizeof(*head)) : NULL;
+    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, nullptr);
+    const ElfW(Ehdr) *head = file ? at(file, 0, sizeof(*head)) : nullptr;
     const ElfW(Shdr) *sections =
         head ? at(file, head->e_shoff, head->e_shnum * sizeof(*sections))
-             : NULL;
+             : nullptr;
 
     for (int i = 0; sections && i < head->e_shnum; i++) {
         const ElfW(Shdr) *table = &sections[i];
@@ -105,11 +105,11 @@ static void examine_plugins(json_t *findings)
 static void examine_munge(json_t *findings, const struct conf *conf)
 {
     munge_ctx_t context = munge_ctx_create();
-    char *credential = NULL;
+    char *credential = nullptr;
 
     if (context && conf->broker.munge_socket)
         munge_ctx_set(context, MUNGE_OPT_SOCKET, conf->broker.munge_socket);
-    const munge_err_t status = munge_encode(&credential, context, NULL, 0);
+    const munge_err_t status = munge_encode(&credential, context, nullptr, 0);
     if (status != EMUNGE_SUCCESS)
         finding_add(findings, LEVEL_ERROR, "munge",
                     "start munged, or set munge_socket in hotgres.conf",
@@ -121,18 +121,18 @@ static void examine_munge(json_t *findings, const struct conf *conf)
 
 static bool has_wide_window(const char *resource)
 {
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
 
-    if (!g_file_get_contents(resource, &text, NULL, NULL))
+    if (!g_file_get_contents(resource, &text, nullptr, nullptr))
         return false;
     g_auto(GStrv) rows = g_strsplit(text, "\n", -1);
     for (guint i = BRIDGE_FIRST_WINDOW; i < g_strv_length(rows); i++) {
-        char *rest = NULL;
+        char *rest = nullptr;
         const uint64_t start = g_ascii_strtoull(rows[i], &rest, 16);
         const uint64_t end = g_ascii_strtoull(rest, &rest, 16);
 
-        if ((g_ascii_strtoull(rest, NULL, 16) & RESOURCE_PREFETCH) && start &&
-            end - start + 1 >= WINDOW_MIN)
+        if ((g_ascii_strtoull(rest, nullptr, 16) & RESOURCE_PREFETCH) &&
+            start && end - start + 1 >= WINDOW_MIN)
             return true;
     }
     return false;
@@ -142,13 +142,14 @@ static bool has_wide_window(const char *resource)
  * the usual case, in which nobody has reserved a window at all. */
 static void examine_windows(json_t *findings)
 {
-    glob_t bridges = {0};
+    glob_t bridges = {};
     bool wide = false;
 
-    glob("/sys/bus/pci/devices/*/secondary_bus_number", 0, NULL, &bridges);
+    glob("/sys/bus/pci/devices/*/secondary_bus_number", 0, nullptr, &bridges);
     for (size_t i = 0; !wide && i < bridges.gl_pathc; i++) {
         g_autofree char *bridge = g_path_get_dirname(bridges.gl_pathv[i]);
-        g_autofree char *resource = g_build_filename(bridge, "resource", NULL);
+        g_autofree char *resource =
+            g_build_filename(bridge, "resource", nullptr);
 
         wide = has_wide_window(resource);
     }

@@ -11,10 +11,13 @@ extern int launch_patience;
 #define LAUNCH_OPTIONS                                                         \
     CLI_TEXT("partition", 'p', &launch_partition, "The jobs' partition",       \
              "NAME"),                                                          \
-    {                                                                          \
-        "wait", 0, 0, G_OPTION_ARG_INT, &launch_patience,                      \
-            "How long a job may wait in the queue (60)", "SECONDS"             \
-    }
+        {"wait",                                                               \
+         0,                                                                    \
+         0,                                                                    \
+         G_OPTION_ARG_INT,                                                     \
+         &launch_patience,                                                     \
+         "How long a job may wait in the queue (60)",                          \
+         "SECONDS"}
 
 /* The words, which end with NULL, are srun's options and then the command.
  * Returns all that the job and srun said, or why it could not be started. */

@@ -29,7 +29,7 @@ static void examine_links(json_t *findings, const struct cli *cli,
     const json_t *agents = json_object_get(info, "agents");
     const json_int_t connected = record_number(agents, "connected");
     const json_int_t configured = record_number(agents, "configured");
-    const long skew = labs(time(NULL) - wire_peer_clock(cli->wire));
+    const long skew = labs(time(nullptr) - wire_peer_clock(cli->wire));
     g_autofree char *answers = g_strdup_printf(
         "it answers on %s, and shares the munge key", cli->host);
 
@@ -64,8 +64,8 @@ static void examine_links(json_t *findings, const struct cli *cli,
 static void examine_fabrics(json_t *findings, const struct conf *conf,
                             const json_t *info)
 {
-    bool stocked[CONF_TYPES_MAX] = {0};
-    const json_t *record = NULL;
+    bool stocked[CONF_TYPES_MAX] = {};
+    const json_t *record = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(info, "fabrics"), i, record)
@@ -110,7 +110,7 @@ static void examine_fabrics(json_t *findings, const struct conf *conf,
 static void examine_standby(json_t *findings, struct cli *cli)
 {
     const char *other = client_other_host(cli);
-    g_autoptr(json_t) pong = other ? client_ping(cli, NULL) : NULL;
+    g_autoptr(json_t) pong = other ? client_ping(cli, nullptr) : nullptr;
     const json_t *up = json_object_get(pong, "standby");
 
     if (json_is_false(up))
@@ -123,9 +123,9 @@ static void examine_standby(json_t *findings, struct cli *cli)
 
 void examine_pool(json_t *findings, struct cli *cli)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(json_t) info =
-        client_open(cli, &error) ? client_info(cli, &error) : NULL;
+        client_open(cli, &error) ? client_info(cli, &error) : nullptr;
 
     if (!info) {
         finding_add(findings, LEVEL_ERROR, "broker", remedy_for(error->message),

@@ -30,7 +30,7 @@ static double seconds_since(int64_t began)
 static json_t *take_listing(const struct exam *exam, GError **error)
 {
     const char *const arguments[] = {exam->cli->conf->path,
-                                     exam->section->section.name, NULL};
+                                     exam->section->section.name, nullptr};
 
     return site_survey(arguments, error);
 }
@@ -38,13 +38,13 @@ static json_t *take_listing(const struct exam *exam, GError **error)
 static const json_t *find(const json_t *listing, const char *kind,
                           const char *wanted)
 {
-    const char *id = NULL;
-    const json_t *record = NULL;
+    const char *id = nullptr;
+    const json_t *record = nullptr;
 
     json_object_foreach (json_object_get(listing, kind), id, record)
         if (wanted && g_ascii_strcasecmp(id, wanted) == 0)
             return record;
-    return NULL;
+    return nullptr;
 }
 
 static void examine_hosts(const struct exam *exam, const json_t *listing)
@@ -73,7 +73,7 @@ static bool is_pooled(const struct exam *exam, const char *id,
 {
     const struct conf *conf = exam->cli->conf;
     const char *pci_id = record_text(device, "pci_id");
-    char *colon = NULL;
+    char *colon = nullptr;
 
     for (size_t i = 0; i < exam->section->ignore.count; i++)
         if (g_ascii_strcasecmp(exam->section->ignore.items[i], id) == 0)
@@ -87,7 +87,8 @@ static bool is_pooled(const struct exam *exam, const char *id,
         return false;
     const uint32_t vendor = (uint32_t)g_ascii_strtoull(pci_id, &colon, 16);
     return conf_find_pci_id(conf, vendor << 16 | (uint32_t)g_ascii_strtoull(
-                                                     colon + 1, NULL, 16)) >= 0;
+                                                     colon + 1, nullptr, 16)) >=
+           0;
 }
 
 /* The node that has that id in the fabric, or NULL. */
@@ -99,14 +100,14 @@ static const char *node_of(const struct exam *exam, const char *id)
         if (conf->ports[i].fabric == exam->fabric &&
             g_ascii_strcasecmp(conf->ports[i].id, id) == 0)
             return conf->ports[i].node_name;
-    return NULL;
+    return nullptr;
 }
 
 static void examine_devices(const struct exam *exam, const json_t *listing)
 {
     json_t *devices = json_object_get(listing, "devices");
-    const json_t *device = NULL;
-    const char *id = NULL;
+    const json_t *device = nullptr;
+    const char *id = nullptr;
     size_t pooled = 0;
 
     json_object_foreach (devices, id, device) {
@@ -125,7 +126,7 @@ static void examine_devices(const struct exam *exam, const json_t *listing)
                         "%s is held by %s, which is no node", id, host);
     }
     finding_add(exam->findings, pooled ? LEVEL_OK : LEVEL_ERROR, "devices",
-                pooled ? NULL
+                pooled ? nullptr
                        : "give a [type] their pci_id or, if the fabric tells "
                          "none, each a [device] section with a type",
                 "%zu of the %zu listed are the pool's", pooled,
@@ -135,10 +136,10 @@ static void examine_devices(const struct exam *exam, const json_t *listing)
 static bool examine_listing(const struct exam *exam)
 {
     const int64_t began = g_get_monotonic_time();
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(json_t) listing = take_listing(exam, &error);
 
-    finding_add(exam->findings, LEVEL_OK, "driver", NULL,
+    finding_add(exam->findings, LEVEL_OK, "driver", nullptr,
                 "%s%s%s, of hotgres " PACKAGE_VERSION, exam->section->driver,
                 exam->section->dialect ? " as " : "",
                 exam->section->dialect ? exam->section->dialect : "");
@@ -149,7 +150,7 @@ static bool examine_listing(const struct exam *exam)
                     "%s", error->message);
         return false;
     }
-    finding_add(exam->findings, LEVEL_OK, "listing", NULL,
+    finding_add(exam->findings, LEVEL_OK, "listing", nullptr,
                 "%zu hosts and %zu devices, in %.2f s",
                 json_object_size(json_object_get(listing, "hosts")),
                 json_object_size(json_object_get(listing, "devices")),
@@ -165,11 +166,11 @@ static json_t *find_spare(const struct exam *exam, const char *name,
 {
     g_autoptr(json_t) found = client_open(exam->cli, error)
                                   ? records_named(exam->cli, name, error)
-                                  : NULL;
+                                  : nullptr;
     json_t *device = json_array_get(found, 0);
 
     if (!found)
-        return NULL;
+        return nullptr;
     if (json_array_size(found) != 1 ||
         !record_is(device, "fabric", exam->section->section.name))
         cli_fail(error, CLI_FAILED, "%s is not one device of this fabric",
@@ -182,7 +183,7 @@ static json_t *find_spare(const struct exam *exam, const char *name,
                                             : record_text(device, "state"));
     else
         return json_incref(device);
-    return NULL;
+    return nullptr;
 }
 
 /* A NULL node is for the device being unplugged. */
@@ -213,7 +214,7 @@ static bool report(const struct exam *exam, const char *topic, const char *done,
         finding_add(exam->findings, LEVEL_ERROR, topic, REPORT_REMEDY, "%s",
                     error->message);
     else
-        finding_add(exam->findings, LEVEL_OK, topic, NULL, "%s, in %.2f s",
+        finding_add(exam->findings, LEVEL_OK, topic, nullptr, "%s, in %.2f s",
                     done, seconds_since(began));
     return !error;
 }
@@ -222,7 +223,7 @@ static bool attach(const struct exam *exam, const json_t *device,
                    const char *node)
 {
     const int64_t began = g_get_monotonic_time();
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (change_quietly(exam->cli, "move", record_text(device, "name"), node,
                        REASON, &error))
@@ -237,11 +238,11 @@ static bool detach(const struct exam *exam, const json_t *device)
 {
     const char *name = record_text(device, "name");
     const int64_t began = g_get_monotonic_time();
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
-    if (change_quietly(exam->cli, "drain", name, NULL, REASON, &error) &&
-        confirm(exam, device, NULL, &error))
-        change_quietly(exam->cli, "resume", name, NULL, REASON, &error);
+    if (change_quietly(exam->cli, "drain", name, nullptr, REASON, &error) &&
+        confirm(exam, device, nullptr, &error))
+        change_quietly(exam->cli, "resume", name, nullptr, REASON, &error);
     return report(exam, "detach",
                   "the node has let go, and the fabric shows it unplugged",
                   began, error);
@@ -249,7 +250,7 @@ static bool detach(const struct exam *exam, const json_t *device)
 
 static void cycle(const struct exam *exam, const char *name, const char *node)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(json_t) device = find_spare(exam, name, &error);
 
     if (!device)

@@ -35,8 +35,9 @@ static const GOptionEntry options[] = {
     {"workload", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &workloads,
      "Also run hotgres-workload with these words", "WORDS"},
     LAUNCH_OPTIONS,
-    {"in-job", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &inside, NULL, NULL},
-    {0},
+    {"in-job", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &inside, nullptr,
+     nullptr},
+    {},
 };
 
 /* nftw() passes nothing to its callback. */
@@ -46,7 +47,7 @@ static int reachable;
 static bool guard_lists(const char *list, const char *first, const char *last,
                         dev_t number)
 {
-    const json_t *entry = NULL;
+    const json_t *entry = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(guard, list), i, entry)
@@ -60,7 +61,7 @@ static bool guard_lists(const char *list, const char *first, const char *last,
 }
 
 static int try_node(const char *path, const struct stat *status, int kind,
-                    G_GNUC_UNUSED struct FTW *place)
+                    struct FTW *)
 {
     if (kind != FTW_F || !S_ISCHR(status->st_mode) ||
         !guard_lists("ranges", "first", "last", status->st_rdev) ||
@@ -98,13 +99,13 @@ static char *gres_option(int count)
 
 static char *run_job(const char *node, int count)
 {
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *where = g_strconcat("--nodelist=", node, NULL);
+    g_autofree char *self = g_file_read_link("/proc/self/exe", nullptr);
+    g_autofree char *where = g_strconcat("--nodelist=", node, nullptr);
     g_autofree char *gres = gres_option(count);
 
     return launch_job("selftest",
                       (const char *[]){"--ntasks=1", where, gres, self,
-                                       "selftest", "--in-job", node, NULL});
+                                       "selftest", "--in-job", node, nullptr});
 }
 
 /* Returns what is wrong, or NULL. The job's UUIDs are added to `uuids`. */
@@ -124,7 +125,7 @@ static char *judge_job(const char *node, int count, json_t *uuids)
     /* One device may have several nodes. */
     if ((int)g_strv_length(given) == count &&
         (count ? opened >= count : opened == 0))
-        return NULL;
+        return nullptr;
     return g_strdup_printf("a job that asked for %d GPUs was given %u, and "
                            "could open %ld device nodes",
                            count, g_strv_length(given), opened);
@@ -180,7 +181,7 @@ static guint test_workloads(const struct cli *cli, char **nodes,
     guint failed = 0;
 
     for (char **text = workloads; text && *text; text++) {
-        g_autofree char *problem = NULL;
+        g_autofree char *problem = nullptr;
         json_t *report = run_workload(nodes, *text, &problem);
 
         failed += !report;
@@ -202,7 +203,7 @@ static char **choose_nodes(struct cli *cli, GError **error)
 
     if (!(cli->conf = conf_load(cli->conf_path, &err))) {
         cli_fail(error, CLI_FAILED, "%s", err.text);
-        return NULL;
+        return nullptr;
     }
     for (size_t i = 0; !type && i < cli->conf->type_count; i++)
         if (cli->conf->types[i].class == DEVICE_GPU)
@@ -210,7 +211,7 @@ static char **choose_nodes(struct cli *cli, GError **error)
     if (conf_find_type_of(cli->conf, DEVICE_GPU, type) < 0) {
         cli_fail(error, CLI_FAILED, "%s has no [type %s] of GPUs",
                  cli->conf->path, type ? type : "NAME");
-        return NULL;
+        return nullptr;
     }
     return words_nodes(cli->conf, cli->arguments[0], error);
 }
@@ -226,7 +227,7 @@ static bool run_selftest(struct cli *cli, GError **error)
         return cli_fail(error, CLI_USAGE,
                         "--gpus takes 1 to %d, and --wait 1 or more", SLOT_MAX);
     for (char **text = workloads; text && *text; text++)
-        if (!g_utf8_validate(*text, -1, NULL))
+        if (!g_utf8_validate(*text, -1, nullptr))
             return cli_fail(error, CLI_USAGE, "--workload is not UTF-8");
     g_auto(GStrv) nodes = choose_nodes(cli, error);
     if (!nodes)

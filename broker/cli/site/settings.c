@@ -19,15 +19,15 @@ struct setting {
 
 static char *be_equal(const char *value, const char *wanted)
 {
-    return g_ascii_strcasecmp(value, wanted) == 0 ? NULL : g_strdup(wanted);
+    return g_ascii_strcasecmp(value, wanted) == 0 ? nullptr : g_strdup(wanted);
 }
 
 static char *be_true(const char *value, const char *wanted)
 {
-    static const char *const words[] = {"yes", "true", "up", "1", NULL};
+    static const char *const words[] = {"yes", "true", "up", "1", nullptr};
     g_autofree char *folded = g_ascii_strdown(value, -1);
 
-    return g_strv_contains(words, folded) ? NULL : g_strdup(wanted);
+    return g_strv_contains(words, folded) ? nullptr : g_strdup(wanted);
 }
 
 /* In a list of plugins, Slurm lets "task/" and the like be left out. */
@@ -39,7 +39,7 @@ static char *be_listed(const char *value, const char *wanted)
 
     for (char **item = items; *item; item++) {
         if (strcmp(*item, wanted) == 0 || strcmp(*item, bare) == 0)
-            return NULL;
+            return nullptr;
         if (!g_str_has_suffix(*item, "none"))
             g_string_append_printf(list, ",%s", *item);
     }
@@ -68,8 +68,8 @@ static char *be_first(const char *value, const char *wanted)
             g_string_append_printf(list, ":%s", *dir);
     }
     if (stock && same_place(*dirs, wanted))
-        return NULL;
-    return g_strconcat(list->str, stock ? "" : ":" STOCK_DIR, NULL);
+        return nullptr;
+    return g_strconcat(list->str, stock ? "" : ":" STOCK_DIR, nullptr);
 }
 
 static const struct setting settings[] = {
@@ -93,7 +93,8 @@ static void examine_setting(json_t *findings, struct site *site,
                             const struct setting *setting)
 {
     struct site_line *line = site_find(site, setting->part, setting->key);
-    g_autofree char *value = line ? site_get(line->text, setting->key) : NULL;
+    g_autofree char *value =
+        line ? site_get(line->text, setting->key) : nullptr;
     g_autofree char *mended =
         setting->mend(value ? value : setting->fallback, setting->wanted);
 
@@ -110,7 +111,7 @@ static void examine_setting(json_t *findings, struct site *site,
 static void examine_plugstack(json_t *findings, struct site *site)
 {
     const GPtrArray *lines = site->lines[SITE_PLUGSTACK];
-    struct site_line *line = NULL;
+    struct site_line *line = nullptr;
 
     for (guint i = 0; i < lines->len; i++)
         if (strstr(((struct site_line *)lines->pdata[i])->text, SPANK_FILE))

@@ -45,10 +45,10 @@ static const GOptionEntry options[] = {
     {"slots", 0, 0, G_OPTION_ARG_INT, &slots,
      "GPUs of one type that a node may have at once (8)", "N"},
     {"undo", 0, 0, G_OPTION_ARG_NONE, &undoing,
-     "Take hotgres out of Slurm's files again", NULL},
+     "Take hotgres out of Slurm's files again", nullptr},
     {"write", 0, 0, G_OPTION_ARG_NONE, &writing,
-     "Make the changes, rather than only print them", NULL},
-    {0},
+     "Make the changes, rather than only print them", nullptr},
+    {},
 };
 
 /* A file's new content, and the rows that it loses and gains. */
@@ -70,8 +70,8 @@ static void free_rewrite(void *data)
 
 static struct rewrite *add_rewrite(GPtrArray *rewrites, const char *path)
 {
-    const struct rewrite empty = {g_strdup(path), g_string_new(NULL),
-                                  g_string_new(NULL), g_string_new(NULL)};
+    const struct rewrite empty = {g_strdup(path), g_string_new(nullptr),
+                                  g_string_new(nullptr), g_string_new(nullptr)};
     struct rewrite *rewrite = g_memdup2(&empty, sizeof(empty));
 
     g_ptr_array_add(rewrites, rewrite);
@@ -130,7 +130,7 @@ static bool plan_conf(struct cli *cli, const struct site *site,
                       GPtrArray *rewrites, GError **error)
 {
     const char *path = conf_path(cli->conf_path);
-    g_autofree char *present = NULL;
+    g_autofree char *present = nullptr;
     struct err err;
 
     if (!drafts()) {
@@ -139,14 +139,14 @@ static bool plan_conf(struct cli *cli, const struct site *site,
                                      "%s; --url drafts the file", err.text);
     }
     g_autofree char *text = draft_conf(&draft, site, error);
-    FILE *file = text ? fmemopen(text, strlen(text), "r") : NULL;
+    FILE *file = text ? fmemopen(text, strlen(text), "r") : nullptr;
     if (!file)
         return text && cli_fail(error, CLI_FAILED, "%s", g_strerror(errno));
     cli->conf = conf_read(file, "the draft", &err);
     fclose(file);
     if (!cli->conf)
         return cli_fail(error, CLI_USAGE, "%s", err.text);
-    g_file_get_contents(path, &present, NULL, NULL);
+    g_file_get_contents(path, &present, nullptr, nullptr);
     if (g_strcmp0(present, text) == 0)
         return true;
     if (writing && g_file_test(path, G_FILE_TEST_EXISTS))
@@ -185,7 +185,7 @@ static bool mend_site(const struct cli *cli, struct site *site, GError **error)
 /* GIO replaces a file whole, and keeps its owner, its mode and links to it. */
 static bool write_files(const GPtrArray *rewrites, GError **error)
 {
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
 
     umask(022);
     for (guint i = 0; i < rewrites->len; i++) {
@@ -194,9 +194,9 @@ static bool write_files(const GPtrArray *rewrites, GError **error)
         g_autofree char *dir = g_path_get_dirname(rewrite->path);
 
         g_mkdir_with_parents(dir, 0755);
-        if (!g_file_replace_contents(file, rewrite->content->str,
-                                     rewrite->content->len, NULL, false,
-                                     G_FILE_CREATE_NONE, NULL, NULL, &failure))
+        if (!g_file_replace_contents(
+                file, rewrite->content->str, rewrite->content->len, nullptr,
+                false, G_FILE_CREATE_NONE, nullptr, nullptr, &failure))
             return cli_fail(error, CLI_FAILED, "%s; %u of %u files written",
                             failure->message, i, rewrites->len);
     }

@@ -29,13 +29,13 @@ static struct node *find_node(const struct survey *s, const char *name)
 {
     const int index = conf_find_node(s->conf, name);
 
-    return index < 0 ? NULL : &s->nodes[index];
+    return index < 0 ? nullptr : &s->nodes[index];
 }
 
 static GPtrArray *expand(const struct survey *s, const struct site_line *line,
                          const char *text)
 {
-    g_auto(GStrv) words = words_hostlist(text, NULL);
+    g_auto(GStrv) words = words_hostlist(text, nullptr);
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
 
     for (char **word = words; word && *word; word++)
@@ -79,8 +79,8 @@ static void count_files(const struct survey *s, const struct site_line *line,
     g_autoptr(GPtrArray) paths = expand(s, line, files);
     const int type = conf_find_type_of(s->conf, class, type_name);
     const bool slots = g_str_has_prefix(files, SLOT_PREFIX);
-    const char *problem = NULL;
-    const char *remedy = NULL;
+    const char *problem = nullptr;
+    const char *remedy = nullptr;
 
     for (guint i = 0; i < names->len; i++) {
         struct node *node = find_node(s, names->pdata[i]);
@@ -118,7 +118,7 @@ static void read_gres_line(struct survey *s, const struct site_line *line)
     if (!files && !detection)
         return;
     g_autoptr(GPtrArray) names =
-        hosts ? expand(s, line, hosts) : nodes_where(s, NULL);
+        hosts ? expand(s, line, hosts) : nodes_where(s, nullptr);
     if (detection && !hosts)
         s->detects = detects;
     for (guint i = 0; detection && hosts && i < names->len; i++) {
@@ -133,8 +133,7 @@ static void read_gres_line(struct survey *s, const struct site_line *line)
         count_files(s, line, names, class_find(name), files);
 }
 
-static bool lacks_slots(G_GNUC_UNUSED const struct survey *s,
-                        const struct node *node)
+static bool lacks_slots(const struct survey *, const struct node *node)
 {
     return !node->has_slots && !node->desktop;
 }
@@ -176,7 +175,7 @@ static void add_slots(const struct survey *s, int wanted)
 
         first += each;
         finding_mended(s->findings, TOPIC,
-                       site_put(s->site, SITE_GRES, NULL, text),
+                       site_put(s->site, SITE_GRES, nullptr, text),
                        "gres.conf gives %s no slots for %s", hosts, name);
         for (guint i = 0; i < names->len; i++)
             find_node(s, names->pdata[i])->slots[type] = each;
@@ -189,8 +188,7 @@ static bool detects(const struct survey *s, const struct node *node)
            (node->detection_set ? node->detects : s->detects);
 }
 
-static bool is_unknown(G_GNUC_UNUSED const struct survey *s,
-                       const struct node *node)
+static bool is_unknown(const struct survey *, const struct node *node)
 {
     return !node->in_slurm && (node->has_slots || !node->desktop);
 }
@@ -211,8 +209,8 @@ static char *mend_gres(const struct survey *s, const struct node *node,
                        const char *gres)
 {
     g_auto(GStrv) items = g_strsplit(gres, ",", -1);
-    g_autoptr(GString) list = g_string_new(NULL);
-    bool seen[CONF_TYPES_MAX] = {0};
+    g_autoptr(GString) list = g_string_new(nullptr);
+    bool seen[CONF_TYPES_MAX] = {};
 
     for (char **item = items; *item; item++) {
         g_auto(GStrv) parts = g_strsplit(*item, ":", 3);
@@ -240,7 +238,7 @@ static char *mend_gres(const struct survey *s, const struct node *node,
 static char *split_line(const char *text, const GPtrArray *names,
                         const GPtrArray *wanted, const char *gres)
 {
-    GString *lines = g_string_new(NULL);
+    GString *lines = g_string_new(nullptr);
     g_autoptr(GPtrArray) run = g_ptr_array_new();
 
     for (guint i = 0; i < names->len; i++) {

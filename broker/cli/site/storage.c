@@ -34,7 +34,7 @@ static bool allows(const struct stat *status, const char *name, mode_t rights)
 
 static void examine_database(json_t *findings, const struct conf_broker *broker)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (access(broker->database_file, R_OK) != 0)
         return;

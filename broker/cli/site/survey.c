@@ -14,7 +14,7 @@ enum {
 
 static char *given(char *word)
 {
-    return *word ? word : NULL;
+    return *word ? word : nullptr;
 }
 
 static json_t *describe_device(const struct fabric_device *device)
@@ -23,7 +23,7 @@ static json_t *describe_device(const struct fabric_device *device)
                      device->pci_id
                          ? json_sprintf("%04x:%04x", device->pci_id >> 16,
                                         device->pci_id & 0xffff)
-                         : NULL,
+                         : nullptr,
                      "host", device->host, "problem", device->problem);
 }
 
@@ -73,10 +73,10 @@ static int print_error(const char *message)
 
 static int survey(const struct conf *conf, int index)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct fabric *fabric = fabric_new(conf, index, &error);
     struct fabric_inventory *inventory =
-        fabric ? fabric_list(fabric, &error) : NULL;
+        fabric ? fabric_list(fabric, &error) : nullptr;
     const int status =
         inventory ? print(describe(inventory)) : print_error(error->message);
 

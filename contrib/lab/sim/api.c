@@ -20,7 +20,7 @@ static bool rewires(const struct call *call)
 static enum outcome carry_out(const struct call *call, const bool *abort)
 {
     return world_call(call->device,
-                      call->kind == CALL_ATTACH ? call->host : NULL, abort);
+                      call->kind == CALL_ATTACH ? call->host : nullptr, abort);
 }
 
 static void *land_late(void *data)
@@ -28,19 +28,19 @@ static void *land_late(void *data)
     g_autofree struct late_call *late = data;
     struct world *world = late->call.fabric->world;
     const struct front_end *front_end = late->call.fabric->front_end;
-    struct reply unheard = {.body = g_string_new(NULL)};
+    struct reply unheard = {.body = g_string_new(nullptr)};
 
     g_mutex_lock(&world->lock);
-    world_wait(world, late->fault.ms, late->fault.id, NULL);
+    world_wait(world, late->fault.ms, late->fault.id, nullptr);
     if (front_end->acts)
         front_end->answer(&late->request, &late->call, &unheard);
     else
-        carry_out(&late->call, NULL);
+        carry_out(&late->call, nullptr);
     request_clear(&late->request);
     reply_clear(&unheard);
     world->calls_in_flight--;
     g_mutex_unlock(&world->lock);
-    return NULL;
+    return nullptr;
 }
 
 /* Returns false when a fault has ended the call before it took effect. */
@@ -82,9 +82,9 @@ static bool pass_faults(const struct request *request, const struct call *call,
 /* Leaves a record nothing but its id. */
 static void strip_record(json_t *record)
 {
-    const char *key = NULL;
-    json_t *value = NULL;
-    void *next = NULL;
+    const char *key = nullptr;
+    json_t *value = nullptr;
+    void *next = nullptr;
 
     json_object_foreach_safe (record, next, key, value)
         if (!g_str_equal(key, "id"))
@@ -93,10 +93,10 @@ static void strip_record(json_t *record)
 
 static void strip_fields(struct reply *reply)
 {
-    json_t *json = json_loads(reply->body->str, 0, NULL);
-    const char *key = NULL;
-    json_t *value = NULL;
-    void *next = NULL;
+    json_t *json = json_loads(reply->body->str, 0, nullptr);
+    const char *key = nullptr;
+    json_t *value = nullptr;
+    void *next = nullptr;
 
     json_object_foreach_safe (json, next, key, value) {
         for (size_t i = 0; i < json_array_size(value); i++)
@@ -117,15 +117,15 @@ static void garble(const struct call *call, struct reply *reply)
     if (reply->status / 100 == 2 &&
         fault_on_call(world, FAULT_SLOW_REPLY, call, &fault)) {
         world_wait(world, fault.ms, fault.id, &call->fabric->stopping);
-    } else if (fault_on_call(world, FAULT_NO_REPLY, call, NULL)) {
+    } else if (fault_on_call(world, FAULT_NO_REPLY, call, nullptr)) {
         reply->status = 0;
-    } else if (fault_on_call(world, FAULT_NONSENSE, call, NULL)) {
+    } else if (fault_on_call(world, FAULT_NONSENSE, call, nullptr)) {
         g_string_assign(reply->body, "<html>%s%n\033[2J\xff{\"devices\": [");
-    } else if (fault_on_call(world, FAULT_EMPTY, call, NULL)) {
+    } else if (fault_on_call(world, FAULT_EMPTY, call, nullptr)) {
         g_string_truncate(reply->body, 0);
-    } else if (fault_on_call(world, FAULT_MISSING_FIELDS, call, NULL)) {
+    } else if (fault_on_call(world, FAULT_MISSING_FIELDS, call, nullptr)) {
         strip_fields(reply);
-    } else if (fault_on_call(world, FAULT_HUGE, call, NULL)) {
+    } else if (fault_on_call(world, FAULT_HUGE, call, nullptr)) {
         g_autofree char *padding = g_strnfill(HUGE_BYTES, 'x');
         g_string_assign(reply->body, "{\"padding\": \"");
         g_string_append(reply->body, padding);
@@ -204,7 +204,7 @@ bool api_start(struct fabric *fabric, GError **error)
             http_listen_tcp(&fabric->tcp_port, fabric->world->loopback, error),
             service, error);
     }
-    return fabric->server != NULL;
+    return fabric->server != nullptr;
 }
 
 void api_stop(struct fabric *fabric)

@@ -29,7 +29,7 @@ struct rewiring *batch_at(const struct batch *batch, unsigned index)
 {
     return index < batch->rewirings->len
                ? &g_array_index(batch->rewirings, struct rewiring, index)
-               : NULL;
+               : nullptr;
 }
 
 static struct call call_of(struct fabric *fabric, const struct rewiring *one)
@@ -47,7 +47,7 @@ void batch_classify(const struct batch *batch, struct call *call)
 void batch_run(struct batch *batch)
 {
     struct world *world = batch->fabric->world;
-    struct rewiring *one = NULL;
+    struct rewiring *one = nullptr;
     struct call first = {.kind = CALL_OTHER, .fabric = batch->fabric};
     struct fault fault;
     int ms = 0;
@@ -56,7 +56,7 @@ void batch_run(struct batch *batch)
     for (unsigned i = 0; (one = batch_at(batch, i)); i++) {
         const struct call call = call_of(batch->fabric, one);
 
-        one->failed = fault_on_call(world, FAULT_FAIL, &call, NULL) ||
+        one->failed = fault_on_call(world, FAULT_FAIL, &call, nullptr) ||
                       (!one->attach && one->device->host != one->host);
         if (!one->attach && !one->failed)
             world_judge_pull(one->device);
@@ -64,12 +64,12 @@ void batch_run(struct batch *batch)
     }
     batch_classify(batch, &first);
     if (fault_on_call(world, FAULT_SLOW_TASK, &first, &fault))
-        world_wait(world, fault.ms, fault.id, NULL);
-    world_wait(world, ms, 0, NULL);
+        world_wait(world, fault.ms, fault.id, nullptr);
+    world_wait(world, ms, 0, nullptr);
     for (unsigned i = 0; (one = batch_at(batch, i)); i++) {
         one->failed =
             one->failed ||
-            world_call_now(one->device, one->attach ? one->host : NULL) !=
+            world_call_now(one->device, one->attach ? one->host : nullptr) !=
                 OUTCOME_DONE;
         batch->failed = batch->failed || one->failed;
     }
@@ -85,7 +85,7 @@ static void *run_in_background(void *data)
     batch_run(batch);
     world->calls_in_flight--;
     g_mutex_unlock(&world->lock);
-    return NULL;
+    return nullptr;
 }
 
 unsigned batch_start(struct batch *batch)
@@ -101,7 +101,7 @@ struct batch *batch_find(const struct fabric *fabric, const char *number)
     guint64 index = fabric->batches->len;
 
     if (!index || (number && !g_ascii_string_to_unsigned(number, 10, 1, index,
-                                                         &index, NULL)))
-        return NULL;
+                                                         &index, nullptr)))
+        return nullptr;
     return fabric->batches->pdata[index - 1];
 }

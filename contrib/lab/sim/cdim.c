@@ -130,10 +130,10 @@ static struct batch *parse(const struct request *request, struct fabric *fabric)
 
     if (!vendor_is(request, "POST") || !json_is_array(procedures) ||
         !g_str_equal(request->path, BASE "/layout-apply"))
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < json_array_size(procedures); i++)
         if (!add_procedure(batch, json_array_get(procedures, i)))
-            return NULL;
+            return nullptr;
     return g_steal_pointer(&batch);
 }
 
@@ -153,7 +153,7 @@ static const char *status_of(const struct batch *batch)
         return "IN_PROGRESS";
     if (!batch->failed)
         return "COMPLETED";
-    return batch == batch_find(fabric, NULL) && batch != fabric->state
+    return batch == batch_find(fabric, nullptr) && batch != fabric->state
                ? "SUSPENDED"
                : "FAILED";
 }
@@ -172,7 +172,7 @@ static json_t *describe(const struct batch *batch, const char *id)
                                failed ? json_pack("{ss ss}", "code",
                                                   "EF007BAS004", "message",
                                                   "the device did not respond")
-                                      : NULL));
+                                      : nullptr));
     }
     return json_pack("{ss ss so}", "applyID", id, "status", status_of(batch),
                      "applyResult", results);
@@ -182,7 +182,7 @@ static void apply(const struct request *request, struct fabric *fabric,
                   struct reply *reply)
 {
     g_autoptr(batch_t) batch = parse(request, fabric);
-    const struct batch *last = batch_find(fabric, NULL);
+    const struct batch *last = batch_find(fabric, nullptr);
 
     if (!batch)
         refuse(reply, MHD_HTTP_BAD_REQUEST, "Invalid request body.");
@@ -204,7 +204,7 @@ static void answer(const struct request *request, const struct call *call,
 {
     struct fabric *fabric = call->fabric;
     const char *id = vendor_after(request->path, BASE "/layout-apply/");
-    struct batch *batch = id ? batch_find(fabric, id) : NULL;
+    struct batch *batch = id ? batch_find(fabric, id) : nullptr;
 
     if (batch && vendor_is(request, "PUT") &&
         !g_strcmp0(request_query(request, "action"), "cancel")) {
@@ -227,11 +227,14 @@ static void answer(const struct request *request, const struct call *call,
 }
 
 #define FRONT_END(api)                                                         \
-    {                                                                          \
-        .name = (api), .driver = "cdim", .base_path = BASE, .acts = true,      \
-        .host_id = vendor_host_name, .classify = classify, .answer = answer,   \
-        .refuse = refuse                                                       \
-    }
+    {.name = (api),                                                            \
+     .driver = "cdim",                                                         \
+     .base_path = BASE,                                                        \
+     .acts = true,                                                             \
+     .host_id = vendor_host_name,                                              \
+     .classify = classify,                                                     \
+     .answer = answer,                                                         \
+     .refuse = refuse}
 
 const struct front_end cdim_front_end = FRONT_END("cdim");
 const struct front_end cdim_oss_front_end = FRONT_END("cdim-oss");

@@ -81,11 +81,11 @@ static void add_trigger(struct kernel *kernel, char *file, const char *below,
 /* Like the kernel, takes any number but zero for a yes. */
 static bool was_triggered(const char *file)
 {
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
 
     return g_file_test(file, G_FILE_TEST_IS_REGULAR) &&
-           g_file_get_contents(file, &text, NULL, NULL) &&
-           g_ascii_strtoull(text, NULL, 0);
+           g_file_get_contents(file, &text, nullptr, nullptr) &&
+           g_ascii_strtoull(text, nullptr, 0);
 }
 
 static char *remove_file(const struct card *card)
@@ -122,13 +122,14 @@ static void bind_driver(struct card *card)
 {
     struct device *device = card->device;
     unsigned minor = choose_minor(card);
-    bool anonymous = fault_on_device(card->world, FAULT_NO_UUID, device, NULL);
+    bool anonymous =
+        fault_on_device(card->world, FAULT_NO_UUID, device, nullptr);
 
     stop_waiting_for_driver(card);
     card->minor = (int)minor;
     card->kernel->minor_used[minor] = true;
     tree_bind(card->kernel->tree, card->path, device->model,
-              anonymous ? NULL : device->uuid, minor);
+              anonymous ? nullptr : device->uuid, minor);
     announce(card, "bind");
 }
 
@@ -178,13 +179,13 @@ static void enumerate(struct card *card)
     struct device *device = card->device;
     enum bar_state bars = BAR_ASSIGNED;
 
-    if (fault_on_device(card->world, FAULT_NO_BAR, device, NULL))
+    if (fault_on_device(card->world, FAULT_NO_BAR, device, nullptr))
         bars = BAR_ZEROED;
-    else if (fault_on_device(card->world, FAULT_UNSET_BAR, device, NULL))
+    else if (fault_on_device(card->world, FAULT_UNSET_BAR, device, nullptr))
         bars = BAR_UNSET;
     card->enumerated = true;
     tree_add_function(card->kernel->tree, card->path, device->model, bars);
-    add_trigger(card->kernel, remove_file(card), NULL, device);
+    add_trigger(card->kernel, remove_file(card), nullptr, device);
     jam_removal(card);
     announce(card, "add");
     if (model_is_pooled(device->model))
@@ -201,7 +202,7 @@ static bool release_writer(struct card *card)
     ssize_t got = 0;
 
     card->removal_held_by = 0;
-    add_trigger(card->kernel, g_steal_pointer(&file), NULL, card->device);
+    add_trigger(card->kernel, g_steal_pointer(&file), nullptr, card->device);
     /* One that waits in open() counts as a writer, so 0 means none is left. */
     while (fifo >= 0 && (got = read(fifo, text, sizeof text))) {
         written |= got > 0;
@@ -282,8 +283,7 @@ static void catch_up(struct world *world)
         on_write(world, &event);
 }
 
-static gboolean on_inotify(int fd G_GNUC_UNUSED,
-                           GIOCondition condition G_GNUC_UNUSED, void *data)
+static gboolean on_inotify(int, GIOCondition, void *data)
 {
     struct world *world = data;
 
@@ -322,7 +322,7 @@ static char *device_path(const struct device *device)
 static void add_bridge(struct kernel *kernel, const char *path)
 {
     tree_add_function(kernel->tree, path, &bridge, BAR_ASSIGNED);
-    add_trigger(kernel, tree_file(kernel->tree, path, "rescan"), path, NULL);
+    add_trigger(kernel, tree_file(kernel->tree, path, "rescan"), path, nullptr);
 }
 
 static void add_switch(const struct adapter *adapter)
@@ -343,26 +343,26 @@ static void add_switch(const struct adapter *adapter)
 static bool boot(struct host *host, const char *trees, const char *namespaces,
                  GError **error)
 {
-    g_autofree char *netns = g_build_filename(namespaces, host->name, NULL);
+    g_autofree char *netns = g_build_filename(namespaces, host->name, nullptr);
     struct kernel *kernel = g_new0(struct kernel, 1);
 
     host->hardware = kernel;
     kernel->uevents = uevent_open(netns, error);
     if (kernel->uevents < 0)
         return false;
-    kernel->tree = g_build_filename(trees, host->name, NULL);
+    kernel->tree = g_build_filename(trees, host->name, nullptr);
     tree_create(kernel->tree);
     add_trigger(kernel, tree_file(kernel->tree, "/bus/pci", "rescan"), "/",
-                NULL);
+                nullptr);
     return true;
 }
 
 static bool open_hosts(struct world *world, GKeyFile *config, GError **error)
 {
     g_autofree char *trees =
-        g_key_file_get_string(config, "hardware", "trees", NULL);
+        g_key_file_get_string(config, "hardware", "trees", nullptr);
     g_autofree char *namespaces =
-        g_key_file_get_string(config, "hardware", "namespaces", NULL);
+        g_key_file_get_string(config, "hardware", "namespaces", nullptr);
 
     inotify = inotify_init1(IN_NONBLOCK);
     if (!trees || !namespaces || inotify < 0) {
@@ -371,7 +371,7 @@ static bool open_hosts(struct world *world, GKeyFile *config, GError **error)
                                 : "trees and namespaces must be set");
         return false;
     }
-    triggers = g_hash_table_new_full(NULL, NULL, NULL, trigger_free);
+    triggers = g_hash_table_new_full(nullptr, nullptr, nullptr, trigger_free);
     g_unix_fd_add(inotify, G_IO_IN, on_inotify, world);
     for (unsigned i = 0; i < world->hosts->len; i++)
         if (!boot(world->hosts->pdata[i], trees, namespaces, error))
@@ -398,7 +398,7 @@ static void plug(struct world *world, struct device *device)
     device->hardware = card;
     if (fault_on_device(world, FAULT_UNSEEN, device, &fault))
         card->hidden_by = fault.id;
-    else if (!fault_on_device(world, FAULT_NEEDS_RESCAN, device, NULL))
+    else if (!fault_on_device(world, FAULT_NEEDS_RESCAN, device, nullptr))
         enumerate(card);
 }
 
@@ -410,7 +410,7 @@ static bool holds(struct world *world, struct device *device)
     return card->enumerated;
 }
 
-static void unplug(struct world *world G_GNUC_UNUSED, struct device *device)
+static void unplug(struct world *, struct device *device)
 {
     g_autofree struct card *card = g_steal_pointer(&device->hardware);
 
@@ -439,7 +439,7 @@ static void describe(const struct device *device, json_t *view)
         view,
         json_pack("{ss sb so?}", "address", tree_address(card->path), "held",
                   card->enumerated, "minor",
-                  card->minor == NONE ? NULL : json_integer(card->minor)));
+                  card->minor == NONE ? nullptr : json_integer(card->minor)));
 }
 
 const struct hardware container_hardware = {

@@ -25,7 +25,7 @@ static bool unknown(const struct command *command, const char *what,
 static bool view(const struct command *command)
 {
     reply_json(command->reply, MHD_HTTP_OK,
-               world_view(command->world, command->args[0] != NULL));
+               world_view(command->world, command->args[0] != nullptr));
     return true;
 }
 
@@ -148,14 +148,15 @@ static bool add(const struct command *command)
 {
     struct world *world = command->world;
     const char *name = command->args[1];
-    struct fabric *fabric = name ? world_fabric(world, name) : NULL;
+    struct fabric *fabric = name ? world_fabric(world, name) : nullptr;
 
     if (!name && world->fabrics->len)
         fabric = world->fabrics->pdata[0];
     if (!fabric)
         return unknown(command, "fabric", name ? name : "there is none");
-    g_string_printf(command->reply->body, "%s\n",
-                    world_add_gpu(world, command->args[0], fabric, NULL)->name);
+    g_string_printf(
+        command->reply->body, "%s\n",
+        world_add_gpu(world, command->args[0], fabric, nullptr)->name);
     return true;
 }
 
@@ -212,7 +213,7 @@ static bool unconfigure(const struct command *command)
             continue;
         for (unsigned port = 0; port < MAX_PORTS; port++)
             if (adapter->wired[port])
-                world_rewire(adapter->wired[port], NULL);
+                world_rewire(adapter->wired[port], nullptr);
         adapter->zone = 0;
     }
     return true;
@@ -258,7 +259,7 @@ static void handle(void *data, const struct request *request,
 {
     struct world *world = data;
     g_auto(GStrv) words = g_strsplit(request->body, "\n", -1);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     reply->status = MHD_HTTP_OK;
     g_mutex_lock(&world->lock);
@@ -274,5 +275,6 @@ bool control_start(struct world *world, const char *path, GError **error)
     static struct http_service service;
 
     service = (struct http_service){handle, world};
-    return http_serve(http_listen_unix(path, error), &service, error) != NULL;
+    return http_serve(http_listen_unix(path, error), &service, error) !=
+           nullptr;
 }

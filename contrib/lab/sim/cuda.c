@@ -44,7 +44,7 @@ int cuDeviceGetByPCIBusId(int *gpu, const char *address)
     FILE *file = fopen(line, "re");
     while (file && fgets(line, sizeof line, file)) {
         if (strncmp(line, key, strlen(key)) == 0) {
-            *gpu = (int)strtol(line + strlen(key), NULL, 10);
+            *gpu = (int)strtol(line + strlen(key), nullptr, 10);
             status = SUCCESS;
         }
     }

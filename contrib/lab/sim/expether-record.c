@@ -132,7 +132,7 @@ json_t *eeio_record(const struct device *device)
     const struct model *model = device->model;
     bool connected = device->host && !device->dead;
     const struct adapter *adapter =
-        connected ? fabric_adapter(device->fabric, device->host) : NULL;
+        connected ? fabric_adapter(device->fabric, device->host) : nullptr;
     json_t *record = card_record(eeio_mac(device), eeio_group(device),
                                  !device->dead, device->changed);
 

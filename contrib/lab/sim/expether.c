@@ -50,7 +50,7 @@ static bool names(const char *path, char *id, struct target *target)
 static struct target find_target(const struct fabric *fabric, const char *path)
 {
     const GPtrArray *devices = fabric->world->devices;
-    struct target target = {0};
+    struct target target = {};
 
     if (!g_str_has_prefix(path, CARD_PATH))
         return target;
@@ -73,14 +73,14 @@ static struct adapter *find_group(const struct fabric *fabric, unsigned group)
         if (adapter->zone == group)
             return adapter;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Sets *group to 0 when the body leaves the choice to the manager. */
 static bool parse_group(const struct request *request, unsigned *group)
 {
     const char *type = request_header(request, "Content-Type");
-    g_autoptr(json_t) body = json_loads(request->body, 0, NULL);
+    g_autoptr(json_t) body = json_loads(request->body, 0, nullptr);
     const json_t *value = json_object_get(body, "group_id");
     guint64 number = 0;
 
@@ -94,7 +94,7 @@ static bool parse_group(const struct request *request, unsigned *group)
         return true;
     if (!json_is_string(value) ||
         !g_ascii_string_to_unsigned(json_string_value(value), 10, GROUP_FIRST,
-                                    GROUP_LAST, &number, NULL))
+                                    GROUP_LAST, &number, nullptr))
         return false;
     *group = (unsigned)number;
     return true;
@@ -186,7 +186,7 @@ static json_t *read_resource(const struct fabric *fabric,
     if (g_str_equal(request->path, BASE_PATH "/groups"))
         return list_groups(fabric);
     if (!target->rest || *target->rest)
-        return NULL;
+        return nullptr;
     return json_pack("{so so}", "device",
                      target->eesv ? eesv_record(target->eesv)
                                   : eeio_record(target->eeio),
@@ -235,7 +235,7 @@ static bool forget_port(struct adapter *eesv, const char *rest,
         if (eesv->wired[port]) {
             refuse(reply, MHD_HTTP_BAD_REQUEST, "the port is in use");
         } else {
-            eesv->last[port] = NULL;
+            eesv->last[port] = nullptr;
             reply_done(reply);
         }
         return true;
@@ -268,7 +268,7 @@ static void answer(const struct request *request, const struct call *call,
     struct target target = find_target(call->fabric, request->path);
     json_t *resource = call->kind == CALL_READ
                            ? read_resource(call->fabric, request, &target)
-                           : NULL;
+                           : nullptr;
 
     if (resource)
         reply_json(reply, MHD_HTTP_OK, resource);

@@ -23,12 +23,12 @@ static const char *const kind_names[] = {
     [FAULT_NO_UUID] = "no-uuid",
     [FAULT_STUCK_REMOVAL] = "stuck-removal",
     [FAULT_PULL] = "pull",
-    [FAULT_KINDS] = NULL,
+    [FAULT_KINDS] = nullptr,
 };
 
 static const char *const call_names[] = {
     [CALL_ATTACH] = "attach", [CALL_DETACH] = "detach", [CALL_READ] = "read",
-    [CALL_OTHER] = "other",   [CALL_ANY] = "any",       NULL,
+    [CALL_OTHER] = "other",   [CALL_ANY] = "any",       nullptr,
 };
 
 static int find_name(const char *const *names, const char *name)
@@ -55,7 +55,7 @@ static bool parse_number(const char *text, int min, int max, int *number)
 {
     gint64 value = 0;
 
-    if (!g_ascii_string_to_signed(text, 10, min, max, &value, NULL))
+    if (!g_ascii_string_to_signed(text, 10, min, max, &value, nullptr))
         return false;
     *number = (int)value;
     return true;
@@ -73,11 +73,11 @@ static bool parse_setting(const struct world *world, struct fault *fault,
     const char *value = pair[1];
 
     if (g_str_equal(key, "device"))
-        return (scope->device = world_device(world, value)) != NULL;
+        return (scope->device = world_device(world, value)) != nullptr;
     if (g_str_equal(key, "host"))
-        return (scope->host = world_host(world, value)) != NULL;
+        return (scope->host = world_host(world, value)) != nullptr;
     if (g_str_equal(key, "fabric"))
-        return (scope->fabric = world_fabric(world, value)) != NULL;
+        return (scope->fabric = world_fabric(world, value)) != nullptr;
     if (g_str_equal(key, "times") && fault->kind != FAULT_PULL)
         return parse_number(value, 1, G_MAXINT, &fault->times);
     if (g_str_equal(key, "ms"))

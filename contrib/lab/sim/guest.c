@@ -31,19 +31,17 @@ static virConnectPtr connection;
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(virDomain, virDomainFree)
 
-static void keep_quiet(void *data G_GNUC_UNUSED,
-                       virErrorPtr error G_GNUC_UNUSED)
+static void keep_quiet(void *, virErrorPtr)
 {
 }
 
-static bool open_hosts(struct world *world G_GNUC_UNUSED, GKeyFile *config,
-                       GError **error)
+static bool open_hosts(struct world *, GKeyFile *config, GError **error)
 {
-    uri = g_key_file_get_string(config, "hardware", "uri", NULL);
+    uri = g_key_file_get_string(config, "hardware", "uri", nullptr);
     serial_ports =
-        g_key_file_get_string(config, "hardware", "serial_ports", NULL);
-    mib = g_key_file_get_integer(config, "hardware", "mib", NULL);
-    virSetErrorFunc(NULL, keep_quiet);
+        g_key_file_get_string(config, "hardware", "serial_ports", nullptr);
+    mib = g_key_file_get_integer(config, "hardware", "mib", nullptr);
+    virSetErrorFunc(nullptr, keep_quiet);
     if (uri && serial_ports && mib > 0)
         return true;
     g_set_error(error, SIM_ERROR, 0,
@@ -54,7 +52,7 @@ static bool open_hosts(struct world *world G_GNUC_UNUSED, GKeyFile *config,
 /* Hardware does not fail because libvirtd is restarted, so this waits. */
 static virDomain *find_domain(const struct host *host)
 {
-    virDomain *domain = NULL;
+    virDomain *domain = nullptr;
 
     while (!connection ||
            !(domain = virDomainLookupByName(connection, host->name))) {
@@ -69,7 +67,7 @@ static virDomain *find_domain(const struct host *host)
 
 static char *alias_of(const struct device *device)
 {
-    return g_strconcat("ua-", device->name, NULL);
+    return g_strconcat("ua-", device->name, nullptr);
 }
 
 static bool is_in(virDomain *domain, const struct device *device)
@@ -83,7 +81,7 @@ static bool is_in(virDomain *domain, const struct device *device)
 /* The stand-in driver reads a device's UUID from the end of its memory. */
 static void engrave(const struct device *device)
 {
-    g_autofree char *path = g_strconcat("/dev/shm/", device->name, NULL);
+    g_autofree char *path = g_strconcat("/dev/shm/", device->name, nullptr);
     char plate[64] = "";
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
@@ -100,7 +98,7 @@ static void engrave(const struct device *device)
 static void plug(struct world *world, struct device *device)
 {
     g_autoptr(virDomain) domain = find_domain(device->host);
-    bool oversized = fault_on_device(world, FAULT_NO_BAR, device, NULL);
+    bool oversized = fault_on_device(world, FAULT_NO_BAR, device, nullptr);
     g_autofree char *alias = alias_of(device);
     g_autofree char *xml = g_strdup_printf(
         "<shmem name='%s%s' role='peer'><model type='ivshmem-plain'/>"
@@ -111,7 +109,7 @@ static void plug(struct world *world, struct device *device)
         FIRST_CONTROLLER + device->port);
     unsigned flags = VIR_DOMAIN_AFFECT_CONFIG;
 
-    if (fault_on_device(world, FAULT_UNSEEN, device, NULL))
+    if (fault_on_device(world, FAULT_UNSEEN, device, nullptr))
         return;
     engrave(device);
     if (virDomainIsActive(domain) == 1)
@@ -133,20 +131,20 @@ static char *ask_kernel(const struct device *device)
     g_socket_client_set_timeout(client, ANSWER_S);
     g_socket_client_set_enable_proxy(client, FALSE);
     g_autoptr(GSocketConnection) serial = g_socket_client_connect(
-        client, G_SOCKET_CONNECTABLE(address), NULL, NULL);
+        client, G_SOCKET_CONNECTABLE(address), nullptr, nullptr);
     if (!serial || g_socket_send(g_socket_connection_get_socket(serial), port,
-                                 strlen(port), NULL, NULL) < 0)
-        return NULL;
+                                 strlen(port), nullptr, nullptr) < 0)
+        return nullptr;
     g_autoptr(GDataInputStream) lines = g_data_input_stream_new(
         g_io_stream_get_input_stream(G_IO_STREAM(serial)));
     g_autofree char *answer =
-        g_data_input_stream_read_line(lines, NULL, NULL, NULL);
+        g_data_input_stream_read_line(lines, nullptr, nullptr, nullptr);
     return answer && !strncmp(answer, port, 2) && answer[2]
                ? g_strdup(answer + 3)
-               : NULL;
+               : nullptr;
 }
 
-static bool holds(struct world *world G_GNUC_UNUSED, struct device *device)
+static bool holds(struct world *, struct device *device)
 {
     g_autoptr(virDomain) domain = find_domain(device->host);
 
@@ -184,8 +182,7 @@ static void unplug(struct world *world, struct device *device)
                   device->host->name);
 }
 
-static void faults_changed(struct world *world G_GNUC_UNUSED,
-                           struct device *device G_GNUC_UNUSED)
+static void faults_changed(struct world *, struct device *)
 {
 }
 
@@ -195,7 +192,7 @@ static void describe(const struct device *device, json_t *view)
     bool none = !g_strcmp0(address, "none");
 
     json_object_update_new(view, json_pack("{ss? sb}", "address",
-                                           none ? NULL : address, "held",
+                                           none ? nullptr : address, "held",
                                            address && !none));
 }
 

@@ -70,14 +70,14 @@ void request_clear(struct request *request)
 
 static enum MHD_Result on_data(void *data, struct MHD_Connection *connection,
                                const char *path, const char *method,
-                               const char *version G_GNUC_UNUSED,
-                               const char *chunk, size_t *size, void **state)
+                               const char *, const char *chunk, size_t *size,
+                               void **state)
 {
     const struct http_service *service = data;
     GString *body = *state;
 
     if (!body) {
-        *state = g_string_new(NULL);
+        *state = g_string_new(nullptr);
         return MHD_YES;
     }
     if (*size) {
@@ -89,7 +89,7 @@ static enum MHD_Result on_data(void *data, struct MHD_Connection *connection,
                               g_strdup(body->str),
                               values_of(connection, MHD_HEADER_KIND),
                               values_of(connection, MHD_GET_ARGUMENT_KIND)};
-    struct reply reply = {0, "text/plain", g_string_new(NULL), NULL};
+    struct reply reply = {0, "text/plain", g_string_new(nullptr), nullptr};
 
     service->handle(service->data, &request, &reply);
     enum MHD_Result result =
@@ -99,10 +99,8 @@ static enum MHD_Result on_data(void *data, struct MHD_Connection *connection,
     return result;
 }
 
-static void on_end(void *data G_GNUC_UNUSED,
-                   struct MHD_Connection *connection G_GNUC_UNUSED,
-                   void **state,
-                   enum MHD_RequestTerminationCode why G_GNUC_UNUSED)
+static void on_end(void *, struct MHD_Connection *, void **state,
+                   enum MHD_RequestTerminationCode)
 {
     if (*state)
         g_string_free(g_steal_pointer(state), TRUE);
@@ -112,12 +110,12 @@ struct MHD_Daemon *http_serve(int socket, struct http_service *service,
                               GError **error)
 {
     if (socket < 0)
-        return NULL;
+        return nullptr;
     struct MHD_Daemon *server = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD, 0, NULL,
-        NULL, on_data, service, MHD_OPTION_LISTEN_SOCKET, socket,
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD, 0,
+        nullptr, nullptr, on_data, service, MHD_OPTION_LISTEN_SOCKET, socket,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
-        MHD_OPTION_NOTIFY_COMPLETED, on_end, NULL, MHD_OPTION_END);
+        MHD_OPTION_NOTIFY_COMPLETED, on_end, nullptr, MHD_OPTION_END);
     if (!server)
         g_set_error(error, SIM_ERROR, 0, "cannot start an HTTP server");
     return server;
@@ -175,9 +173,9 @@ const char *request_header(const struct request *request, const char *name)
 bool request_is_from(const struct request *request, const char *user,
                      const char *password)
 {
-    g_autofree char *pair = g_strconcat(user, ":", password, NULL);
+    g_autofree char *pair = g_strconcat(user, ":", password, nullptr);
     g_autofree char *encoded = g_base64_encode((guchar *)pair, strlen(pair));
-    g_autofree char *expected = g_strconcat("Basic ", encoded, NULL);
+    g_autofree char *expected = g_strconcat("Basic ", encoded, nullptr);
 
     return !g_strcmp0(request_header(request, "Authorization"), expected);
 }

@@ -6,7 +6,6 @@
 #include <glib.h>
 #include <jansson.h>
 #include <microhttpd.h>
-#include <stdbool.h>
 
 struct request {
     char *method, *path, *body;

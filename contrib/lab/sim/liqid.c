@@ -35,9 +35,9 @@ struct order {
 static struct director *director_of(struct fabric *fabric)
 {
     if (!fabric->state) {
-        const struct director fresh = {.groups = g_hash_table_new(NULL, NULL),
-                                       .pool_moves =
-                                           g_hash_table_new(NULL, NULL)};
+        const struct director fresh = {
+            .groups = g_hash_table_new(nullptr, nullptr),
+            .pool_moves = g_hash_table_new(nullptr, nullptr)};
 
         fabric->state = g_memdup2(&fresh, sizeof fresh);
     }
@@ -84,7 +84,7 @@ static struct host *intended_host(struct device *device)
     for (unsigned i = 0; pending && batch_at(pending, i); i++)
         if (batch_at(pending, i)->device == device)
             host = batch_at(pending, i)->attach ? batch_at(pending, i)->host
-                                                : NULL;
+                                                : nullptr;
     return host;
 }
 
@@ -135,7 +135,7 @@ static json_t *read_data(struct fabric *fabric, const struct request *request,
 {
     const char *group = request_query(request, "grp_id");
     const char *command = vendor_after(path, "/async/");
-    const struct batch *batch = command ? batch_find(fabric, command) : NULL;
+    const struct batch *batch = command ? batch_find(fabric, command) : nullptr;
     g_autoptr(json_t) data = json_array();
 
     if (g_str_equal(path, "/machine")) {
@@ -151,7 +151,7 @@ static json_t *read_data(struct fabric *fabric, const struct request *request,
     } else if (g_str_equal(path, "/predevice") && group) {
         FOR_DEVICES (device, fabric)
             if (vendor_is_gpu(device) &&
-                group_of(device) == g_ascii_strtoull(group, NULL, 10))
+                group_of(device) == g_ascii_strtoull(group, nullptr, 10))
                 json_array_append_new(data, predevice_record(device));
     } else if (g_str_equal(path, "/coordinates")) {
         json_array_append_new(data, coordinates());
@@ -160,7 +160,7 @@ static json_t *read_data(struct fabric *fabric, const struct request *request,
                               json_pack("{ss}", "command_execution_state",
                                         batch->done ? "FAILURE" : "Pending"));
     } else {
-        return NULL;
+        return nullptr;
     }
     return g_steal_pointer(&data);
 }
@@ -179,7 +179,7 @@ static struct host *machine_in(const struct order *order, const json_t *given)
     struct host *host =
         vendor_host(order->fabric, vendor_text(given, "mach_name"));
 
-    return host && equals(given, machine_record(host)) ? host : NULL;
+    return host && equals(given, machine_record(host)) ? host : nullptr;
 }
 
 /* The device of a {deviceStatus, group}, if the group is that one. */
@@ -193,7 +193,7 @@ static struct device *member_in(const struct order *order, const json_t *given,
     return vendor_is_gpu(device) && equals(status, status_record(device)) &&
                    equals(json_object_get(given, "group"), group_record(group))
                ? device
-               : NULL;
+               : nullptr;
 }
 
 static bool is_edited(const struct order *order, const json_t *machine)
@@ -204,7 +204,7 @@ static bool is_edited(const struct order *order, const json_t *machine)
 
 static const char *edit(const struct order *order)
 {
-    const struct batch *last = batch_find(order->fabric, NULL);
+    const struct batch *last = batch_find(order->fabric, nullptr);
     struct host *host = machine_in(order, order->body);
 
     if (!host)
@@ -213,16 +213,16 @@ static const char *edit(const struct order *order)
         return "the fabric is being edited";
     order->director->editing = host;
     order->director->pending = batch_new(order->fabric);
-    return NULL;
+    return nullptr;
 }
 
 static const char *cancel_edit(const struct order *order)
 {
     if (!is_edited(order, order->body))
         return "the machine is not in edit mode";
-    order->director->editing = NULL;
+    order->director->editing = nullptr;
     g_clear_pointer(&order->director->pending, batch_free);
-    return NULL;
+    return nullptr;
 }
 
 static const char *relate(const struct order *order)
@@ -238,24 +238,24 @@ static const char *relate(const struct order *order)
                               order->fabric, device, host};
     if (!device || group_of(device) != host_group(host))
         return "the device is not in the machine's group";
-    if (fault_on_call(order->fabric->world, FAULT_FAIL, &call, NULL))
+    if (fault_on_call(order->fabric->world, FAULT_FAIL, &call, nullptr))
         return "the device did not respond";
     batch_add(order->director->pending, device, host, order->adds);
-    return NULL;
+    return nullptr;
 }
 
 static const char *reprogram(const struct order *order)
 {
     if (!is_edited(order, order->body))
         return "the machine is not in edit mode";
-    order->director->editing = NULL;
+    order->director->editing = nullptr;
     const unsigned number =
         batch_start(g_steal_pointer(&order->director->pending));
     wrap(order->reply, MHD_HTTP_ACCEPTED,
          json_pack("[{s[{so}]}]", "links", "href",
                    json_sprintf("http://%s" BASE "/async/%u", order->origin,
                                 number)));
-    return NULL;
+    return nullptr;
 }
 
 /* The group that a call of the pool names, or 0. */
@@ -277,7 +277,7 @@ static const char *edit_pool(const struct order *order)
     if (order->director->pool_edit)
         return "a pool is being edited";
     order->director->pool_edit = pool_in(order->body);
-    return order->director->pool_edit ? NULL : "no such pool";
+    return order->director->pool_edit ? nullptr : "no such pool";
 }
 
 static const char *change_pool(const struct order *order)
@@ -291,7 +291,7 @@ static const char *change_pool(const struct order *order)
         return "the device is not free";
     g_hash_table_insert(order->director->pool_moves, device,
                         GUINT_TO_POINTER(order->adds ? group : 0));
-    return NULL;
+    return nullptr;
 }
 
 static const char *cancel_pool(const struct order *order)
@@ -302,7 +302,7 @@ static const char *cancel_pool(const struct order *order)
         return "the pool is not in edit mode";
     director->pool_edit = 0;
     g_hash_table_remove_all(director->pool_moves);
-    return NULL;
+    return nullptr;
 }
 
 static void move_to_group(void *device, void *group, void *groups)
@@ -347,7 +347,7 @@ static void answer(const struct request *request, const struct call *call,
     const char *path = vendor_after(request->path, BASE);
     json_t *data = path && call->kind == CALL_READ
                        ? read_data(call->fabric, request, path)
-                       : NULL;
+                       : nullptr;
     g_autoptr(json_t) body = vendor_body(request);
     const struct order order = {call->fabric, director_of(call->fabric),
                                 body,         vendor_is(request, "POST"),

@@ -40,12 +40,12 @@ static const struct model bystanders[] = {
 /* Returns the name in a group "KIND NAME", or NULL for another kind. */
 static const char *name_in(const char *group, const char *kind)
 {
-    return g_str_has_prefix(group, kind) ? group + strlen(kind) : NULL;
+    return g_str_has_prefix(group, kind) ? group + strlen(kind) : nullptr;
 }
 
 static unsigned get_number(GKeyFile *config, const char *group, const char *key)
 {
-    return (unsigned)g_key_file_get_uint64(config, group, key, NULL);
+    return (unsigned)g_key_file_get_uint64(config, group, key, nullptr);
 }
 
 static void add_host(struct world *world, const char *name)
@@ -81,16 +81,16 @@ static bool add_adapters(struct fabric *fabric, char **hosts, GError **error)
 static bool add_fabric(struct world *world, GKeyFile *config, const char *group,
                        GError **error)
 {
-    g_autofree char *api = g_key_file_get_string(config, group, "api", NULL);
+    g_autofree char *api = g_key_file_get_string(config, group, "api", nullptr);
     g_auto(GStrv) hosts =
-        g_key_file_get_string_list(config, group, "hosts", NULL, NULL);
+        g_key_file_get_string_list(config, group, "hosts", nullptr, nullptr);
     struct fabric *fabric = g_new(struct fabric, 1);
 
     *fabric = (struct fabric){
         .world = world,
         .name = g_strdup(name_in(group, "fabric ")),
-        .user = g_key_file_get_string(config, group, "user", NULL),
-        .password = g_key_file_get_string(config, group, "password", NULL),
+        .user = g_key_file_get_string(config, group, "user", nullptr),
+        .password = g_key_file_get_string(config, group, "password", nullptr),
         .index = world->fabrics->len,
         .tcp_port = get_number(config, group, "port"),
         .host_limit = get_number(config, group, "host_limit"),
@@ -118,11 +118,11 @@ static void add_devices(struct world *world, GKeyFile *config,
 {
     const char *host_name = name_in(group, "host ");
     const char *fabric_name = name_in(group, "fabric ");
-    struct host *host = host_name ? world_host(world, host_name) : NULL;
+    struct host *host = host_name ? world_host(world, host_name) : nullptr;
     struct fabric *fabric =
-        fabric_name ? world_fabric(world, fabric_name) : NULL;
+        fabric_name ? world_fabric(world, fabric_name) : nullptr;
     g_auto(GStrv) types =
-        g_key_file_get_string_list(config, group, "gpus", NULL, NULL);
+        g_key_file_get_string_list(config, group, "gpus", nullptr, nullptr);
 
     for (size_t i = 0; fabric && i < G_N_ELEMENTS(bystanders); i++) {
         g_autofree char *name =
@@ -136,7 +136,7 @@ static void add_devices(struct world *world, GKeyFile *config,
 static bool open_hardware(struct world *world, GKeyFile *config, GError **error)
 {
     g_autofree char *name =
-        g_key_file_get_string(config, "hardware", "back_end", NULL);
+        g_key_file_get_string(config, "hardware", "back_end", nullptr);
 
     for (size_t i = 0; i < G_N_ELEMENTS(back_ends); i++) {
         if (!g_strcmp0(name, back_ends[i]->name)) {
@@ -150,7 +150,7 @@ static bool open_hardware(struct world *world, GKeyFile *config, GError **error)
 
 static bool populate(struct world *world, GKeyFile *config, GError **error)
 {
-    g_auto(GStrv) groups = g_key_file_get_groups(config, NULL);
+    g_auto(GStrv) groups = g_key_file_get_groups(config, nullptr);
 
     for (char **group = groups; *group; group++) {
         if (name_in(*group, "host "))
@@ -172,7 +172,7 @@ struct world *world_load(const char *path, GError **error)
     g_autoptr(GKeyFile) config = g_key_file_new();
 
     if (!g_key_file_load_from_file(config, path, G_KEY_FILE_NONE, error))
-        return NULL;
+        return nullptr;
     world.hosts = g_ptr_array_new();
     world.fabrics = g_ptr_array_new();
     world.models = g_ptr_array_new();
@@ -181,10 +181,10 @@ struct world *world_load(const char *path, GError **error)
     world.faults = g_array_new(FALSE, FALSE, sizeof(struct fault));
     world.attach_ms = (int)get_number(config, "world", "attach_ms");
     world.detach_ms = (int)get_number(config, "world", "detach_ms");
-    world.gpu_id = g_key_file_get_string(config, "world", "gpu_id", NULL);
+    world.gpu_id = g_key_file_get_string(config, "world", "gpu_id", nullptr);
 
     g_mutex_lock(&world.lock);
     bool ok = populate(&world, config, error);
     g_mutex_unlock(&world.lock);
-    return ok ? &world : NULL;
+    return ok ? &world : nullptr;
 }

@@ -24,7 +24,7 @@ static bool start(const char *config, const char *socket, GError **error)
 
 int main(int argc, char **argv)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
 
     if (argc != 3) {
         g_printerr("usage: hotgres-sim CONFIG SOCKET\n");
@@ -36,5 +36,5 @@ int main(int argc, char **argv)
         return 1;
     }
     for (;;)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, TRUE);
 }

@@ -2,26 +2,22 @@
 /* Hosts that see nothing and hold nothing, for testing a driver by itself. */
 #include "world.h"
 
-static bool open_hosts(struct world *world, GKeyFile *config G_GNUC_UNUSED,
-                       GError **error G_GNUC_UNUSED)
+static bool open_hosts(struct world *world, GKeyFile *, GError **)
 {
     world->loopback = true;
     return true;
 }
 
-static void ignore(struct world *world G_GNUC_UNUSED,
-                   struct device *device G_GNUC_UNUSED)
+static void ignore(struct world *, struct device *)
 {
 }
 
-static bool holds(struct world *world G_GNUC_UNUSED,
-                  struct device *device G_GNUC_UNUSED)
+static bool holds(struct world *, struct device *)
 {
     return false;
 }
 
-static void describe(const struct device *device G_GNUC_UNUSED,
-                     json_t *view G_GNUC_UNUSED)
+static void describe(const struct device *, json_t *)
 {
 }
 

@@ -76,22 +76,22 @@ static unsigned long long use_of(int pid)
 
     snprintf(text, sizeof text, USES "/%d", pid);
     FILE *file = fopen(text, "re");
-    const char *line = file ? fgets(text, sizeof text, file) : NULL;
+    const char *line = file ? fgets(text, sizeof text, file) : nullptr;
     if (file)
         fclose(file);
-    return line ? strtoull(line, NULL, 10) << 20 : 0;
+    return line ? strtoull(line, nullptr, 10) << 20 : 0;
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v2(void *gpu, unsigned *count,
                                             struct process *list)
 {
     DIR *uses = opendir(USES);
-    const struct dirent *entry = NULL;
+    const struct dirent *entry = nullptr;
     const unsigned room = *count;
 
     *count = 0;
     while (uses && *count < room && (entry = readdir(uses))) {
-        const int pid = (int)strtol(entry->d_name, NULL, 10);
+        const int pid = (int)strtol(entry->d_name, nullptr, 10);
 
         if (pid > 0 && kill(pid, 0) == 0)
             list[(*count)++] =

@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -52,19 +51,19 @@ static void add_gpu(const char *address)
 {
     g_autofree char *path = g_strdup_printf(GPUS "/%s/information", address);
     g_auto(GStrv) parts = g_strsplit_set(address, ":.", -1);
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
 
-    if (!g_file_get_contents(path, &text, NULL, NULL))
+    if (!g_file_get_contents(path, &text, nullptr, nullptr))
         return;
     const char *uuid = strstr(text, "GPU-");
     const char *minor = strstr(text, "Minor:");
     if (!uuid || !minor || g_strv_length(parts) != 4 ||
-        !may_open(strtol(minor + strlen("Minor:"), NULL, 10)))
+        !may_open(strtol(minor + strlen("Minor:"), nullptr, 10)))
         return;
     struct gpu *gpu = &gpus[gpu_count++];
     gpu->address = (cl_device_pci_bus_info_khr){
-        strtoul(parts[0], NULL, 16), strtoul(parts[1], NULL, 16),
-        strtoul(parts[2], NULL, 16), strtoul(parts[3], NULL, 16)};
+        strtoul(parts[0], nullptr, 16), strtoul(parts[1], nullptr, 16),
+        strtoul(parts[2], nullptr, 16), strtoul(parts[3], nullptr, 16)};
     for (int digit = 0; *uuid && digit < 2 * CL_UUID_SIZE_KHR; uuid++)
         if (g_ascii_isxdigit(*uuid)) {
             cl_uchar *byte = &gpu->uuid[digit++ / 2];
@@ -73,8 +72,7 @@ static void add_gpu(const char *address)
         }
 }
 
-static cl_int get_ids(cl_platform_id platform,
-                      G_GNUC_UNUSED cl_device_type type, cl_uint room,
+static cl_int get_ids(cl_platform_id platform, cl_device_type, cl_uint room,
                       cl_device_id *ids, cl_uint *count)
 {
     cl_device_id found[GPUS_MAX];
@@ -161,7 +159,7 @@ static cl_int run_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes,
 
     below->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME,
                            sizeof(name) - strlen(name), name + strlen(name),
-                           NULL);
+                           nullptr);
     return fault(name) ? CL_SUCCESS
                        : below->clEnqueueNDRangeKernel(queue, kernel, axes,
                                                        offset, items, group,
@@ -183,9 +181,9 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
                    cl_uint *num_entries_ret,
                    const cl_icd_dispatch **layer_dispatch_ret)
 {
-    g_autoptr(GDir) dir = g_dir_open(GPUS, 0, NULL);
-    g_autoptr(GString) drivers = g_string_new(NULL);
-    const char *address = NULL;
+    g_autoptr(GDir) dir = g_dir_open(GPUS, 0, nullptr);
+    g_autoptr(GString) drivers = g_string_new(nullptr);
+    const char *address = nullptr;
 
     while (dir && gpu_count < GPUS_MAX && (address = g_dir_read_name(dir)))
         add_gpu(address);

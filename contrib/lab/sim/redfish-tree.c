@@ -94,7 +94,7 @@ static json_t *block(const struct device *device)
         gpu ? "Processor" : "Storage", "Status", status(device),
         "CompositionStatus", "Reserved", false, "CompositionState",
         device->host ? "Composed" : "Unused", "Processors",
-        gpu ? json_pack("[o]", link_to(PROCESSORS, device->name)) : NULL,
+        gpu ? json_pack("[o]", link_to(PROCESSORS, device->name)) : nullptr,
         "Links", "ComputerSystems",
         device->host
             ? json_pack("[o]", link_to(SYSTEMS "/", device->host->name))
@@ -107,11 +107,11 @@ static json_t *endpoint(const struct device *device)
     const bool gpu = device && vendor_is_gpu(device);
 
     return json_pack("{ss so* s[{ss ss so*}]}", "EndpointProtocol", "PCIe",
-                     "Status", device ? status(device) : NULL,
+                     "Status", device ? status(device) : nullptr,
                      "ConnectedEntities", "EntityType",
                      gpu || !device ? "Processor" : "Drive", "EntityRole",
                      device ? "Target" : "Initiator", "EntityLink",
-                     gpu ? link_to(PROCESSORS, device->name) : NULL);
+                     gpu ? link_to(PROCESSORS, device->name) : nullptr);
 }
 
 static json_t *processor(const struct device *device)
@@ -134,9 +134,9 @@ static json_t *collection(const struct fabric *fabric,
                           const struct request *request, bool hosts,
                           bool devices)
 {
-    g_autofree char *path = g_strconcat(request->path, "/", NULL);
+    g_autofree char *path = g_strconcat(request->path, "/", nullptr);
     const char *skip = request_query(request, "$skip");
-    const size_t first = skip ? g_ascii_strtoull(skip, NULL, 10) : 0;
+    const size_t first = skip ? g_ascii_strtoull(skip, nullptr, 10) : 0;
     g_autoptr(json_t) all = json_array();
     json_t *page = json_array();
 
@@ -153,7 +153,7 @@ static json_t *collection(const struct fabric *fabric,
         (int)json_array_size(all), "Members@odata.nextLink",
         first + PAGE < json_array_size(all)
             ? json_sprintf("%s?$skip=%zu", request->path, first + PAGE)
-            : NULL);
+            : nullptr);
 }
 
 /* Only the services with actions have the sessions in their root's Links. */
@@ -161,15 +161,15 @@ static json_t *root(const struct fabric *fabric)
 {
     const bool blocks = has_blocks(fabric);
 
-    return json_pack("{so so* so* so* so*}", "SessionService",
-                     link_to(ROOT, "/SessionService"), "Fabrics",
-                     blocks ? NULL : link_to(ROOT, "/Fabrics"), "Systems",
-                     blocks ? link_to(SYSTEMS, "") : NULL, "CompositionService",
-                     blocks ? link_to(ROOT, "/CompositionService") : NULL,
-                     "Links",
-                     blocks || fabric->front_end == &redfish_front_end
-                         ? json_pack("{so}", "Sessions", link_to(SESSIONS, ""))
-                         : NULL);
+    return json_pack(
+        "{so so* so* so* so*}", "SessionService",
+        link_to(ROOT, "/SessionService"), "Fabrics",
+        blocks ? nullptr : link_to(ROOT, "/Fabrics"), "Systems",
+        blocks ? link_to(SYSTEMS, "") : nullptr, "CompositionService",
+        blocks ? link_to(ROOT, "/CompositionService") : nullptr, "Links",
+        blocks || fabric->front_end == &redfish_front_end
+            ? json_pack("{so}", "Sessions", link_to(SESSIONS, ""))
+            : nullptr);
 }
 
 static json_t *of_fabrics(const struct fabric *fabric,
@@ -188,7 +188,7 @@ static json_t *of_fabrics(const struct fabric *fabric,
         return collection(fabric, request, true, g_str_equal(path, ENDPOINTS));
     if (vendor_device(fabric, name) || vendor_host(fabric, name))
         return endpoint(vendor_device(fabric, name));
-    return NULL;
+    return nullptr;
 }
 
 static json_t *of_blocks(const struct fabric *fabric,
@@ -203,7 +203,7 @@ static json_t *of_blocks(const struct fabric *fabric,
         return json_pack("{so}", "ResourceBlocks", link_to(BLOCKS, ""));
     if (systems || g_str_equal(path, BLOCKS))
         return collection(fabric, request, systems, !systems);
-    return device ? block(device) : NULL;
+    return device ? block(device) : nullptr;
 }
 
 json_t *redfish_resource(const struct fabric *fabric,
@@ -216,7 +216,7 @@ json_t *redfish_resource(const struct fabric *fabric,
         vendor_device(fabric, vendor_after(path, PROCESSORS));
     const struct device *card =
         vendor_device(fabric, vendor_after(path, FUNCTIONS));
-    json_t *resource = NULL;
+    json_t *resource = nullptr;
 
     if (g_str_equal(path, ROOT) || g_str_equal(path, ROOT "/"))
         resource = root(fabric);

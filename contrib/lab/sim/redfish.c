@@ -79,7 +79,7 @@ static struct host *target_of(const struct fabric *fabric,
     const char *name = vendor_after(request->path, ADD_TARGET);
 
     if (!vendor_is(request, patches(fabric) ? "PATCH" : "POST"))
-        return NULL;
+        return nullptr;
     if (patches(fabric))
         name = vendor_after(request->path, redfish_homes(fabric));
     else if (!name)
@@ -103,7 +103,7 @@ static bool parse_patch(struct batch *batch, struct host *host,
                             ? json_object_get(body, "Links")
                             : body,
                         "Endpoints");
-    g_autoptr(GHashTable) wanted = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) wanted = g_hash_table_new(nullptr, nullptr);
     bool keeps_host = false;
 
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -133,7 +133,7 @@ static struct batch *parse(const struct request *request, struct fabric *fabric)
                                                              : "Endpoint")));
 
     if (!host || (patches(fabric) ? !parse_patch(batch, host, body) : !device))
-        return NULL;
+        return nullptr;
     if (!patches(fabric))
         batch_add(batch, device, host,
                   g_str_has_prefix(request->path, ADD_TARGET));
@@ -211,9 +211,9 @@ static void answer(const struct request *request, const struct call *call,
     const char *task = vendor_after(request->path, MONITORS);
     const struct host *host =
         vendor_host(fabric, vendor_after(request->path, redfish_homes(fabric)));
-    json_t *resource = reads ? redfish_resource(fabric, request) : NULL;
+    json_t *resource = reads ? redfish_resource(fabric, request) : nullptr;
     g_autoptr(json_t) body = vendor_body(request);
-    g_autofree char *etag = host ? redfish_etag(fabric, host) : NULL;
+    g_autofree char *etag = host ? redfish_etag(fabric, host) : nullptr;
 
     if (resource && etag)
         reply_header(reply, "ETag", "%s", etag);
@@ -241,20 +241,25 @@ static char *host_id(const struct adapter *adapter)
     return g_strconcat(fabric->front_end == &redfish_blocks_front_end
                            ? redfish_homes(fabric)
                            : ENDPOINTS "/",
-                       adapter->host->name, NULL);
+                       adapter->host->name, nullptr);
 }
 
 #define FRONT_END(api, more)                                                   \
-    {                                                                          \
-        .name = (api), .driver = "redfish", .base_path = ROOT,                 \
-        .setting = (more), .acts = true, .host_id = host_id, .admits = admits, \
-        .classify = classify, .answer = answer, .refuse = refuse               \
-    }
+    {.name = (api),                                                            \
+     .driver = "redfish",                                                      \
+     .base_path = ROOT,                                                        \
+     .setting = (more),                                                        \
+     .acts = true,                                                             \
+     .host_id = host_id,                                                       \
+     .admits = admits,                                                         \
+     .classify = classify,                                                     \
+     .answer = answer,                                                         \
+     .refuse = refuse}
 
-const struct front_end redfish_front_end = FRONT_END("redfish", NULL);
+const struct front_end redfish_front_end = FRONT_END("redfish", nullptr);
 const struct front_end redfish_blocks_front_end =
-    FRONT_END("redfish-blocks", NULL);
+    FRONT_END("redfish-blocks", nullptr);
 const struct front_end redfish_patch_links_front_end =
-    FRONT_END("redfish-patch-links", NULL);
+    FRONT_END("redfish-patch-links", nullptr);
 const struct front_end redfish_patch_endpoints_front_end =
     FRONT_END("redfish-patch-endpoints", "dialect=patch-endpoints");

@@ -27,8 +27,8 @@ static json_t *state(const struct fabric *fabric)
                 json_sprintf("%04x:%04x", device->model->vendor_id,
                              device->model->device_id),
                 "drawer", device->enclosure, "present", !device->dead, "server",
-                device->host ? device->host->name : NULL, "bridge",
-                device->host ? json_sprintf("%02x.0", device->port) : NULL));
+                device->host ? device->host->name : nullptr, "bridge",
+                device->host ? json_sprintf("%02x.0", device->port) : nullptr));
     }
     return json_pack("{so so}", "servers", servers, "cards", cards);
 }
@@ -38,19 +38,19 @@ static struct batch *parse(const struct request *request, struct fabric *fabric)
 {
     g_autoptr(json_t) body = vendor_body(request);
     g_autoptr(batch_t) batch = batch_new(fabric);
-    const json_t *line = NULL;
+    const json_t *line = nullptr;
     size_t i = 0;
 
     if (!vendor_is(request, "POST") || !g_str_equal(request->path, "/patch") ||
         !json_is_array(body))
-        return NULL;
+        return nullptr;
     json_array_foreach (body, i, line) {
         struct device *device =
             vendor_device(fabric, vendor_text(line, "card"));
         struct host *host = vendor_host(fabric, vendor_text(line, "server"));
 
         if (!device || !host)
-            return NULL;
+            return nullptr;
         batch_add(batch, device, host,
                   json_is_true(json_object_get(line, "connect")));
     }

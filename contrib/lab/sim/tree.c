@@ -41,7 +41,7 @@ static void must(bool ok, const char *path)
 
 static void make_dir(const char *dir, const char *name)
 {
-    g_autofree char *path = g_build_filename(dir, name, NULL);
+    g_autofree char *path = g_build_filename(dir, name, nullptr);
 
     must(!g_mkdir_with_parents(path, 0755), path);
 }
@@ -49,10 +49,10 @@ static void make_dir(const char *dir, const char *name)
 static void put_bytes(const char *dir, const char *name, const void *data,
                       size_t size)
 {
-    g_autofree char *path = g_build_filename(dir, name, NULL);
+    g_autofree char *path = g_build_filename(dir, name, nullptr);
 
     must(g_file_set_contents_full(path, data, (gssize)size,
-                                  G_FILE_SET_CONTENTS_NONE, 0444, NULL),
+                                  G_FILE_SET_CONTENTS_NONE, 0444, nullptr),
          path);
 }
 
@@ -72,7 +72,7 @@ static void put_link(const char *tree, const char *from, const char *name,
                      const char *to)
 {
     g_autofree char *path = tree_file(tree, from, name);
-    g_autoptr(GString) target = g_string_new(NULL);
+    g_autoptr(GString) target = g_string_new(nullptr);
 
     for (const char *c = from; *c; c++)
         if (*c == '/')
@@ -84,23 +84,23 @@ static void put_link(const char *tree, const char *from, const char *name,
 /* The host's root may have deleted it already. */
 static void drop(const char *dir, const char *name)
 {
-    g_autofree char *path = g_build_filename(dir, name, NULL);
+    g_autofree char *path = g_build_filename(dir, name, nullptr);
 
     must(!remove(path) || errno == ENOENT, path);
 }
 
 static void drop_dir(const char *path)
 {
-    g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+    g_autoptr(GDir) dir = g_dir_open(path, 0, nullptr);
 
     for (const char *name; dir && (name = g_dir_read_name(dir));)
         drop(path, name);
-    drop(path, NULL);
+    drop(path, nullptr);
 }
 
 char *tree_file(const char *tree, const char *path, const char *name)
 {
-    return g_build_filename(tree, "sys", path, name, NULL);
+    return g_build_filename(tree, "sys", path, name, nullptr);
 }
 
 const char *tree_address(const char *path)
@@ -110,7 +110,7 @@ const char *tree_address(const char *path)
 
 void tree_make_trigger(const char *file, bool hangs)
 {
-    g_autofree char *fresh = g_strconcat(file, "~", NULL);
+    g_autofree char *fresh = g_strconcat(file, "~", nullptr);
 
     must(!mknod(fresh, (hangs ? S_IFIFO : S_IFREG) | 0220, 0), fresh);
     must(!rename(fresh, file), file);
@@ -141,11 +141,11 @@ void tree_create(const char *tree)
 static void put_resources(const char *dir, const struct model *model,
                           guint64 bus, enum bar_state state, guint32 *header)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     guint32 *registers = header + PCI_BASE_ADDRESS_0 / sizeof *header;
 
     for (unsigned i = 0; i < RESOURCE_LINES; i++) {
-        struct bar bar = {0};
+        struct bar bar = {};
 
         if (model->class_code == CLASS_GPU && bars[i].size) {
             bool placed = i != LARGE_BAR || state == BAR_ASSIGNED;
@@ -157,7 +157,7 @@ static void put_resources(const char *dir, const struct model *model,
             if (!placed)
                 bar.flags |= RESOURCE_UNSET;
             if (!placed && state == BAR_ZEROED)
-                bar = (struct bar){0};
+                bar = (struct bar){};
         }
         g_string_append_printf(
             text, "0x%016llx 0x%016llx 0x%016llx\n",
@@ -172,14 +172,14 @@ void tree_add_function(const char *tree, const char *path,
                        const struct model *model, enum bar_state state)
 {
     const char *address = tree_address(path);
-    g_autofree char *dir = tree_file(tree, path, NULL);
+    g_autofree char *dir = tree_file(tree, path, nullptr);
     guint32 header[PCI_STD_HEADER_SIZEOF / sizeof(guint32)] = {
         GUINT32_TO_LE(model->device_id << 16 | model->vendor_id),
         0,
         GUINT32_TO_LE(model->class_code << 8),
     };
 
-    make_dir(dir, NULL);
+    make_dir(dir, nullptr);
     put(dir, "vendor", "0x%04x\n", model->vendor_id);
     put(dir, "device", "0x%04x\n", model->device_id);
     put(dir, "class", "0x%06x\n", model->class_code);
@@ -191,8 +191,8 @@ void tree_add_function(const char *tree, const char *path,
     put(dir, "uevent", "PCI_CLASS=%X\nPCI_ID=%04X:%04X\nPCI_SLOT_NAME=%s\n",
         model->class_code, model->vendor_id, model->device_id, address);
     put_resources(dir, model,
-                  g_ascii_strtoull(strchr(address, ':') + 1, NULL, 16), state,
-                  header);
+                  g_ascii_strtoull(strchr(address, ':') + 1, nullptr, 16),
+                  state, header);
     put_bytes(dir, "config", header, sizeof header);
     put_link(tree, path, "subsystem", "/bus/pci");
     put_link(tree, "/bus/pci/devices", address, path);
@@ -200,8 +200,8 @@ void tree_add_function(const char *tree, const char *path,
 
 void tree_remove_function(const char *tree, const char *path)
 {
-    g_autofree char *links = tree_file(tree, "/bus/pci/devices", NULL);
-    g_autofree char *dir = tree_file(tree, path, NULL);
+    g_autofree char *links = tree_file(tree, "/bus/pci/devices", nullptr);
+    g_autofree char *dir = tree_file(tree, path, nullptr);
 
     drop(links, tree_address(path));
     drop_dir(dir);
@@ -210,7 +210,7 @@ void tree_remove_function(const char *tree, const char *path)
 static void make_node(const char *tree, const char *name, unsigned major,
                       unsigned minor)
 {
-    g_autofree char *path = g_build_filename(tree, "dev", name, NULL);
+    g_autofree char *path = g_build_filename(tree, "dev", name, nullptr);
 
     must(!mknod(path, S_IFCHR | 0666, makedev(major, minor)) || errno == EEXIST,
          path);
@@ -219,7 +219,7 @@ static void make_node(const char *tree, const char *name, unsigned major,
 static char *driver_dir(const char *tree, const char *path)
 {
     return g_build_filename(tree, "driver/nvidia/gpus", tree_address(path),
-                            NULL);
+                            nullptr);
 }
 
 static void place_child(const char *tree, const char *path,
@@ -230,21 +230,21 @@ static void place_child(const char *tree, const char *path,
         g_strdup_printf("%s/%s%u", class, child->name, number);
     g_autofree char *node =
         g_strdup_printf("%s%s%u", child->dir, child->name, number);
-    g_autofree char *dev = g_build_filename(tree, "dev", NULL);
-    g_autofree char *file = g_build_filename(dev, node, NULL);
+    g_autofree char *dev = g_build_filename(tree, "dev", nullptr);
+    g_autofree char *file = g_build_filename(dev, node, nullptr);
     const unsigned minor = child->first + number;
 
     if (!there) {
         drop_dir(dir);
-        drop(class, NULL);
-        drop(file, NULL);
+        drop(class, nullptr);
+        drop(file, nullptr);
         return;
     }
     make_dir(dev, child->dir);
     must(!mknod(file, S_IFCHR | 0600, makedev(child->major, minor)) ||
              errno == EEXIST,
          file);
-    make_dir(dir, NULL);
+    make_dir(dir, nullptr);
     put(dir, "uevent", "MAJOR=%u\nMINOR=%u\nDEVNAME=%s\n", child->major, minor,
         node);
     put(dir, "dev", "%u:%u\n", child->major, minor);
@@ -272,7 +272,7 @@ static void bind_gpu(const char *tree, const char *path,
     make_node(tree, "nvidiactl", NVIDIA_MAJOR, NVIDIA_CONTROL_MINOR);
     make_node(tree, "nvidia-uvm", UVM_MAJOR, 0);
     make_node(tree, node, NVIDIA_MAJOR, minor);
-    make_dir(dir, NULL);
+    make_dir(dir, nullptr);
     put(dir, "information",
         "Model: \t\t NVIDIA %s\nIRQ:   \t\t %u\n%sBus Type: \t PCIe\n"
         "Bus Location: \t %s\nDevice Minor: \t %u\nGPU Excluded:\t No\n",
@@ -298,8 +298,8 @@ void tree_bind(const char *tree, const char *path, const struct model *model,
 void tree_unbind(const char *tree, const char *path, const struct model *model,
                  unsigned minor)
 {
-    g_autofree char *function = tree_file(tree, path, NULL);
-    g_autofree char *driver = tree_file(tree, driver_of(model), NULL);
+    g_autofree char *function = tree_file(tree, path, nullptr);
+    g_autofree char *driver = tree_file(tree, driver_of(model), nullptr);
     g_autofree char *dir = driver_dir(tree, path);
     g_autofree char *node = g_strdup_printf("dev/nvidia%u", minor);
 

@@ -6,22 +6,22 @@
 
 struct device *vendor_device(const struct fabric *fabric, const char *name)
 {
-    struct device *device = name ? world_device(fabric->world, name) : NULL;
+    struct device *device = name ? world_device(fabric->world, name) : nullptr;
 
-    return device && device->fabric == fabric ? device : NULL;
+    return device && device->fabric == fabric ? device : nullptr;
 }
 
 struct host *vendor_host(const struct fabric *fabric, const char *name)
 {
-    struct host *host = name ? world_host(fabric->world, name) : NULL;
+    struct host *host = name ? world_host(fabric->world, name) : nullptr;
 
-    return fabric_adapter(fabric, host) ? host : NULL;
+    return fabric_adapter(fabric, host) ? host : nullptr;
 }
 
 const char *vendor_after(const char *text, const char *prefix)
 {
     return text && g_str_has_prefix(text, prefix) ? text + strlen(prefix)
-                                                  : NULL;
+                                                  : nullptr;
 }
 
 const char *vendor_text(const json_t *object, const char *key)
@@ -33,8 +33,8 @@ json_t *vendor_body(const struct request *request)
 {
     return vendor_after(request_header(request, "Content-Type"),
                         "application/json")
-               ? json_loads(request->body, 0, NULL)
-               : NULL;
+               ? json_loads(request->body, 0, nullptr)
+               : nullptr;
 }
 
 bool vendor_is(const struct request *request, const char *method)

@@ -11,7 +11,7 @@
          device##_index < (of)->world->devices->len; device##_index++)         \
         for (struct device *device =                                           \
                  (of)->world->devices->pdata[device##_index];                  \
-             device && device->fabric == (of); device = NULL)
+             device && device->fabric == (of); device = nullptr)
 
 /* The same for its hosts. */
 #define FOR_HOSTS(host, of)                                                    \
@@ -20,7 +20,7 @@
         for (struct host *host =                                               \
                  ((struct adapter *)(of)->adapters->pdata[host##_index])       \
                      ->host;                                                   \
-             host; host = NULL)
+             host; host = nullptr)
 
 /* These take NULL, and return it when the fabric has none of that name. */
 struct device *vendor_device(const struct fabric *fabric, const char *name);

@@ -53,7 +53,7 @@ struct host *world_host(const struct world *world, const char *name)
         if (g_str_equal(host->name, name))
             return host;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct fabric *world_fabric(const struct world *world, const char *name)
@@ -63,7 +63,7 @@ struct fabric *world_fabric(const struct world *world, const char *name)
         if (g_str_equal(fabric->name, name))
             return fabric;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct device *world_device(const struct world *world, const char *name)
@@ -73,7 +73,7 @@ struct device *world_device(const struct world *world, const char *name)
         if (g_str_equal(device->name, name))
             return device;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct adapter *fabric_adapter(const struct fabric *fabric,
@@ -84,7 +84,7 @@ struct adapter *fabric_adapter(const struct fabric *fabric,
         if (adapter->host == host)
             return adapter;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const struct model *gpu_model(struct world *world, const char *type)
@@ -104,11 +104,11 @@ static const struct model *gpu_model(struct world *world, const char *type)
         if (g_str_equal(real_gpus[i].type, type))
             model->device_id = real_gpus[i].device_id;
     if (world->gpu_id) {
-        char *colon = NULL;
+        char *colon = nullptr;
 
         model->vendor_id =
             (unsigned)g_ascii_strtoull(world->gpu_id, &colon, 16);
-        model->device_id = (unsigned)g_ascii_strtoull(colon + 1, NULL, 16);
+        model->device_id = (unsigned)g_ascii_strtoull(colon + 1, nullptr, 16);
     }
     g_ptr_array_add(world->models, model);
     return model;
@@ -220,7 +220,7 @@ enum outcome world_rewire(struct device *device, struct host *host)
 {
     struct fabric *fabric = device->fabric;
     struct world *world = fabric->world;
-    struct adapter *to = host ? fabric_adapter(fabric, host) : NULL;
+    struct adapter *to = host ? fabric_adapter(fabric, host) : nullptr;
     unsigned port = to ? choose_port(to, device) : 0;
 
     if (device->host == host)
@@ -231,7 +231,7 @@ enum outcome world_rewire(struct device *device, struct host *host)
     if (is_plugged(device))
         world->hardware->unplug(world, device);
     if (device->host)
-        fabric_adapter(fabric, device->host)->wired[device->port] = NULL;
+        fabric_adapter(fabric, device->host)->wired[device->port] = nullptr;
     g_message("%s: %s -> %s", device->name,
               device->host ? device->host->name : "pool",
               host ? host->name : "pool");
@@ -272,8 +272,8 @@ static enum outcome detach(struct world *world, struct device *device,
         return OUTCOME_ABORTED;
     if (!judged)
         judge_pull(world, device);
-    world->detaches += device->host != NULL;
-    return world_rewire(device, NULL);
+    world->detaches += device->host != nullptr;
+    return world_rewire(device, nullptr);
 }
 
 static enum outcome attach(struct world *world, struct device *device,
@@ -318,8 +318,8 @@ enum outcome world_call_now(struct device *device, struct host *host)
     if (host)
         return attach(world, device, host);
     judge_pull(world, device);
-    world->detaches += device->host != NULL;
-    return world_rewire(device, NULL);
+    world->detaches += device->host != nullptr;
+    return world_rewire(device, nullptr);
 }
 
 void world_faults_changed(struct world *world)
@@ -328,7 +328,7 @@ void world_faults_changed(struct world *world)
         struct device *device = world->devices->pdata[i];
         bool was_plugged = is_plugged(device);
 
-        device->dead = fault_on_device(world, FAULT_PULL, device, NULL);
+        device->dead = fault_on_device(world, FAULT_PULL, device, nullptr);
         if (was_plugged && device->dead)
             world->hardware->unplug(world, device);
         else if (was_plugged)
@@ -343,7 +343,7 @@ static json_t *device_view(const struct world *world,
                            const struct device *device, bool verbose)
 {
     json_t *view = json_pack("{ss ss? ss?}", "name", device->name, "host",
-                             device->host ? device->host->name : NULL,
+                             device->host ? device->host->name : nullptr,
                              "enclosure", device->enclosure);
 
     if (!verbose)
@@ -351,8 +351,8 @@ static json_t *device_view(const struct world *world,
     json_object_update_new(
         view, json_pack("{ss ss ss? so?}", "type", device->model->type, "uuid",
                         device->uuid, "fabric",
-                        device->fabric ? device->fabric->name : NULL, "port",
-                        device->host ? json_integer(device->port) : NULL));
+                        device->fabric ? device->fabric->name : nullptr, "port",
+                        device->host ? json_integer(device->port) : nullptr));
     if (is_plugged(device))
         world->hardware->describe(device, view);
     return view;

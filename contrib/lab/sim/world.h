@@ -13,7 +13,6 @@
 
 #include <glib.h>
 #include <jansson.h>
-#include <stdbool.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 

@@ -18,7 +18,8 @@ static json_t *address_of(const struct gpu *gpu)
 static struct gpu *gpu_at(const struct host *host, const json_t *message)
 {
     const char *address = text_in(message, "address");
-    const long port = strtol(address + strlen("0000:"), NULL, 16) - FIRST_BUS;
+    const long port =
+        strtol(address + strlen("0000:"), nullptr, 16) - FIRST_BUS;
 
     if (port < 0 || port >= PORTS || !host->ports[port])
         die("%s has nothing at %s", host->name, address);
@@ -43,7 +44,7 @@ void agent_report(const struct gpu *gpu)
 static void take_grant(struct host *host, json_t *grant)
 {
     const char *run = text_in(grant, "run");
-    json_t *slot = NULL;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     if (json_object_get(host->grants, run))
@@ -63,7 +64,7 @@ static void take_grant(struct host *host, json_t *grant)
 static void release(struct host *host, const char *run)
 {
     const json_t *grant = json_object_get(host->grants, run);
-    json_t *slot = NULL;
+    json_t *slot = nullptr;
     size_t i = 0;
 
     json_array_foreach (json_object_get(grant, "slots"), i, slot) {
@@ -86,8 +87,8 @@ static void eject(struct gpu *gpu)
                            address_of(gpu), "ejected", true));
 }
 
-static bool on_message(struct channel *channel G_GNUC_UNUSED, json_t *message,
-                       void *data, struct err *err G_GNUC_UNUSED)
+static bool on_message(struct channel *, json_t *message, void *data,
+                       struct err *)
 {
     struct host *host = data;
     const char *op = wire_op(message);
@@ -102,14 +103,13 @@ static bool on_message(struct channel *channel G_GNUC_UNUSED, json_t *message,
         eject(gpu_at(host, message));
     else if (strcmp(op, "synced") == 0)
         crowd.synced++;
-    else if (!g_strv_contains((const char *[]){"claim", "rescan", "term", NULL},
-                              op))
+    else if (!g_strv_contains(
+                 (const char *[]){"claim", "rescan", "term", nullptr}, op))
         die("%s was sent %s", host->name, json_dumps(message, 0));
     return true;
 }
 
-static void on_closed(struct channel *channel G_GNUC_UNUSED, const char *cause,
-                      void *data)
+static void on_closed(struct channel *, const char *cause, void *data)
 {
     die("%s lost the broker: %s", ((struct host *)data)->name, cause);
 }
@@ -126,7 +126,7 @@ struct channel *connect_broker(const struct channel_handlers *handlers,
             die("no broker: %s", err.text);
         g_usleep(2000);
     }
-    struct wire *wire = wire_new(fd, WIRE_CLIENT, NULL, &err);
+    struct wire *wire = wire_new(fd, WIRE_CLIENT, nullptr, &err);
     if (!wire)
         die("%s", err.text);
     return channel_new(wire, handlers, data);
@@ -136,8 +136,8 @@ static void connect_agent(struct host *host)
 {
     static const struct channel_handlers handlers = {.message = on_message,
                                                      .closed = on_closed};
-    const char *run = NULL;
-    json_t *grant = NULL;
+    const char *run = nullptr;
+    json_t *grant = nullptr;
 
     host->agent = connect_broker(&handlers, host);
     channel_send(host->agent,
@@ -157,7 +157,7 @@ void agents_connect(void)
     for (int i = 0; i < crowd.host_count; i++) {
         connect_agent(&crowd.hosts[i]);
         if (i % CONNECTS_PER_TURN == 0)
-            g_main_context_iteration(NULL, FALSE);
+            g_main_context_iteration(nullptr, FALSE);
     }
 }
 

@@ -56,8 +56,8 @@ static gboolean end_run(void *name)
 
 static void on_granted(const char *name)
 {
-    struct run *run = NULL;
-    void *key = NULL;
+    struct run *run = nullptr;
+    void *key = nullptr;
 
     ungranted--;
     if (!g_hash_table_lookup_extended(runs, name, &key, (void **)&run))
@@ -82,14 +82,14 @@ static int slots_for(const struct host *host)
     int wired = 0;
 
     for (int port = 0; port < PORTS; port++)
-        wired += host->ports[port] != NULL;
+        wired += host->ports[port] != nullptr;
     return plan.started % COLD_EVERY == COLD_EVERY - 1 && wired < PORTS
                ? wired - standing_slots() + 1
                : 1;
 }
 
 /* With every host busy the rest wait, and are late. */
-static gboolean start_due_runs(void *unused G_GNUC_UNUSED)
+static gboolean start_due_runs(void *)
 {
     for (; plan.started < plan.count; plan.started++) {
         const int64_t due = plan.began + (int64_t)plan.started *
@@ -119,15 +119,14 @@ GArray *controller_lease(int count, int per_second)
     plan.count = count;
     plan.per_second = per_second;
     plan.began = g_get_monotonic_time();
-    g_timeout_add(1, start_due_runs, NULL);
+    g_timeout_add(1, start_due_runs, nullptr);
     RUN_WHILE(plan.started < count || g_hash_table_size(runs) > 0);
     return g_steal_pointer(&waits);
 }
 
-static bool on_message(struct channel *from G_GNUC_UNUSED, json_t *message,
-                       void *data G_GNUC_UNUSED, struct err *err G_GNUC_UNUSED)
+static bool on_message(struct channel *, json_t *message, void *, struct err *)
 {
-    json_t *fabric = NULL;
+    json_t *fabric = nullptr;
     size_t i = 0;
 
     if (strcmp(wire_op(message), "term") == 0)
@@ -145,8 +144,7 @@ static bool on_message(struct channel *from G_GNUC_UNUSED, json_t *message,
     return true;
 }
 
-static void on_closed(struct channel *from G_GNUC_UNUSED, const char *cause,
-                      void *data G_GNUC_UNUSED)
+static void on_closed(struct channel *, const char *cause, void *)
 {
     die("slurmctld lost the broker: %s", cause);
 }
@@ -164,7 +162,7 @@ void controller_connect(void)
         crowd.granted = on_granted;
         crowd.released = on_released;
     }
-    channel = connect_broker(&handlers, NULL);
+    channel = connect_broker(&handlers, nullptr);
     channel_send(channel,
                  json_pack("{ss ss}", "op", "hello", "role", "controller"));
     for (int i = 0; i < crowd.host_count; i++) {

@@ -4,8 +4,6 @@
  * loop, over loopback. Whatever goes wrong ends the program. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "daemon/channel.h"
 
 enum {
@@ -43,7 +41,7 @@ struct crowd {
 
 extern struct crowd crowd;
 
-void die(const char *format, ...) G_GNUC_PRINTF(1, 2) G_GNUC_NORETURN;
+[[noreturn]] void die(const char *format, ...) G_GNUC_PRINTF(1, 2);
 const char *text_in(const json_t *message, const char *key);
 
 /* Runs the loop while the condition holds. */

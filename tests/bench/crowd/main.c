@@ -51,7 +51,7 @@ void crowd_turn(int64_t since, const char *condition)
 {
     if (g_get_monotonic_time() - since > PATIENCE * G_TIME_SPAN_SECOND)
         die("after %d s, still %s", PATIENCE, condition);
-    g_main_context_iteration(NULL, TRUE);
+    g_main_context_iteration(nullptr, TRUE);
 }
 
 static double ms_since(int64_t start)
@@ -59,32 +59,32 @@ static double ms_since(int64_t start)
     return (double)(g_get_monotonic_time() - start) / 1000;
 }
 
-static void end_with_parent(void *unused G_GNUC_UNUSED)
+static void end_with_parent(void *)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 static GPid spawn(char **command)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     GPid pid = 0;
 
-    if (!g_spawn_async(NULL, command, NULL,
+    if (!g_spawn_async(nullptr, command, nullptr,
                        G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
                            G_SPAWN_STDOUT_TO_DEV_NULL,
-                       end_with_parent, NULL, &pid, &error))
+                       end_with_parent, nullptr, &pid, &error))
         die("%s", error->message);
     return pid;
 }
 
 static void start_broker(void)
 {
-    broker = spawn((char *[]){"hotgres-broker", NULL});
+    broker = spawn((char *[]){"hotgres-broker", nullptr});
 }
 
 static double broker_cpu_us(void)
 {
-    struct timespec used = {0};
+    struct timespec used = {};
     clockid_t clock = 0;
 
     if (clock_getcpuclockid(broker, &clock) || clock_gettime(clock, &used))
@@ -107,7 +107,7 @@ static void lease(int count, int rate)
         printf("grant %f\n", g_array_index(waits, double, i));
 }
 
-static void on_exit_of_command(GPid pid G_GNUC_UNUSED, int status, void *ended)
+static void on_exit_of_command(GPid, int status, void *ended)
 {
     if (status != 0)
         die("hotgres has failed");
@@ -128,7 +128,7 @@ static void time_command(char **words)
 static void restart(void)
 {
     kill(broker, SIGKILL);
-    waitpid(broker, NULL, 0);
+    waitpid(broker, nullptr, 0);
     agents_disconnect();
     controller_disconnect();
     const int64_t start = g_get_monotonic_time();
@@ -144,12 +144,12 @@ static void restart(void)
 static void print_memory(void)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/status", broker);
-    g_autofree char *status = NULL;
+    g_autofree char *status = nullptr;
 
-    if (!g_file_get_contents(path, &status, NULL, NULL))
+    if (!g_file_get_contents(path, &status, nullptr, nullptr))
         die("cannot read %s", path);
     printf("memory %f\n",
-           strtod(strstr(status, "VmHWM:") + strlen("VmHWM:"), NULL) * 1024 /
+           strtod(strstr(status, "VmHWM:") + strlen("VmHWM:"), nullptr) * 1024 /
                1e6);
 }
 
@@ -158,7 +158,7 @@ static int number(const char *text)
     guint64 value = 0;
 
     if (!text ||
-        !g_ascii_string_to_unsigned(text, 10, 0, 1000000, &value, NULL))
+        !g_ascii_string_to_unsigned(text, 10, 0, 1000000, &value, nullptr))
         die("a number is missing");
     return (int)value;
 }
@@ -183,8 +183,7 @@ static void obey(char **words)
     }
 }
 
-static gboolean on_input(int fd G_GNUC_UNUSED,
-                         GIOCondition condition G_GNUC_UNUSED, void *readable)
+static gboolean on_input(int, GIOCondition, void *readable)
 {
     *(bool *)readable = true;
     return G_SOURCE_REMOVE;
@@ -199,18 +198,18 @@ static bool next_command(char *line, int size)
     fflush(stdout);
     g_unix_fd_add(STDIN_FILENO, G_IO_IN | G_IO_HUP, on_input, &readable);
     while (!readable)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, TRUE);
     return fgets(line, size, stdin);
 }
 
-static gboolean tick(void *unused G_GNUC_UNUSED)
+static gboolean tick(void *)
 {
     return G_SOURCE_CONTINUE;
 }
 
 int main(int argc, char **argv)
 {
-    struct rlimit files = {0};
+    struct rlimit files = {};
     char line[256];
 
     if (argc != 4 || number(argv[1]) == 0)
@@ -218,7 +217,7 @@ int main(int argc, char **argv)
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    g_timeout_add_seconds(1, tick, NULL);
+    g_timeout_add_seconds(1, tick, nullptr);
     manager_start(number(argv[1]), number(argv[2]), number(argv[3]));
     manager_write_conf("/etc/hotgres/hotgres.conf", "/var/lib/crowd");
     start_broker();

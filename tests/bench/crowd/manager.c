@@ -95,7 +95,7 @@ static const GString *record(const struct host *host, const struct gpu *gpu)
 
     if (*text)
         return *text;
-    *text = g_string_new(NULL);
+    *text = g_string_new(nullptr);
     if (gpu)
         add_gpu(*text, gpu);
     else
@@ -115,8 +115,7 @@ struct listing {
 };
 
 /* Fills one block of a listing with whole records. */
-static ssize_t read_listing(void *data, uint64_t position G_GNUC_UNUSED,
-                            char *block, size_t size)
+static ssize_t read_listing(void *data, uint64_t, char *block, size_t size)
 {
     struct listing *listing = data;
     const int end = crowd.host_count + crowd.gpu_count;
@@ -126,8 +125,8 @@ static ssize_t read_listing(void *data, uint64_t position G_GNUC_UNUSED,
         return MHD_CONTENT_READER_END_OF_STREAM;
     for (; listing->next < end; listing->next++) {
         const int number = listing->next - crowd.host_count;
-        const struct gpu *gpu = number < 0 ? NULL : &crowd.gpus[number];
-        const struct host *host = gpu ? NULL : &crowd.hosts[listing->next];
+        const struct gpu *gpu = number < 0 ? nullptr : &crowd.gpus[number];
+        const struct host *host = gpu ? nullptr : &crowd.hosts[listing->next];
 
         if ((gpu ? gpu->fabric : host->fabric) != listing->fabric)
             continue;
@@ -152,8 +151,8 @@ static void plug(struct gpu *gpu, struct host *host)
         die("GPU %d was sent to a second host, or a full one", gpu->number);
     host->ports[port] = gpu;
     *gpu = (struct gpu){gpu->number, gpu->fabric, port, host, .present = true};
-    forget(record_of(host, NULL));
-    forget(record_of(NULL, gpu));
+    forget(record_of(host, nullptr));
+    forget(record_of(nullptr, gpu));
     agent_report(gpu);
 }
 
@@ -161,16 +160,16 @@ static void unplug(struct gpu *gpu)
 {
     if (!gpu->host || gpu->present)
         die("GPU %d was pulled before its host let go", gpu->number);
-    forget(record_of(gpu->host, NULL));
-    forget(record_of(NULL, gpu));
-    gpu->host->ports[gpu->port] = NULL;
-    gpu->host = NULL;
+    forget(record_of(gpu->host, nullptr));
+    forget(record_of(nullptr, gpu));
+    gpu->host->ports[gpu->port] = nullptr;
+    gpu->host = nullptr;
 }
 
 static struct host *host_in_group(int fabric, const char *group)
 {
     const long number = fabric * (long)HOSTS_PER_FABRIC +
-                        strtol(group ? group : "", NULL, 10) - FIRST_GROUP;
+                        strtol(group ? group : "", nullptr, 10) - FIRST_GROUP;
 
     if (number < 0 || number >= crowd.host_count)
         die("the broker named a group that no host has");
@@ -195,15 +194,16 @@ static void list_group(GString *out, const struct host *host)
 static void serve_card(GString *out, const char *method, const char *id,
                        const char *body)
 {
-    const unsigned card = (unsigned)strtoull(id, NULL, 16);
+    const unsigned card = (unsigned)strtoull(id, nullptr, 16);
     const bool is_gpu = card - GPU_BASE < (unsigned)crowd.gpu_count;
-    struct gpu *gpu = is_gpu ? &crowd.gpus[card - GPU_BASE] : NULL;
-    g_autoptr(json_t) request = json_loads(body, 0, NULL);
+    struct gpu *gpu = is_gpu ? &crowd.gpus[card - GPU_BASE] : nullptr;
+    g_autoptr(json_t) request = json_loads(body, 0, nullptr);
 
     if (strcmp(method, "GET") == 0 &&
         (gpu || card - 1 < (unsigned)crowd.host_count)) {
-        g_string_printf(out, "{\"device\":%s}",
-                        record(gpu ? NULL : &crowd.hosts[card - 1], gpu)->str);
+        g_string_printf(
+            out, "{\"device\":%s}",
+            record(gpu ? nullptr : &crowd.hosts[card - 1], gpu)->str);
     } else if (gpu && strcmp(method, "PUT") == 0) {
         plug(gpu, host_in_group(gpu->fabric, text_in(request, "group_id")));
         crowd.attaches++;
@@ -218,9 +218,9 @@ static struct MHD_Response *respond(struct MHD_Connection *connection,
                                     const char *method, const char *url,
                                     const char *body)
 {
-    char *path = NULL;
+    char *path = nullptr;
     const struct listing listing = {.fabric = (int)strtol(url + 1, &path, 10)};
-    g_autoptr(GString) out = g_string_new(NULL);
+    g_autoptr(GString) out = g_string_new(nullptr);
 
     if (strcmp(path, "/devices/detail") == 0)
         return MHD_create_response_from_callback(
@@ -237,14 +237,13 @@ static struct MHD_Response *respond(struct MHD_Connection *connection,
                                            MHD_RESPMEM_MUST_COPY);
 }
 
-static enum MHD_Result on_request(void *unused G_GNUC_UNUSED,
-                                  struct MHD_Connection *connection,
+static enum MHD_Result on_request(void *, struct MHD_Connection *connection,
                                   const char *url, const char *method,
-                                  const char *version G_GNUC_UNUSED,
-                                  const char *data, size_t *size, void **state)
+                                  const char *, const char *data, size_t *size,
+                                  void **state)
 {
     if (!*state || *size) {
-        *state = g_string_append_len(*state ? *state : g_string_new(NULL),
+        *state = g_string_append_len(*state ? *state : g_string_new(nullptr),
                                      *size ? data : "", (ssize_t)*size);
         *size = 0;
         return MHD_YES;
@@ -257,7 +256,7 @@ static enum MHD_Result on_request(void *unused G_GNUC_UNUSED,
     return result;
 }
 
-static gboolean has_work(GSource *source G_GNUC_UNUSED, int *timeout)
+static gboolean has_work(GSource *, int *timeout)
 {
     MHD_UNSIGNED_LONG_LONG ms = 0;
 
@@ -265,9 +264,7 @@ static gboolean has_work(GSource *source G_GNUC_UNUSED, int *timeout)
     return MHD_get_timeout(server, &ms) == MHD_YES && ms == 0;
 }
 
-static gboolean work(GSource *source G_GNUC_UNUSED,
-                     GSourceFunc callback G_GNUC_UNUSED,
-                     void *data G_GNUC_UNUSED)
+static gboolean work(GSource *, GSourceFunc, void *)
 {
     MHD_run(server);
     return G_SOURCE_CONTINUE;
@@ -281,15 +278,15 @@ static void listen_on_loopback(void)
                                         .sin_addr = {htonl(INADDR_LOOPBACK)}};
     GSource *source = g_source_new(&functions, sizeof(GSource));
 
-    server =
-        MHD_start_daemon(MHD_USE_EPOLL, MANAGER_PORT, NULL, NULL, on_request,
-                         NULL, MHD_OPTION_SOCK_ADDR, &address, MHD_OPTION_END);
+    server = MHD_start_daemon(MHD_USE_EPOLL, MANAGER_PORT, nullptr, nullptr,
+                              on_request, nullptr, MHD_OPTION_SOCK_ADDR,
+                              &address, MHD_OPTION_END);
     if (!server)
         die("cannot listen on port %d", MANAGER_PORT);
     g_source_add_unix_fd(
         source, MHD_get_daemon_info(server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
         G_IO_IN);
-    g_source_attach(source, NULL);
+    g_source_attach(source, nullptr);
 }
 
 void manager_start(int hosts, int gpus, int wired)
@@ -316,7 +313,7 @@ void manager_start(int hosts, int gpus, int wired)
 
 void manager_write_conf(const char *path, const char *state_dir)
 {
-    g_autoptr(GString) conf = g_string_new(NULL);
+    g_autoptr(GString) conf = g_string_new(nullptr);
 
     g_string_printf(conf,
                     "[broker]\nhost = 127.0.0.1\nport = %d\nstate_dir = %s\n"
@@ -333,6 +330,6 @@ void manager_write_conf(const char *path, const char *state_dir)
                 host->fabric, MANAGER_PORT, host->fabric, host->fabric);
         g_string_append_printf(conf, "%s = " ID "\n", host->name, i + 1);
     }
-    if (!g_file_set_contents(path, conf->str, -1, NULL))
+    if (!g_file_set_contents(path, conf->str, -1, nullptr))
         die("cannot write %s", path);
 }
