@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 #include "common/net.h"
+#include "common/text.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)
 
@@ -362,10 +363,12 @@ static char *read_settings(const char *file, GError **error)
 
     if (!g_file_get_contents(file, &text, nullptr, error))
         return nullptr;
-    PQconninfoOption *options = PQconninfoParse(g_strstrip(text), nullptr);
+    char *settings = text + text_bom(text);
+    g_strstrip(settings);
+    PQconninfoOption *options = PQconninfoParse(settings, nullptr);
     PQconninfoFree(options);
-    if (options && *text)
-        return g_steal_pointer(&text);
+    if (options && *settings)
+        return g_strdup(settings);
     g_set_error(error, STORE_ERROR, STORE_ERROR_FAILED,
                 "%s does not hold a libpq connection string", file);
     return nullptr;

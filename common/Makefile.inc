@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += common/libcommon.la
 common_libcommon_la_SOURCES = \
 	common/conf.c common/conf.h common/conf_check.c common/conf_check.h \
 	common/err.c common/err.h common/net.c common/net.h common/paths.h \
+	common/text.h \
 	common/pool.c common/pool.h common/timeline.c common/timeline.h \
 	common/wishes.c common/wishes.h common/wire.c common/wire.h
 common_libcommon_la_SOURCES += common/seek.c common/seek.h

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "common/conf_check.h"
+#include "common/text.h"
 #include "common/topo.h"
 
 enum {
@@ -508,12 +509,12 @@ static char *read_line(char *line, int room, void *parser)
     }
     if (p->failed || !fgets(raw, sizeof(raw), p->file))
         return nullptr;
-    const bool bom = ++p->line == 1 && strncmp(raw, "\xEF\xBB\xBF", 3) == 0;
+    const size_t bom = ++p->line == 1 ? text_bom(raw) : 0;
     if (!strchr(raw, '\n') && !feof(p->file)) {
         p->failed = !REFUSE(p, "the line is too long, or is not UTF-8 text");
         return nullptr;
     }
-    const char *text = strip(bom ? raw + 3 : raw);
+    const char *text = strip(raw + bom);
     p->failed = !check_line(p, text, (size_t)room - 2);
     if (p->failed)
         return nullptr;

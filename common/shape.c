@@ -8,6 +8,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/text.h"
+
 #define BLANKS " \t"
 
 /* Moves past the word, in any letter case, and the blanks around it. */
@@ -140,10 +142,8 @@ static bool read_lines(char *text, struct shape *shape, struct err *err)
 
 static bool parse_file(const char *text, struct shape *shape, struct err *err)
 {
-    const char *at = text;
+    char *copy = strdup(text + text_bom(text));
 
-    take(&at, "\xef\xbb\xbf");
-    char *copy = strdup(at);
     shape->kind = SHAPE_FILE;
     const bool valid =
         copy ? read_lines(copy, shape, err) : err_set(err, "out of memory");

@@ -6,6 +6,7 @@
 
 #include "broker/fabric/driver.h"
 #include "broker/fabric/reply.h"
+#include "common/text.h"
 
 enum {
     PASSWORD_MAX = 4096
@@ -25,11 +26,12 @@ bool fabric_read_password(struct fabric *fabric, GError **error)
     if (fgets(line, sizeof(line), file))
         line[strcspn(line, "\r\n")] = '\0';
     fclose(file);
-    if (!*line)
+    const char *password = line + text_bom(line);
+    if (!*password)
         return fabric_fail(error, FABRIC_ERROR_CONFIG,
                            "password_file %s has no password on its first line",
                            path);
-    fabric->password = g_strdup(line);
+    fabric->password = g_strdup(password);
     return true;
 }
 

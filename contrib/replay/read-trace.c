@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/text.h"
 #include "contrib/replay/value.h"
 
 enum field {
@@ -235,7 +236,7 @@ static char *load(void)
     }
     if (!text || strlen(text) != length)
         die(0, "this is not text: save it as CSV in UTF-8");
-    return g_strdup(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0));
+    return g_strdup(text + text_bom(text));
 }
 
 static void read_file(struct reader *r)

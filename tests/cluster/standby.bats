@@ -180,7 +180,8 @@ other_than() {
     flock "$build" make -s -C "$build" tests/unit/broker_store.test
     cp "$build/tests/unit/broker_store.test" "$home"
     on db /run/postgres-bin/createdb -h localhost -U hotgres scratch
-    echo host=db user=hotgres dbname=scratch sslmode=disable >"$home/scratch"
+    # As an editor on Windows saves it.
+    printf '\xef\xbb\xbfhost=db user=hotgres\r\ndbname=scratch sslmode=disable\r\n' >"$home/scratch"
     run -0 as root env STORE_DATABASE_FILE=/home/scratch CK_VERBOSITY=verbose /home/broker_store.test
     assert_contains "$output" a_newer_database_is_refused_untouched
 }

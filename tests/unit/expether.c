@@ -314,7 +314,8 @@ START_TEST(the_password_is_sent_and_never_shown)
     g_autofree char *path = nullptr;
 
     close(g_file_open_tmp(nullptr, &path, nullptr));
-    ck_assert(g_file_set_contents(path, "s3cret\r\n", -1, nullptr));
+    ck_assert(g_file_set_contents(
+        path, _i ? "\xEF\xBB\xBFs3cret\r\n" : "s3cret", -1, nullptr));
     g_autofree char *keys =
         g_strconcat("user=eem\npassword_file=", path, nullptr);
     connect_with(keys);
