@@ -230,10 +230,11 @@ static void search_descriptors(const struct search *search,
         g_strdup_printf("%s/proc/%d/fd", search->queries->pci.root, task);
     g_autoptr(DIR) links = opendir(name);
     const struct dirent *entry = nullptr;
+    const int directory = links ? dirfd(links) : -1;
 
-    while (links && (entry = readdir(links)))
+    while (directory >= 0 && (entry = readdir(links)))
         if (entry->d_name[0] != '.' &&
-            !examine(search, process, dirfd(links), entry->d_name, false))
+            !examine(search, process, directory, entry->d_name, false))
             examine_parked(search, process, task, entry->d_name);
 }
 

@@ -52,6 +52,7 @@ static bool is_guest(const char *root)
     g_autoptr(FILE) file = fopen(path, "re");
     char head[8192] = "";
 
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Stream): g_autoptr */
     return file && fread(head, 1, sizeof(head) - 1, file) > 0 &&
            strstr(head, " hypervisor");
 }

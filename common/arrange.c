@@ -89,11 +89,10 @@ static int left_cost(int left)
 /* Keeps the `room` cheapest, with each one's own cost in costs[1] and on. */
 static void rank(struct bid *bid, int room, int device, int64_t cost)
 {
-    int at = bid->count;
-
-    if (at == room && cost >= bid->costs[at--])
+    if (bid->count == room && cost >= bid->costs[room])
         return;
     bid->count += bid->count < room;
+    int at = bid->count - 1;
     for (; at > 0 && bid->costs[at] > cost; at--) {
         bid->costs[at + 1] = bid->costs[at];
         bid->devices[at] = bid->devices[at - 1];

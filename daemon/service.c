@@ -40,7 +40,8 @@ static void notify(const char *state)
     g_strlcpy(address.sun_path, name, sizeof(address.sun_path));
     if (*name == '@')
         address.sun_path[0] = '\0';
-    if (sendto(fd, state, strlen(state), 0, (struct sockaddr *)&address,
+    if (fd < 0 ||
+        sendto(fd, state, strlen(state), 0, (struct sockaddr *)&address,
                offsetof(struct sockaddr_un, sun_path) + strlen(name)) < 0)
         g_warning("notify systemd at %s: %s", name, g_strerror(errno));
     if (fd >= 0)

@@ -21,6 +21,7 @@ static json_t *read_question(void)
 
     if (getline(&line, &size, stdin) < 0)
         exit(EXIT_SUCCESS);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): g_autofree */
     return json_loads(line, 0, nullptr);
 }
 
@@ -69,7 +70,7 @@ static gboolean on_question(int, GIOCondition, void *)
 [[noreturn]] static void serve_logins(void)
 {
     /* A question that waited in a buffer would not wake the loop. */
-    setbuf(stdin, nullptr);
+    setvbuf(stdin, nullptr, _IONBF, 0);
     g_unix_fd_add(STDIN_FILENO, G_IO_IN | G_IO_HUP, on_question, nullptr);
     for (;;)
         g_main_context_iteration(nullptr, TRUE);

@@ -64,8 +64,9 @@ static void start_listening(void)
     const int on = 1;
 
     listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-    if (bind(listener, (const struct sockaddr *)&address, sizeof(address)) ||
+    if (listener < 0 ||
+        setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
+        bind(listener, (const struct sockaddr *)&address, sizeof(address)) ||
         listen(listener, SOMAXCONN))
         g_error("listen: %s", g_strerror(errno));
 }

@@ -229,7 +229,7 @@ END_TEST
 START_TEST(the_driver_wipes_what_a_killed_job_wrote)
 {
     static const char zeros[MIB];
-    g_autofree char *seen = g_malloc(PIECE);
+    static char seen[PIECE];
     size_t read = 0;
 
     assert_ok(vendor_nvidia.scrubs(&gpu, &err));

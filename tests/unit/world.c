@@ -246,7 +246,9 @@ bool link_take(struct link *link)
         json_decref(world.reply);
         world.reply = json_incref(message);
     } else {
-        machine_obey((int)((struct machine *)link - world.nodes), message);
+        for (int n = 0; n < NODES; n++)
+            if (link == &world.nodes[n].link)
+                machine_obey(n, message);
     }
     return true;
 }
