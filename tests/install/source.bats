@@ -8,6 +8,12 @@ load ../cluster/helpers
 load ../cluster/manual
 load root
 
+@test "configure refuses an older GCC" {
+    cd "$BATS_TEST_TMPDIR"
+    run -1 "$CHECKOUT/configure" CC=/usr/bin/gcc
+    assert_contains "$output" 'needs GCC 16 or later'
+}
+
 @test "make install, set-up and a pooled job" {
     prepare_clone_and_root
     # What any real host has. Slurm's source need not be fetched twice.
