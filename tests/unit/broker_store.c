@@ -8,6 +8,7 @@
 #include <sqlite3.h>
 #include <sys/resource.h>
 
+#include "common/text.h"
 #include "tests/unit/world.h"
 
 static char *directory, *path;
@@ -20,7 +21,7 @@ static int in_database(const char *sql)
 
     ck_assert(
         g_file_get_contents(settings.database_file, &text, nullptr, nullptr));
-    PGconn *db = PQconnectdb(text);
+    PGconn *db = PQconnectdb(text + text_bom(text));
     PGresult *result = PQexec(db, sql);
     ck_assert_str_eq(PQerrorMessage(db), "");
     const int value = PQntuples(result)
