@@ -29,9 +29,11 @@ char *file_read(const char *format, ...)
 
     if (!file)
         return nullptr;
+    /* NOLINTBEGIN(clang-analyzer-unix.*): blind to g_autoptr and g_autofree */
     if (getdelim(&text, &size, '\0', file) < 0)
         return ferror(file) ? nullptr : g_strdup("");
     return g_strchomp(g_steal_pointer(&text));
+    /* NOLINTEND(clang-analyzer-unix.*) */
 }
 
 char *file_field(const char *text, const char *key)

@@ -46,16 +46,17 @@ static void conclude(json_t *verdict, json_t *direct, json_t *reason)
 }
 
 /* A guest sees the ports that its hypervisor has made up. */
+/* NOLINTBEGIN(clang-analyzer-unix.Stream): blind to g_autoptr */
 static bool is_guest(const char *root)
 {
     g_autofree char *path = g_strconcat(root, "/proc/cpuinfo", nullptr);
     g_autoptr(FILE) file = fopen(path, "re");
     char head[8192] = "";
 
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Stream): g_autoptr */
     return file && fread(head, 1, sizeof(head) - 1, file) > 0 &&
            strstr(head, " hypervisor");
 }
+/* NOLINTEND(clang-analyzer-unix.Stream) */
 
 /* Finds the depth of the lowest bridge that is above them all. */
 static size_t shared_depth(char **const *chains, size_t count)

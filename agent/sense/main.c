@@ -21,7 +21,7 @@ static json_t *read_question(void)
 
     if (getline(&line, &size, stdin) < 0)
         exit(EXIT_SUCCESS);
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): g_autofree */
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): blind to g_autofree */
     return json_loads(line, 0, nullptr);
 }
 
