@@ -84,6 +84,15 @@ build_has_changed() {
         -o -type f -newer "$BUILD_OUTPUT.tar" -print -quit) ]]
 }
 
+# Whether nothing was written since the last build began. make would need half a
+# second to tell, for each lab.
+build_is_current() {
+    [[ -e $BUILD_OUTPUT.began && -e $BUILD_OUTPUT.tar &&
+        ! $(find "$CHECKOUT" "$BUILD" \
+            \( -name .git -o -path "$CHECKOUT/build" \) -prune \
+            -o -newer "$BUILD_OUTPUT.began" -print -quit) ]]
+}
+
 build_product() {
     local stage=$BUILD/lab-stage
     build_make all
@@ -98,17 +107,23 @@ build_product() {
     mv "$BUILD_OUTPUT.new" "$BUILD_OUTPUT.tar"
 }
 
+build_needed() {
+    if ((STOCK)) || [[ $ROOT ]]; then
+        logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR" "${CUDA[@]}" "$TRAFFIC"
+    else
+        touch "$BUILD_OUTPUT.beginning"
+        logged "$BUILD_OUTPUT.log" build_product
+        mv "$BUILD_OUTPUT.beginning" "$BUILD_OUTPUT.began"
+    fi
+}
+
 # build_update [DIR]: also leaves in DIR the archives to unpack into a lab.
 build_update() {
     build_locate
     {
         flock 9
         [[ -e $BUILD/Makefile ]] || say "building in $BUILD"
-        if ((STOCK)) || [[ $ROOT ]]; then
-            logged "$BUILD_OUTPUT.log" build_make "$SIMULATOR" "${CUDA[@]}" "$TRAFFIC"
-        else
-            logged "$BUILD_OUTPUT.log" build_product
-        fi
+        build_is_current || build_needed
         (($#)) || return 0
         ((STOCK)) || [[ $ROOT ]] || cp "$BUILD_OUTPUT.tar" "$1/product.tar"
         ((STOCK)) || [[ ! ${HOTGRES_OVERLAY:-} || $SYSTEM != / ]] ||
