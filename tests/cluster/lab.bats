@@ -1,7 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
 # The lab itself: its fixed interface, its clusters, and what it leaves behind.
-# tests/run: every-release
 # shellcheck disable=SC2016 # commands for a shell in the lab
 
 load helpers
