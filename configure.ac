@@ -9,16 +9,9 @@ AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-pax -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
-AC_MSG_CHECKING([whether $CC is GCC 16 or later])
-AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
-#if __GNUC__ < 16
-#error
-#endif
-]])], [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])
-    AC_MSG_ERROR([hotgres needs GCC 16 or later: put it first on PATH, or give
-CC=/path/to/gcc])])
 AM_PROG_AR
 LT_INIT([disable-static pic-only])
+HOTGRES_COMPILER
 PKG_PROG_PKG_CONFIG
 
 AC_ARG_ENABLE([werror],

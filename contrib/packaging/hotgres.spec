@@ -19,6 +19,7 @@ Summary:        Pooled GPUs for Slurm: the command
 License:        GPL-2.0-or-later
 Source0:        hotgres-%{version}.tar.gz
 
+# configure asks for GCC 16, which may come from outside the gcc package.
 BuildRequires:  gcc make slurm slurm-devel systemd-rpm-macros
 BuildRequires:  pkgconfig(check) pkgconfig(gio-unix-2.0) pkgconfig(inih)
 BuildRequires:  pkgconfig(jansson) pkgconfig(libacl) pkgconfig(libcurl)

@@ -24,7 +24,7 @@ lab_start() {
     if [[ ${HOTGRES_TEST_LAG:-} ]]; then
         local library
         library=$(mktemp -dp "$BATS_RUN_TMPDIR")/lag.so
-        cc -shared -fPIC -o "$library" "$CHECKOUT/tests/cluster/lag.c"
+        gcc -shared -fPIC -o "$library" "$CHECKOUT/tests/cluster/lag.c"
         set -- --copy "$library" --env LD_PRELOAD=/etc/slurm/lag.so \
             --env "LAG=$HOTGRES_TEST_LAG" "$@"
     fi

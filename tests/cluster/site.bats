@@ -83,7 +83,7 @@ finds() {
     # shellcheck disable=SC2016 # for the inner shell
     local swap=(as root unshare --mount sh -c
         'mount --bind "$0" /usr/lib/hotgres/gres_gpu.so && exec hotgres "$@"')
-    cc -shared -o "$COPY/old.so" -x c - <<<'const unsigned plugin_version = 0x150802;'
+    gcc -shared -o "$COPY/old.so" -x c - <<<'const unsigned plugin_version = 0x150802;'
     finds plugins "${swap[@]}" /home/copy/old.so
     assert_contains "$output" 'was built for Slurm 21.08.2'
     finds plugins "${swap[@]}" /dev/null

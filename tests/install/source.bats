@@ -8,10 +8,15 @@ load ../cluster/helpers
 load ../cluster/manual
 load root
 
-@test "configure refuses an older GCC" {
+@test "configure refuses an old GCC, and one that brings its own libraries" {
     cd "$BATS_TEST_TMPDIR"
     run -1 "$CHECKOUT/configure" CC=/usr/bin/gcc
     assert_contains "$output" 'needs GCC 16 or later'
+    run -1 "$CHECKOUT/configure" CC='gcc -Wl,-rpath,/home/alice/lib'
+    assert_contains "$output" 'load libraries from /home/alice/lib'
+    ln -s / root
+    run -1 "$CHECKOUT/configure" CC="gcc --sysroot=$PWD/root"
+    assert_contains "$output" 'has a sysroot of its own'
 }
 
 @test "make install, set-up and a pooled job" {

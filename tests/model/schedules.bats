@@ -13,7 +13,7 @@ export CK_TIMEOUT_MULTIPLIER=10
 
 compile() {
     # shellcheck disable=SC2046 # a list of flags
-    cc -std=gnu23 -D_GNU_SOURCE -I"$CHECKOUT" -I"$BUILD" "$@" \
+    gcc -std=gnu23 -D_GNU_SOURCE -I"$CHECKOUT" -I"$BUILD" "$@" \
         $(pkg-config --cflags --libs check gio-unix-2.0 jansson inih munge)
 }
 

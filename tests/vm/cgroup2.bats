@@ -48,7 +48,7 @@ setup_file() {
 }
 
 @test "no task runs where the kernel refuses the filter" {
-    cc -shared -fPIC -o "$HOTGRES_LAB/home/no-bpf.so" "$BATS_TEST_DIRNAME/no-bpf.c"
+    gcc -shared -fPIC -o "$HOTGRES_LAB/home/no-bpf.so" "$BATS_TEST_DIRNAME/no-bpf.c"
     on n1 sh -c 'echo /home/no-bpf.so >/etc/ld.so.preload'
     for gres in gpu:1 none; do
         as root scontrol update NodeName=n1 State=RESUME 2>/dev/null || true

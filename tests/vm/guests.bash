@@ -17,7 +17,7 @@ HOLD_SCRIPT=${HOLD_SCRIPT/sleep 0.1/sleep 0.5}
 # guests_up [OPTION...]: also puts tests/vm/memory.c into /home.
 guests_up() {
     lab_up --vm "$@"
-    cc -O2 -o "$HOTGRES_LAB/home/memory" "$CHECKOUT/tests/vm/memory.c"
+    gcc -O2 -o "$HOTGRES_LAB/home/memory" "$CHECKOUT/tests/vm/memory.c"
     on ctl chmod u+s /home/memory
 }
 

@@ -51,7 +51,7 @@ leftovers() {
 }
 
 @test "200 moves in a row leak no descriptor, memory, slot or minor" {
-    cc -O2 -shared -fPIC -o "$BATS_TEST_TMPDIR/heap.so" "$BATS_TEST_DIRNAME/heap.c"
+    gcc -O2 -shared -fPIC -o "$BATS_TEST_TMPDIR/heap.so" "$BATS_TEST_DIRNAME/heap.c"
     # The history is full before the count begins, and GLib caches no blocks.
     guests_up --nodes 2 --pool a100:1 --slots 1 --host-limit 1 \
         --hotgres-conf broker.history_limit=10 --copy "$BATS_TEST_TMPDIR/heap.so" \

@@ -84,8 +84,8 @@ build_has_changed() {
         -o -type f -newer "$BUILD_OUTPUT.tar" -print -quit) ]]
 }
 
-# Whether nothing was written since the last build began. make would need half a
-# second to tell, for each lab.
+# Whether the checkout and the build are as they were when the last build began.
+# make would need half a second to tell, for each lab.
 build_is_current() {
     [[ -e $BUILD_OUTPUT.began && -e $BUILD_OUTPUT.tar &&
         ! $(find "$CHECKOUT" "$BUILD" \
